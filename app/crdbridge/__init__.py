@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crdbridge.manifests.resource import Resource
+    from crdbridge.loader.resource import Resource
     from crdbridge.webhook.app import create_app
     from crdbridge_converters.errors import ConversionError
 
@@ -12,7 +12,7 @@ __all__ = ["ConversionError", "Resource", "create_app"]
 
 _HOMES = {
     "ConversionError": "crdbridge_converters.errors",
-    "Resource": "crdbridge.manifests.resource",
+    "Resource": "crdbridge.loader.resource",
     "create_app": "crdbridge.webhook.app",
 }
 

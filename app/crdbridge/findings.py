@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from crdbridge.catalogue import Id, Severity
 from crdbridge_converters.crd import Crd
 
 ALLOW = "crdbridge/allow"
-Severity = Literal["error", "warning", "info"]
 
 
 class Finding(BaseModel):
@@ -24,6 +24,11 @@ class Finding(BaseModel):
     """`namespace/name`, or the object itself where `verify` made it."""
     message: str
     fix: str | None = None
+
+    @classmethod
+    def of(cls, id: Id, crd: str, message: str, severity: Severity | None = None, **more: Any) -> "Finding":
+        """With the catalogue's severity, unless another is given."""
+        return cls(id=id.value, severity=severity or id.severity, crd=crd, message=message, **more)
 
     def __str__(self) -> str:
         place = (self.crd, self.version, self.object if isinstance(self.object, str) else None, self.path)

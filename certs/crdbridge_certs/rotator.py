@@ -9,9 +9,9 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 
+from crdbridge_certs.inspecting import age, expires
+from crdbridge_certs.interfaces import Bundle, Clock, Conflict, Keys, Store
 from crdbridge_certs.issuing import Pair, new_authority, new_leaf
-from crdbridge_certs.reading import age, expires
-from crdbridge_certs.world import Bundle, Clock, Conflict, Keys, Store
 
 _ROTATE_AT = 2 / 3
 _GIVE_UP_WAITING_AT = 0.95

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, ConverterBug, Origin
-from crdbridge_converters.paths import render
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import NotJson, Object, checked_clone, decode, encode_sorted
 
 Function = Callable[[Object], Object | None]

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from crdbridge_converters.errors import InputError
-from crdbridge_converters.paths import render
-from crdbridge_converters.schema import CEL, LIST_KEYS, Schema
+from crdbridge_converters.schema.node import CEL, LIST_KEYS, Schema
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, Place, dig, show
 
 KIND = "CustomResourceDefinition"

@@ -2,14 +2,14 @@
 
 from itertools import pairwise
 
+from crdbridge_converters.carry.conversion import Conversion
 from crdbridge_converters.carry.entry import entries_in
-from crdbridge_converters.carry.spares import Spares
-from crdbridge_converters.carry.voyage import Voyage
+from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.leg import Leg
-from crdbridge_converters.paths import generic
 from crdbridge_converters.registry import Registry
+from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.values import TOO_DEEP, Object, name_of, show, too_deep
 
 
@@ -28,19 +28,20 @@ class Pipeline:
         self._successor = Pipeline(registry, self.crd) if pending else None
         versions = {**self.crd.versions, **(live.versions if live else {})}
         self.schemas = schemas = {name: version.schema for name, version in versions.items()}
-        self.legs: dict[tuple[str, str], Leg] = {}
+        self.legs: dict[tuple[str, str], Direction] = {}
         for step in registry.steps.values():
             up, down = (
-                Leg(step, end, self.crd.group, schemas, live is not None) for end in (step.low, step.high)
+                Direction(step, end, self.crd.group, schemas, live is not None)
+                for end in (step.low, step.high)
             )
             up.back, down.back = down, up
             self.legs[step.low, step.high], self.legs[step.high, step.low] = up, down
-        self._spares = {leg: Spares(leg) for leg in self.legs.values()}
+        self._spares = {leg: SimpleCarry(leg) for leg in self.legs.values()}
         self._routes = {ends: [self.legs[pair] for pair in pairwise(route)] for ends, route in routes.items()}
         self._versions = {f"{self.crd.group}/{name}": name for name in self.crd.versions}
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
-        """Convert decoded JSON. The argument is used up. Voyage says what `notes` gets."""
+        """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets."""
         metadata = obj.get("metadata")
         if metadata is None:
             metadata = obj["metadata"] = {}
@@ -58,7 +59,7 @@ class Pipeline:
                 chosen = self._successor
                 route = chosen._route(obj, target)
             if self.registry.carry:
-                obj = Voyage(
+                obj = Conversion(
                     route, chosen._spares, self.storage, self._live, [] if notes is None else notes
                 ).run(obj)
             else:
@@ -82,7 +83,7 @@ class Pipeline:
             for version, field in fields
         )
 
-    def _route(self, obj: Object, target: str) -> list[Leg]:
+    def _route(self, obj: Object, target: str) -> list[Direction]:
         if obj.get("kind") != self.crd.kind:
             raise ConversionError(f"{show(obj.get('kind'))} is not {self.crd.kind}", "kind")
         api_version = obj.get("apiVersion")

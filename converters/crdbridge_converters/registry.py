@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import Origin, RegistryError
-from crdbridge_converters.paths import render
 from crdbridge_converters.rules.base import Rule
 from crdbridge_converters.rules.declaring import Key
-from crdbridge_converters.shape import Shape, UnknownPath
+from crdbridge_converters.rules.shape import Shape, UnknownPath
+from crdbridge_converters.schema.paths import render
 
 
 @dataclass

@@ -6,7 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from crdbridge_certs import reading
+from crdbridge_certs import inspecting
 from crdbridge_certs.issuing import new_authority, new_leaf
 
 NOW = 1_800_000_000
@@ -40,34 +40,34 @@ def damaged(pem):
 
 @pytest.mark.parametrize("garbage", GARBAGE, ids=range(len(GARBAGE)))
 def test_garbage_is_no_certificate_no_authority_and_no_anchor(garbage):
-    assert reading.certificates(garbage) == []
-    assert reading.authority(garbage, CA.key) is None
-    assert reading.authority(CA.certificate, garbage) is None
-    assert reading.anchors(garbage, [CA.certificate]) == set()
-    assert reading.anchors(LEAF.certificate, [garbage]) == set()
+    assert inspecting.certificates(garbage) == []
+    assert inspecting.authority(garbage, CA.key) is None
+    assert inspecting.authority(CA.certificate, garbage) is None
+    assert inspecting.anchors(garbage, [CA.certificate]) == set()
+    assert inspecting.anchors(LEAF.certificate, [garbage]) == set()
 
 
 @pytest.mark.parametrize("garbage", GARBAGE, ids=range(len(GARBAGE)))
 def test_certificates_are_found_among_garbage_in_one_spelling(garbage):
     pem = garbage + b"\n" + CA.certificate.replace(b"\n", b"\r\n") + garbage + b"\n" + OTHER.certificate
-    assert reading.certificates(pem) == [CA.certificate, OTHER.certificate]
+    assert inspecting.certificates(pem) == [CA.certificate, OTHER.certificate]
 
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_damaged_certificate_is_no_authority_and_raises_nothing():
     for pem in damaged(CA.certificate):
         # Only the count of the signature's padding bits can change unnoticed.
-        assert reading.authority(pem, CA.key) is None or signed_part(pem) == signed_part(CA.certificate)
-        assert reading.anchors(pem, [OTHER.certificate]) == set()
-        assert reading.anchors(OTHER.certificate, [pem]) == set()
-        for certificate in reading.certificates(pem):
-            assert isinstance(reading.expires(certificate), float)
+        assert inspecting.authority(pem, CA.key) is None or signed_part(pem) == signed_part(CA.certificate)
+        assert inspecting.anchors(pem, [OTHER.certificate]) == set()
+        assert inspecting.anchors(OTHER.certificate, [pem]) == set()
+        for certificate in inspecting.certificates(pem):
+            assert isinstance(inspecting.expires(certificate), float)
 
 
 def test_a_damaged_key_is_refused_unless_it_still_signs():
     for key in damaged(CA.key):
-        if pair := reading.authority(CA.certificate, key):
-            assert reading.anchors(new_leaf(pair, ["a"], NOW, 9).certificate, [CA.certificate])
+        if pair := inspecting.authority(CA.certificate, key):
+            assert inspecting.anchors(new_leaf(pair, ["a"], NOW, 9).certificate, [CA.certificate])
 
 
 def test_an_authority_is_a_ca_with_its_own_readable_key():
@@ -76,17 +76,19 @@ def test_an_authority_is_a_ca_with_its_own_readable_key():
         pem, pkcs8, serialization.BestAvailableEncryption(b"password")
     )
     foreign = ed25519.Ed25519PrivateKey.generate().private_bytes(pem, pkcs8, serialization.NoEncryption())
-    assert reading.authority(CA.certificate, CA.key) == CA
-    assert reading.authority(LEAF.certificate, LEAF.key) is None
+    assert inspecting.authority(CA.certificate, CA.key) == CA
+    assert inspecting.authority(LEAF.certificate, LEAF.key) is None
     for key in OTHER.key, locked, foreign:
-        assert reading.authority(CA.certificate, key) is None
+        assert inspecting.authority(CA.certificate, key) is None
 
 
 def test_anchors_are_the_issuer_or_the_certificate_itself():
-    assert reading.anchors(LEAF.certificate, [CA.certificate, OTHER.certificate]) == {CA.certificate}
-    assert reading.anchors(LEAF.certificate, [LEAF.certificate]) == {LEAF.certificate}
+    assert inspecting.anchors(LEAF.certificate, [CA.certificate, OTHER.certificate]) == {CA.certificate}
+    assert inspecting.anchors(LEAF.certificate, [LEAF.certificate]) == {LEAF.certificate}
 
 
 def test_age_runs_from_issue_to_expiry_and_a_leaf_ends_with_its_ca():
-    assert [reading.age(CA.certificate, NOW + seconds) for seconds in (0, 50, 100)] == [0, 0.5, 1]
-    assert reading.expires(new_leaf(CA, ["a"], NOW, 1000).certificate) == reading.expires(CA.certificate)
+    assert [inspecting.age(CA.certificate, NOW + seconds) for seconds in (0, 50, 100)] == [0, 0.5, 1]
+    assert inspecting.expires(new_leaf(CA, ["a"], NOW, 1000).certificate) == inspecting.expires(
+        CA.certificate
+    )

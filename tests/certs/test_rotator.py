@@ -5,10 +5,10 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store, VerificationError
 
+from crdbridge_certs.inspecting import expires
+from crdbridge_certs.interfaces import Keys
 from crdbridge_certs.issuing import new_authority
-from crdbridge_certs.reading import expires
 from crdbridge_certs.rotator import Policy
-from crdbridge_certs.world import Keys
 from tests.certs.trust import assert_always_trusted
 from tests.certs.world import HOSTS, World, pause
 

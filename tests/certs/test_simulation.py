@@ -6,8 +6,8 @@ import random
 
 import pytest
 
+from crdbridge_certs.interfaces import Keys
 from crdbridge_certs.rotator import Policy, Rotator
-from crdbridge_certs.world import Keys
 from tests.certs.trust import assert_always_trusted
 from tests.certs.world import Weather, World
 

@@ -8,9 +8,9 @@ import types
 from collections import Counter
 from dataclasses import dataclass, field
 
+from crdbridge_certs.interfaces import Bundle, Conflict, Keys
 from crdbridge_certs.issuing import new_authority
 from crdbridge_certs.rotator import Rotator
-from crdbridge_certs.world import Bundle, Conflict, Keys
 
 EPOCH = 1_800_000_000
 HOSTS = frozenset(["crdbridge.default.svc"])

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from crdbridge.replica.settings import Address
+from crdbridge.controller.settings import Address
 from tests.chart.helm import CHART, RULES_VALUES, args_of, objects, one, pod_of
 from tests.chart.node import mount
 from tests.support.schemas import STRING, crd

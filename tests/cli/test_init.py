@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from crdbridge.manifests.app import load_app
-from crdbridge.manifests.reading import files_in, read_crds
-from crdbridge.manifests.resource import registry_of
-from crdbridge.manifests.starter.project import plan, write
+from crdbridge.documents.reading import files_in, read_crds
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import registry_of
+from crdbridge.scaffold.project import plan, write
 from crdbridge_converters.errors import InputError
 from tests.support.corpus import CORPUS, needs_corpus
 

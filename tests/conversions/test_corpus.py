@@ -5,8 +5,8 @@ from itertools import permutations
 import pytest
 
 from crdbridge import ConversionError
-from crdbridge.manifests.resource import registry_of
-from crdbridge_converters.paths import parse, select
+from crdbridge.loader.resource import registry_of
+from crdbridge_converters.schema.paths import parse, select
 from crdbridge_converters.values import canonical
 from tests.support.conversions import CASES, CONVERTERS, read, resource_of
 from tests.support.corpus import needs_corpus

@@ -2,7 +2,7 @@
 
 import pytest
 
-from crdbridge.manifests.resource import registry_of
+from crdbridge.loader.resource import registry_of
 from tests.support.conversions import resource_of
 from tests.support.corpus import needs_corpus
 

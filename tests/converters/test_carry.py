@@ -4,7 +4,7 @@ import json
 import pytest
 
 from crdbridge import ConversionError, Resource
-from crdbridge.manifests.resource import pipeline_of, registry_of
+from crdbridge.loader.resource import pipeline_of, registry_of
 from crdbridge.rules import duration, fill, key, move, only
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline

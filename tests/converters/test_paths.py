@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdbridge_converters.paths import MAX_LENGTH, Every, Repeat, parse, render, select
+from crdbridge_converters.schema.paths import MAX_LENGTH, Every, Repeat, parse, render, select
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=400)
 NAMES = st.text(max_size=4) | st.text('ab.[]()*"\\ ', max_size=4)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdbridge.manifests.app import load_app
+from crdbridge.loader.apps import load_app
 from crdbridge.rules import duration, fill, key, move, only, split
 from tests.support.schemas import FREE, INTEGER, STRING, array, crd, fields, two_versions, widget
 

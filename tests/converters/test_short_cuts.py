@@ -4,11 +4,11 @@ import random
 from collections import Counter
 
 from crdbridge import ConversionError, Resource
-from crdbridge.manifests.resource import registry_of
+from crdbridge.loader.resource import registry_of
 from crdbridge.rules import duration, move, only
-from crdbridge_converters.carry.spares import Spares
+from crdbridge_converters.carry.simple_carry import SimpleCarry
+from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import InputError
-from crdbridge_converters.leg import Leg
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.values import clone, encode_sorted
 from tests.support.schemas import FREE, STRING, array, crd, fields, widget
@@ -94,7 +94,7 @@ def test_short_cuts_change_no_result(monkeypatch):
             everything += cases(chance)
         except InputError:
             continue
-    attempt, values_of = Leg.attempt, Spares.values_of
+    attempt, values_of = Direction.attempt, SimpleCarry.values_of
 
     def counted(leg, obj):
         converted, proven = attempt(leg, obj)
@@ -105,13 +105,13 @@ def test_short_cuts_change_no_result(monkeypatch):
         taken["restored"] += bool(values := values_of(*args))
         return values
 
-    monkeypatch.setattr(Leg, "attempt", counted)
-    monkeypatch.setattr(Spares, "values_of", restored)
+    monkeypatch.setattr(Direction, "attempt", counted)
+    monkeypatch.setattr(SimpleCarry, "values_of", restored)
     short = [outcome(*case) for case in everything]
     assert taken["proven"] > 5000 and taken["restored"] > 500
 
-    monkeypatch.setattr(Leg, "attempt", lambda leg, obj: (attempt(leg, obj)[0], False))
-    monkeypatch.setattr(Leg, "hasty", lambda leg, obj: None)
-    monkeypatch.setattr(Spares, "values_in", lambda *_: None)
+    monkeypatch.setattr(Direction, "attempt", lambda leg, obj: (attempt(leg, obj)[0], False))
+    monkeypatch.setattr(Direction, "hasty", lambda leg, obj: None)
+    monkeypatch.setattr(SimpleCarry, "values_in", lambda *_: None)
     for case, result in zip(everything, short, strict=True):
         assert encode_sorted(outcome(*case)) == encode_sorted(result), case[1:]

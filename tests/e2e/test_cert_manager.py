@@ -2,7 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
-from crdbridge.manifests.reading import read_objects
+from crdbridge.documents.reading import read_objects
 from crdbridge_converters.durations import parse_duration
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.serving import Serve, established, uninstall, unique

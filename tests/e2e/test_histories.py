@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from tests.support.schemas import INTEGER, STRING, crd, fields, keyed, widget
 from tests.support.serving import Serve, established, uninstall, unique, write_app
 
@@ -110,7 +110,7 @@ def groups(control_plane, tmp_path_factory):
     for storage in ("v1", "v2"):
         write_app(folder, crd(storage, groups[storage], **SCHEMAS), STEPS)
     cluster = Cluster(str(control_plane.kubeconfig))
-    cluster.create(paths.crds(), crd(group=groups["union"], v1=UNION, v2=UNION))
+    cluster.create(urls.crds(), crd(group=groups["union"], v1=UNION, v2=UNION))
     with Serve.at_url(control_plane, folder, "--name", unique()):
         for group in groups.values():
             established(control_plane, f"widgets.{group}")

@@ -6,8 +6,8 @@ from base64 import b64decode, b64encode
 from collections import Counter
 from itertools import groupby
 
+from crdbridge_certs.inspecting import certificates
 from crdbridge_certs.issuing import new_authority, new_leaf
-from crdbridge_certs.reading import certificates
 from tests.support.api import CRDS, apply
 from tests.support.fleet import Fleet
 from tests.support.schemas import STRING, crd, fields

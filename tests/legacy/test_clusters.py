@@ -5,9 +5,9 @@ import json
 import pytest
 
 from crdbridge.controlplane.processes import free_ports
-from crdbridge.manifests.legacy.backporting import backport
-from crdbridge.manifests.reading import read_crds
+from crdbridge.documents.reading import read_crds
 from crdbridge.testing import ControlPlane
+from crdbridge.v1beta1.backporting import backport
 from tests.legacy.crds import V1BETA1, Installed, legacy, saved
 from tests.support.api import CRDS, connect
 from tests.support.corpus import CORPUS, needs_corpus

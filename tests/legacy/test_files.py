@@ -5,11 +5,11 @@ import json
 import pytest
 import yaml
 
-from crdbridge.manifests.legacy.files import Sources
-from crdbridge.manifests.legacy.modernizing import modernize
-from crdbridge.manifests.reading import read_crd
+from crdbridge.documents.reading import read_crd
 from crdbridge.upgrade.check.judging import check
 from crdbridge.upgrade.check.upgrade import Upgrade
+from crdbridge.v1beta1.crd_files import Sources
+from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
 from tests.legacy.crds import legacy, saved
 from tests.support.corpus import CORPUS, needs_corpus

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from crdbridge.manifests.legacy.modernizing import modernize
-from crdbridge.manifests.reading import read_crd, read_objects
+from crdbridge.documents.reading import read_crd, read_objects
+from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import generic, walk
+from crdbridge_converters.schema.paths import generic, walk
 from crdbridge_converters.values import clone, dig
 from tests.legacy.crds import Installed, legacy
 from tests.support.api import apply

@@ -9,7 +9,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from crdbridge.controlplane.processes import free_ports
-from crdbridge_certs.reading import certificates
+from crdbridge_certs.inspecting import certificates
 from tests.support.api import CRDS, connect
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget
 from tests.support.serving import Serve, cli, established, review, unique, until, write_app

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ClusterError
 
 NAMESPACE = "/api/v1/namespaces/default"
 

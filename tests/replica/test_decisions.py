@@ -5,9 +5,9 @@ from dataclasses import fields as attributes
 
 import pytest
 
-from crdbridge.replica.readiness import stalls
-from crdbridge.replica.rollout import Claim, Write, next_step, unapplied
-from crdbridge.replica.settings import Settings
+from crdbridge.controller.readiness import stalls
+from crdbridge.controller.rollout import Claim, Write, next_step, unapplied
+from crdbridge.controller.settings import Settings
 from crdbridge.upgrade.member import DRAINING, READY, STALLED, STARTING, Hold, Member, Offer
 from crdbridge_converters.crd import Crd
 from tests.replica.installation import stanza

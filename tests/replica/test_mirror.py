@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from crdbridge.cluster.mirror import Mirror
 from tests.support.serving import until
 

@@ -1,6 +1,6 @@
 """CRDs that someone else installed, owns or injects into."""
 
-from crdbridge_certs.reading import certificates
+from crdbridge_certs.inspecting import certificates
 from tests.replica.installation import encoded, held, stanza
 from tests.support.serving import until, write_certificate
 

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from crdbridge.controlplane.processes import free_ports
+from crdbridge_certs.inspecting import authority
 from crdbridge_certs.issuing import new_authority
-from crdbridge_certs.reading import authority
 from tests.replica.installation import CORE, Installation, encoded, stanza
 from tests.support.serving import until
 

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crdbridge.manifests.app import load_app
-from crdbridge.manifests.reading import read_objects
-from crdbridge.manifests.resource import registry_of
+from crdbridge.documents.reading import read_objects
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import registry_of
 from tests.support.corpus import CORPUS
 
 CASES = CORPUS / "conversions"

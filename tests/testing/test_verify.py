@@ -8,7 +8,7 @@ import pytest
 from crdbridge import ConversionError, Resource
 from crdbridge.rules import duration, key, move, only
 from crdbridge.testing import verify
-from crdbridge.testing.verifying.faults import KINDS
+from crdbridge.verify.faults import KINDS
 from tests.support.schemas import (
     BOOLEAN,
     FREE,

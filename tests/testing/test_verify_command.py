@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from crdbridge.testing.verifying.faults import KINDS
+from crdbridge.verify.faults import KINDS
 from tests.support.schemas import STRING, crd, fields, widget
 from tests.support.serving import established
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from crdbridge.manifests.resource import pipeline_of
+from crdbridge.loader.resource import pipeline_of
 from crdbridge.testing import verify
-from crdbridge.testing.verifying.generating import Generator
-from crdbridge.testing.verifying.pools import Pools
-from crdbridge_converters.schema import Schema
+from crdbridge.verify.generating import Generator
+from crdbridge.verify.pools import Pools
+from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.values import encode
 from tests.support.schemas import (
     BOOLEAN,

@@ -13,8 +13,8 @@ import pytest
 from crdbridge.cluster.client import Cluster
 from crdbridge.controlplane import tools
 from crdbridge.controlplane.processes import free_ports
-from crdbridge.upgrade.doctor.case import Shell
-from crdbridge.upgrade.doctor.examining import examine
+from crdbridge.doctor.case import Shell
+from crdbridge.doctor.examining import examine
 from crdbridge_certs.issuing import new_authority
 from tests.support.api import CRDS, connect
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget

@@ -2,8 +2,8 @@
 
 import pytest
 
+from crdbridge.documents.reading import read_crd
 from crdbridge.findings import errors
-from crdbridge.manifests.reading import read_crd
 from crdbridge.upgrade.check.judging import check
 from crdbridge.upgrade.check.run import check_files
 from crdbridge.upgrade.check.upgrade import Upgrade

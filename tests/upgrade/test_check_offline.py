@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from crdbridge.manifests.app import load_app
-from crdbridge.upgrade.check.ids import Id
+from crdbridge.catalogue import Id
+from crdbridge.loader.apps import load_app
 from crdbridge.upgrade.check.run import check_files
 from crdbridge_converters.errors import InputError
 from tests.replica.installation import stanza

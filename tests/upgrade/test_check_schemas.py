@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdbridge.upgrade.check.cel import new_rules
-from crdbridge.upgrade.check.patterns import still_matches
-from crdbridge.upgrade.check.schemas import changes
-from crdbridge_converters.paths import render
-from crdbridge_converters.schema import Schema
-from crdbridge_converters.validation import matches
+from crdbridge_converters.schema.comparison.cel_rules import new_rules
+from crdbridge_converters.schema.comparison.changes import changes
+from crdbridge_converters.schema.comparison.pattern_inclusion import still_matches
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.schema.validation import matches
 from tests.support.schemas import FREE, INTEGER, STRING, array, fields, keyed, mapping
 
 NUMBER, EITHER = {"type": "number"}, {"x-kubernetes-int-or-string": True}
@@ -25,7 +25,7 @@ def rules(*texts):
 
 def found(old, new):
     schemas = (Schema(fields(x=each), root=True) for each in (old, new))
-    return [(each.id, render(each.path)) for each in changes(*schemas) if each.severity == "error"]
+    return [(each.kind, render(each.path)) for each in changes(*schemas) if each.severity == "error"]
 
 
 STRICTER = [

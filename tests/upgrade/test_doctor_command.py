@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from crdbridge.upgrade.doctor.case import IDS
+from crdbridge.doctor.case import IDS
 from tests.support.serving import cli, until
 from tests.upgrade.doctor_clinic import NEW, OLD, bundle, clinic_fixture, opened, webhook  # noqa: F401
 

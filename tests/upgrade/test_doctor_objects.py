@@ -5,9 +5,9 @@ from bisect import bisect_left
 
 import pytest
 
+from crdbridge.doctor.culprits import spell
+from crdbridge.doctor.listing import PAGE
 from crdbridge.testing import ControlPlane
-from crdbridge.upgrade.doctor.culprits import spell
-from crdbridge.upgrade.doctor.listing import PAGE
 from tests.support.api import apply
 from tests.support.schemas import widget
 from tests.support.serving import until

@@ -8,8 +8,8 @@ import pytest
 
 from crdbridge.cluster.client import Cluster
 from crdbridge.controlplane.plane import LocalPlane
-from crdbridge.manifests.app import load_app
-from crdbridge.manifests.resource import registry_of
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import registry_of
 from crdbridge.upgrade.migration.run import Options, migrate
 from crdbridge_converters.errors import CrdbridgeError
 from tests.support.arranged import NEW, OLD, SPECS, Widgets, owners, stored_as

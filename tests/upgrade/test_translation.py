@@ -1,6 +1,6 @@
 """Paths of managedFields, from one version to another."""
 
-from crdbridge.manifests.resource import pipeline_of
+from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import move, only, split
 from crdbridge.upgrade.migration.fieldsets import as_path, parse, serialise
 from crdbridge.upgrade.migration.repair import Repairer

@@ -6,12 +6,12 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdbridge.manifests.app import load_app
-from crdbridge.manifests.resource import pipeline_of
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import pipeline_of
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.review import NotAReview, answer
 from crdbridge_converters.carry.entry import read
-from crdbridge_converters.paths import walk
+from crdbridge_converters.schema.paths import walk
 from crdbridge_converters.values import clone, dig
 from tests.support.serving import EXAMPLE, review
 

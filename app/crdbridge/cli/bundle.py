@@ -16,7 +16,7 @@ def command(
 
     Example: crdbridge bundle crds/ --out bundle
     """
-    from crdbridge.manifests.legacy.files import Sources
+    from crdbridge.v1beta1.crd_files import Sources
 
     for path in Sources(files).bundle(out, say):
         print(printable(str(path)))

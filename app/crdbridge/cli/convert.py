@@ -30,10 +30,10 @@ def command(
 
     Example: crdbridge convert converters.py manifests/ --to v1 --in-place
     """
-    from crdbridge.manifests.app import load_app
-    from crdbridge.manifests.converting import FileConverter
-    from crdbridge.manifests.resource import registry_of
-    from crdbridge.manifests.writing import dump_yaml
+    from crdbridge.convert.file_converter import FileConverter
+    from crdbridge.documents.writing import dump_yaml
+    from crdbridge.loader.apps import load_app
+    from crdbridge.loader.resource import registry_of
     from crdbridge_converters.values import encode
 
     if in_place and output:

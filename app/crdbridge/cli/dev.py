@@ -20,6 +20,6 @@ def command(
 
     Example: crdbridge dev converters.py -- kubectl apply -f crontab.yaml
     """
-    from crdbridge.testing.dev import run
+    from crdbridge.dev.session import run
 
     raise typer.Exit(run(app, kubernetes_version, to_run or [], say))

@@ -26,9 +26,9 @@ def command(
     Example: crdbridge doctor crontabs.example.com
     """
     from crdbridge.cluster.client import Cluster
+    from crdbridge.doctor.case import Shell
+    from crdbridge.doctor.examining import examine
     from crdbridge.findings import waive
-    from crdbridge.upgrade.doctor.case import Shell
-    from crdbridge.upgrade.doctor.examining import examine
 
     patience = seconds("--timeout", timeout)
     if not 1 <= patience <= _LONGEST:

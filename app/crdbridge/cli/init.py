@@ -21,7 +21,7 @@ def command(
 
     Example: crdbridge init crd.yaml --out crontabs
     """
-    from crdbridge.manifests.starter.project import plan, write
+    from crdbridge.scaffold.project import plan, write
 
     project = plan(crd_file)
     folder = out or Path(project.name)

@@ -24,8 +24,8 @@ RATE = 200
 def options_from(
     name: str, app: str | None, settle: str, rate: int, allow: list[str] | None, dry_run: bool
 ) -> "Options":
-    from crdbridge.manifests.app import load_app
-    from crdbridge.manifests.resource import registry_of
+    from crdbridge.loader.apps import load_app
+    from crdbridge.loader.resource import registry_of
     from crdbridge.upgrade.migration.run import Options
 
     registries = {each.crd.name: each for each in map(registry_of, load_app(app))} if app else {}

@@ -26,9 +26,9 @@ def command(
     Example: crdbridge modernize legacy.yaml > crd.yaml
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.manifests.legacy.files import Sources
-    from crdbridge.manifests.legacy.modernizing import modernize
     from crdbridge.upgrade.legacy import seen_in
+    from crdbridge.v1beta1.crd_files import Sources
+    from crdbridge.v1beta1.modernizing import modernize
 
     expect_one_stdin(*files, *(objects or ()))
     sources = Sources(files)

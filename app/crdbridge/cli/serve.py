@@ -51,9 +51,9 @@ def command(
     Example: crdbridge serve converters.py --service operators/crdbridge --host 0.0.0.0
     """
     from crdbridge import logs
-    from crdbridge.manifests.app import load_app
-    from crdbridge.replica.process import run
-    from crdbridge.replica.settings import Address, Settings
+    from crdbridge.controller.process import run
+    from crdbridge.controller.settings import Address, Settings
+    from crdbridge.loader.apps import load_app
 
     if [standalone, service is not None, url is not None].count(True) != 1:
         raise InputError("give one of --service, --url and --standalone")

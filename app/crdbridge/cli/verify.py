@@ -34,10 +34,10 @@ def command(
     Example: crdbridge verify converters.py --objects samples/
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.controlplane.extra import dev_extra
+    from crdbridge.controlplane.dev_extra import dev_extra
     from crdbridge.findings import waive
-    from crdbridge.manifests.app import load_app
-    from crdbridge.manifests.resource import pipeline_of
+    from crdbridge.loader.apps import load_app
+    from crdbridge.loader.resource import pipeline_of
 
     if (kubeconfig or context) and not cluster:
         raise InputError("--kubeconfig and --context say which cluster to read: add --cluster")
@@ -47,8 +47,8 @@ def command(
         # Or Hypothesis leaves a folder of its own wherever the command is run.
         cache = platformdirs.user_cache_path("crdbridge") / "hypothesis"
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
-        from crdbridge.testing.verifying.real import read_given, stored_in
-        from crdbridge.testing.verifying.trial import Trial
+        from crdbridge.verify.real import read_given, stored_in
+        from crdbridge.verify.trial import Trial
 
     findings = []
     # A converter's print() would repeat thousands of times, and break `-o json`.

@@ -22,9 +22,9 @@ def command(
     Example: crdbridge wait converters.py --namespace operators --release 1.4.0
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.manifests.app import load_app
-    from crdbridge.manifests.resource import registry_of
-    from crdbridge.replica.waiting import Release, wait
+    from crdbridge.controller.waiting import Release, wait
+    from crdbridge.loader.apps import load_app
+    from crdbridge.loader.resource import registry_of
 
     version, patience = semantic(release), seconds("--timeout", timeout)
     files = [registry_of(resource).crd for resource in load_app(*apps)]

@@ -9,7 +9,7 @@ import msgspec
 import urllib3
 
 from crdbridge.cluster import credentials
-from crdbridge.cluster.errors import ApiError, ClusterError, Unreachable
+from crdbridge.cluster.api_errors import ApiError, ClusterError, Unreachable
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, decode, dig, encode
 

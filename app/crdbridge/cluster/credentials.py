@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from crdbridge.cluster.errors import ClusterError
+from crdbridge.cluster.api_errors import ClusterError
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import dig
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from crdbridge import logs
+from crdbridge.cluster.api_errors import ApiError, ClusterError, Unreachable
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError, ClusterError, Unreachable
 from crdbridge_converters.values import Object
 
 _LIST_SECONDS = 15

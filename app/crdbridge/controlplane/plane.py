@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from crdbridge.controlplane import tools
-from crdbridge.controlplane.credentials import Credentials
+from crdbridge.controlplane.access_keys import Credentials
 from crdbridge.controlplane.processes import Process, ProcessGroup, answers, free_ports, kill, wait_until
 from crdbridge_converters.errors import CrdbridgeError
 

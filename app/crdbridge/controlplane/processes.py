@@ -25,8 +25,8 @@ class ProcessGroup:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="crdbridge-"))
         self._members: list[Process] = []
-        self._guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("guardian.py"), self.folder],
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", Path(__file__).with_name("reaper.py"), self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             process_group=0,
@@ -35,7 +35,7 @@ class ProcessGroup:
     def spawn(self, command: Sequence[str | Path], **options: Any) -> Process:
         try:
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, process_group=self._guardian.pid, **options
+                command, stdin=subprocess.DEVNULL, process_group=self._reaper.pid, **options
             )
         except OSError as error:
             raise CrdbridgeError(f"cannot run {command[0]}: {error.strerror}") from None
@@ -46,10 +46,10 @@ class ProcessGroup:
         for process in reversed(self._members):
             kill(process)
         shutil.rmtree(self.folder, ignore_errors=True)
-        with self._guardian as guardian:
+        with self._reaper as reaper:
             # Closing the pipe would not do: a forked copy of this process may hold it open.
-            if guardian.poll() is None:
-                os.killpg(guardian.pid, signal.SIGKILL)
+            if reaper.poll() is None:
+                os.killpg(reaper.pid, signal.SIGKILL)
 
 
 def kill(process: Process) -> None:

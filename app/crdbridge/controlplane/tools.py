@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from crdbridge.controlplane.extra import dev_extra
+from crdbridge.controlplane.dev_extra import dev_extra
 from crdbridge_converters.errors import CrdbridgeError, InputError
 
 DEFAULT_VERSION = "1.34"

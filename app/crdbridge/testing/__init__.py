@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crdbridge.controlplane.public import ControlPlane
-    from crdbridge.testing.verifying.public import verify
+    from crdbridge.controlplane.control_plane import ControlPlane
+    from crdbridge.verify.public import verify
 
 __all__ = ["ControlPlane", "verify"]
 
-_HOMES = {"verify": "crdbridge.testing.verifying.public", "ControlPlane": "crdbridge.controlplane.public"}
+_HOMES = {"verify": "crdbridge.verify.public", "ControlPlane": "crdbridge.controlplane.control_plane"}
 
 
 def __getattr__(name: str) -> Any:

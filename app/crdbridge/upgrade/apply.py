@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
-from crdbridge.cluster import paths
+from crdbridge.catalogue import Id
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from crdbridge.findings import Finding, errors
-from crdbridge.upgrade.check.ids import Id
 from crdbridge.upgrade.check.judging import check, unevaluated, waived
 from crdbridge.upgrade.check.live import check_stored, could_harm
 from crdbridge.upgrade.check.upgrade import Upgrade
@@ -87,12 +87,12 @@ def _write(cluster: Cluster, body: Object, **query: str) -> Object:
     # Strict, or a misspelt keyword would be dropped unseen.
     query["fieldValidation"] = "Strict"
     if "resourceVersion" in body["metadata"]:
-        return cluster.replace(paths.crds(body["metadata"]["name"], body["apiVersion"]), body, **query)
-    return cluster.create(paths.crds(None, body["apiVersion"]), body, **query)
+        return cluster.replace(urls.crds(body["metadata"]["name"], body["apiVersion"]), body, **query)
+    return cluster.create(urls.crds(None, body["apiVersion"]), body, **query)
 
 
 def _plan(cluster: Cluster, file: Crd, allow: list[str]) -> Plan:
-    raw = cluster.get(paths.crds(file.name, file.raw["apiVersion"]))
+    raw = cluster.get(urls.crds(file.name, file.raw["apiVersion"]))
     live = Crd(raw) if raw else None
     if dig(raw, "metadata", "deletionTimestamp"):
         raise CrdbridgeError(f"{file.name} is being deleted. Apply it once it has gone")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from crdbridge.upgrade import records
 from crdbridge.upgrade.live import read_crd, stored_objects
 from crdbridge.upgrade.migration.repair import entries_of, version_in
@@ -27,7 +27,7 @@ def detach(cluster: Cluster, name: str) -> None:
             "spec": {"conversion": {"strategy": "None", "webhook": None}},
         }
         try:
-            cluster.merge(paths.crds(name), patch)
+            cluster.merge(urls.crds(name), patch)
         except ApiError as error:
             if error.code != 409:
                 raise

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from crdbridge.cluster.client import Cluster
-from crdbridge.manifests.legacy.seen import Seen
-from crdbridge.manifests.objects import objects_by_crd
-from crdbridge.manifests.reading import read_objects
+from crdbridge.documents.crd_objects import objects_by_crd
+from crdbridge.documents.reading import read_objects
 from crdbridge.upgrade.live import read_crd, stored_objects
+from crdbridge.v1beta1.observed_fields import Seen
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import generic, render
-from crdbridge_converters.schema import Schema
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import generic, render
 from crdbridge_converters.values import Object, name_of
 
 _EXAMPLES = 8

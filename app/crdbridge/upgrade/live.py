@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge_converters.crd import V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -10,7 +10,7 @@ from crdbridge_converters.values import Object, show
 
 
 def read_crd(cluster: Cluster, name: str, api_version: str = V1) -> Crd:
-    raw = cluster.get(paths.crds(name, api_version)) if name else None
+    raw = cluster.get(urls.crds(name, api_version)) if name else None
     if raw is None:
         raise CrdbridgeError(
             f"the cluster has no CRD named {show(name, 260)}. A name is PLURAL.GROUP, as in: kubectl get crds"
@@ -29,4 +29,4 @@ def reading_version(live: Crd) -> str | None:
 
 def stored_objects(cluster: Cluster, live: Crd) -> Iterator[Object]:
     if version := reading_version(live):
-        yield from cluster.items(paths.objects(live, version))
+        yield from cluster.items(urls.objects(live, version))

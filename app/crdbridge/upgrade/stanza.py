@@ -2,7 +2,7 @@
 
 import base64
 
-from crdbridge_certs.reading import certificates
+from crdbridge_certs.inspecting import certificates
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig
 

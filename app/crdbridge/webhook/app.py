@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from crdbridge.manifests.resource import Resource, pipeline_of
+from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.endpoint import DEFAULT_MAX_BODY, Endpoint
 

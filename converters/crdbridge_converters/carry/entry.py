@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET
 
-from crdbridge_converters.paths import Path, generic
+from crdbridge_converters.schema.paths import Path, generic
 from crdbridge_converters.values import MAX_DEPTH, Object, canonical, dig, encode, too_deep
 
 PREFIX = "carry.crdbridge/"

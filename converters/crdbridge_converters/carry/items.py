@@ -8,9 +8,9 @@ from hashlib import sha256
 from typing import Any
 
 from crdbridge_converters.carry.entry import Selector
+from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.leg import Leg
-from crdbridge_converters.paths import walk
+from crdbridge_converters.schema.paths import walk
 from crdbridge_converters.values import Object, Place, canonical, decode, dig, encode
 
 _COMMON = 32
@@ -22,7 +22,7 @@ class Settled:
     Items are named from these, so their names are the same before and after the object is stored.
     """
 
-    def __init__(self, leg: Leg, source: bytes) -> None:
+    def __init__(self, leg: Direction, source: bytes) -> None:
         self._leg, self._source = leg, source
 
     @cached_property

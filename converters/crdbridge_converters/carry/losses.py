@@ -4,16 +4,16 @@ from typing import Any
 
 from crdbridge_converters.carry.entry import FORMAT, Address, Entry, Selector, digest
 from crdbridge_converters.carry.items import Settled, identities, insertions, pair, selectors
-from crdbridge_converters.leg import Leg
-from crdbridge_converters.paths import Every, generic
-from crdbridge_converters.schema import ANYTHING, LIST_TYPE, Schema
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, Schema
+from crdbridge_converters.schema.paths import Every, generic
 from crdbridge_converters.values import Object, Place, canonical, dig, same
 
 
 class Losses:
     """`at` is an address in the annotation's terms, and `place` the same in the returned object."""
 
-    def __init__(self, leg: Leg, converted: Object, settled: Settled, skip_defaults: bool) -> None:
+    def __init__(self, leg: Direction, converted: Object, settled: Settled, skip_defaults: bool) -> None:
         self._leg, self._converted, self._settled = leg, converted, settled
         self._skip_defaults = skip_defaults
         self.entries: list[Entry] = []

@@ -5,8 +5,8 @@ from typing import Any
 
 from crdbridge_converters.carry.entry import Entry, Selector, digest
 from crdbridge_converters.carry.items import Settled, selectors
-from crdbridge_converters.leg import Leg
-from crdbridge_converters.paths import generic
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.values import Object, Place, canonical, clone, dig
 
 
@@ -26,7 +26,7 @@ class Patch:
 class Locator:
     """Every entry is located before any is written, since writing changes the items that name the rest."""
 
-    def __init__(self, leg: Leg, converted: Object, settled: Settled) -> None:
+    def __init__(self, leg: Direction, converted: Object, settled: Settled) -> None:
         self._leg, self._converted, self._settled = leg, converted, settled
         self._indexes: dict[tuple[Place, tuple[str, ...]], dict[bytes, int | None]] = {}
 

@@ -9,10 +9,10 @@ from typing import Any
 from crdbridge_converters.carry.entry import PREFIX, Entry
 from crdbridge_converters.carry.items import Settled
 from crdbridge_converters.carry.patching import Locator, Patch, patched
+from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.leg import Leg
-from crdbridge_converters.paths import covered
-from crdbridge_converters.validation import accepts
+from crdbridge_converters.schema.paths import covered
+from crdbridge_converters.schema.validation import accepts
 from crdbridge_converters.values import Object, Place, canonical, clone, decode, encode, encode_sorted, same
 
 _TRIALS = 512
@@ -22,7 +22,7 @@ class TooTangled(Exception):
     pass
 
 
-def restorable(leg: Leg, entry: Entry) -> bool:
+def restorable(leg: Direction, entry: Entry) -> bool:
     """Would the leg's target take this entry from a user?"""
     field = entry.field
     if field[0] in ("apiVersion", "kind") or any(covered(path, field) for path in leg.back.uncarried):
@@ -48,7 +48,7 @@ def restorable(leg: Leg, entry: Entry) -> bool:
 
 
 class Restorer:
-    def __init__(self, leg: Leg, incoming: bytes, converted: Object) -> None:
+    def __init__(self, leg: Direction, incoming: bytes, converted: Object) -> None:
         self._leg, self._incoming, self._converted = leg, incoming, converted
         self._trials = _TRIALS
         self._accepted: list[Patch] = []

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, Origin, RegistryError
-from crdbridge_converters.paths import Every, Path, Repeat, parse, place_of, render, select
-from crdbridge_converters.shape import Shape
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.paths import Every, Path, Repeat, parse, place_of, render, select
 from crdbridge_converters.values import Object, show
 
 Fields = tuple[str, ...]

@@ -3,9 +3,9 @@
 from typing import Any
 
 from crdbridge_converters.errors import RegistryError
-from crdbridge_converters.paths import Every, Path
 from crdbridge_converters.rules.base import ABSENT, SCALARS, Action, Rule, holder
-from crdbridge_converters.shape import Shape
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.paths import Every, Path
 from crdbridge_converters.values import NotJson, Object, checked_clone, clone, same
 
 

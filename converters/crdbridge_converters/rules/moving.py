@@ -6,9 +6,9 @@ from typing import Any, Literal
 from crdbridge_converters.calling import blame, returned
 from crdbridge_converters.durations import UNITS, format_duration, parse_duration
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.paths import Every, Path, Repeat, covered, render
 from crdbridge_converters.rules.base import ABSENT, SCALARS, Action, Fields, Rule, caller, holder, put, take
-from crdbridge_converters.shape import Shape
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, render
 from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
 
 Mapper = Callable[[Any], Any]

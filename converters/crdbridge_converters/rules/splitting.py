@@ -6,7 +6,7 @@ from typing import Any
 
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import ABSENT, Action, Rule, holder, put, take
-from crdbridge_converters.shape import Shape
+from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.values import Object, canonical, dig, show
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")

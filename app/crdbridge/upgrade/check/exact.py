@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from crdbridge.cluster import paths
+from crdbridge.catalogue import Id
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
-from crdbridge.controlplane.extra import dev_extra
+from crdbridge.controlplane.dev_extra import dev_extra
 from crdbridge.findings import Finding
 from crdbridge.upgrade.check.faults import Refusals
-from crdbridge.upgrade.check.ids import Id
 from crdbridge.upgrade.check.upgrade import Upgrade
 from crdbridge.upgrade.established import wait_established
 from crdbridge.upgrade.live import serves_v1beta1
 from crdbridge_converters.crd import KIND, V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError
-from crdbridge_converters.schema import PRESERVE
+from crdbridge_converters.schema.node import PRESERVE
 from crdbridge_converters.values import Object, dig
 
 _LAST_WITH_V1BETA1 = "1.21"
@@ -36,7 +36,7 @@ class Sandbox:
         spec = {key: value for key, value in new.spec.items() if key != "conversion"}
         body = {"apiVersion": api_version, "kind": KIND, "metadata": metadata, "spec": spec}
         try:
-            self._cluster.create(paths.crds(None, api_version), body, dryRun="All")
+            self._cluster.create(urls.crds(None, api_version), body, dryRun="All")
             self._copy(new)
         except ApiError as error:
             yield upgrade.finding(Id.CRD_REFUSED, "error", f"the apiserver refuses it: {error}")
@@ -64,7 +64,7 @@ class Sandbox:
             if len({str(each["schema"]) for each in versions}) == 1:
                 spec["validation"] = [each.pop("schema") for each in versions].pop()
         body["spec"] = spec | {"versions": versions}
-        self._cluster.create(paths.crds(None, body["apiVersion"]), body)
+        self._cluster.create(urls.crds(None, body["apiVersion"]), body)
         self._copies[crd] = wait_established(self._cluster, f"copies.{group}")
 
     def dry_run(self, crd: Crd, version: str, obj: Object) -> Refusals:
@@ -74,7 +74,7 @@ class Sandbox:
         names = {key: given[key] for key in ("name", "generateName") if given.get(key)}
         body = obj | {"apiVersion": f"{copy.group}/{version}", "metadata": names or {"name": "unnamed"}}
         try:
-            self._cluster.create(paths.objects(copy, version), body, dryRun="All", fieldValidation="Ignore")
+            self._cluster.create(urls.objects(copy, version), body, dryRun="All", fieldValidation="Ignore")
         except ApiError as error:
             if error.code not in _REFUSALS:
                 raise CrdbridgeError(f"the local control plane failed: {error}") from None

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import generic, render, walk
-from crdbridge_converters.schema import ANYTHING, Schema
-from crdbridge_converters.validation import violations
+from crdbridge_converters.schema.node import ANYTHING, Schema
+from crdbridge_converters.schema.paths import generic, render, walk
+from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, clone, dig, encode
 
 Refusals = dict[str, str]

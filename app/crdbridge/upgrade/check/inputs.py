@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from crdbridge.catalogue import Id
 from crdbridge.cluster.client import Cluster
-from crdbridge.manifests.reading import files_in, read_crds
-from crdbridge.upgrade.check.ids import Id
+from crdbridge.documents.reading import files_in, read_crds
 from crdbridge.upgrade.live import serves_v1beta1
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from crdbridge.catalogue import Id
 from crdbridge.findings import Finding, waive
 from crdbridge.upgrade.check import unconverted, versions
 from crdbridge.upgrade.check.faults import DryRun
-from crdbridge.upgrade.check.ids import Id
 from crdbridge.upgrade.check.objects import Subject
 from crdbridge.upgrade.check.upgrade import Upgrade
-from crdbridge_converters.schema import CEL
+from crdbridge_converters.schema.node import CEL
 from crdbridge_converters.values import Object
 
 

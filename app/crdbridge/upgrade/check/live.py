@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from crdbridge.cluster import paths
+from crdbridge.catalogue import Id
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from crdbridge.findings import Finding
 from crdbridge.upgrade.check.faults import DryRun
-from crdbridge.upgrade.check.ids import Id
 from crdbridge.upgrade.check.judging import check_objects
-from crdbridge.upgrade.check.schemas import changes
 from crdbridge.upgrade.check.upgrade import Upgrade
 from crdbridge.upgrade.live import reading_version
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.schema.comparison.changes import changes
 
 _BY_SCHEMA = (Id.OBJECT_REJECTED, Id.OBJECT_PRUNED, Id.OBJECT_ALREADY_INVALID)
 
@@ -45,7 +45,7 @@ def check_stored(cluster: Cluster, upgrade: Upgrade, dry_run: DryRun | None = No
     asks = live.has_webhook and upgrade.has_webhook and not upgrade.pipeline
     others = [name for name in live.served if asks and name != first and name in upgrade.in_use]
     for version in (first, *(name for name in others if _is_stricter(live, new, name))):
-        objects = cluster.items(paths.objects(live, version))
+        objects = cluster.items(urls.objects(live, version))
         try:
             if version == first:
                 yield from check_objects(upgrade, objects, dry_run, live.versions)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from crdbridge.findings import Finding, Severity
+from crdbridge.catalogue import Id, Severity
+from crdbridge.findings import Finding
 from crdbridge.upgrade.check.faults import DryRun, Faults, dropped_nulls, faults
-from crdbridge.upgrade.check.ids import Id
 from crdbridge.upgrade.check.upgrade import Upgrade
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.paths import render
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, dig, name_of
 
 
@@ -27,7 +27,11 @@ class Subject:
         found: dict[tuple[object, ...], Finding] = {}
         for finding in (*self._at_each_version(), *self._leftovers()):
             rejected = finding.id in (Id.OBJECT_REJECTED, Id.OBJECT_ALREADY_INVALID)
-            key = (rejected or finding.id, finding.path, finding.id == Id.OBJECT_MANAGED and finding.version)
+            key = (
+                rejected or finding.id,
+                finding.path,
+                finding.id == Id.OBJECT_MANAGED_FIELDS and finding.version,
+            )
             if key not in found or (finding.severity == "error" != found[key].severity):
                 found[key] = finding
         yield from found.values()
@@ -101,7 +105,7 @@ class Subject:
         for version in (name for name in upgrade.removed if f"{new.group}/{name}" in named):
             message = "names the removed version, so every server-side apply of the object would fail"
             place = {"version": version, "path": "metadata.managedFields", "fix": upgrade.retire(version)}
-            yield self._finding(Id.OBJECT_MANAGED, "error", message, **place)
+            yield self._finding(Id.OBJECT_MANAGED_FIELDS, "error", message, **place)
         for entry in entries_in(self._obj):
             if entry.op != "set" or not old or entry.version not in old.versions:
                 continue

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 
-from crdbridge.cluster import paths
+from crdbridge.catalogue import Id
+from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
+from crdbridge.documents.crd_objects import objects_by_crd
+from crdbridge.documents.reading import read_objects
 from crdbridge.findings import Finding, waive
-from crdbridge.manifests.app import load_app
-from crdbridge.manifests.objects import objects_by_crd
-from crdbridge.manifests.reading import read_objects
-from crdbridge.manifests.resource import registry_of
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import registry_of
 from crdbridge.upgrade.check.exact import Sandbox, sandbox
-from crdbridge.upgrade.check.ids import Id
 from crdbridge.upgrade.check.inputs import crds_by_name, crds_for, trees
 from crdbridge.upgrade.check.judging import check, check_objects, unevaluated, waived
 from crdbridge.upgrade.check.live import check_stored, could_harm
@@ -35,7 +35,7 @@ def check_files(
     cluster = None
     if callable(against):
         news, cluster = crds_for([file], against)
-        olds = {name: Crd(raw) for name in news if (raw := cluster.get(paths.crds(name)))}
+        olds = {name: Crd(raw) for name in news if (raw := cluster.get(urls.crds(name)))}
     else:
         news, olds = (crds_by_name(trees([each])[0]) for each in (file, against))
         if not olds.keys() & news.keys():

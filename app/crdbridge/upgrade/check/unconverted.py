@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from itertools import permutations
 
+from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
-from crdbridge.upgrade.check.constraints import Change
-from crdbridge.upgrade.check.ids import Id
-from crdbridge.upgrade.check.schemas import changes
 from crdbridge.upgrade.check.upgrade import Upgrade
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import render
+from crdbridge_converters.schema.comparison.change import Change, Kind
+from crdbridge_converters.schema.comparison.changes import changes
+from crdbridge_converters.schema.paths import render
 
-_LOSSES = (Id.FIELD_REMOVED, Id.PRUNING_ENABLED)
+_LOSSES = (Kind.FIELD_REMOVED, Kind.PRUNING_ENABLED)
 _FIX = "serve converters for it, and give them to check with --app"
 
 
@@ -24,8 +24,8 @@ def differences(upgrade: Upgrade) -> Iterator[Finding]:
         before = _before(upgrade, source, target)
         for change in _between(new, source, target):
             harms = _is_new_harm(upgrade, change, before, target)
-            said = "would be pruned" if change.id == Id.FIELD_REMOVED else change.message
-            key = (frozenset((source, target)), change.path, change.id)
+            said = "would be pruned" if change.kind == Kind.FIELD_REMOVED else change.message
+            key = (frozenset((source, target)), change.path, change.kind)
             if key not in found or (harms and found[key].severity != "error"):
                 found[key] = upgrade.finding(
                     Id.NO_WEBHOOK,
@@ -54,8 +54,8 @@ def _before(upgrade: Upgrade, source: str, target: str) -> list[Change] | None:
 def _is_new_harm(upgrade: Upgrade, change: Change, before: list[Change] | None, target: str) -> bool:
     """A stricter rule only refuses a write, in plain sight. A lost field or another type does harm unseen."""
     if before is None or upgrade.old is None:
-        return change.total or (change.id in (*_LOSSES, Id.TYPE_CHANGED) and change.severity == "error")
-    if change.id in _LOSSES:
+        return change.total or (change.kind in (*_LOSSES, Kind.TYPE_CHANGED) and change.severity == "error")
+    if change.kind in _LOSSES:
         storage = upgrade.old.versions[upgrade.old.storage].schema
         moved = target == upgrade.new.storage != upgrade.old.storage
         return moved and storage.at(change.path) is not None

@@ -3,8 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
-from crdbridge.findings import Finding, Severity
-from crdbridge.upgrade.check.ids import Id
+from crdbridge.catalogue import Id, Severity
+from crdbridge.findings import Finding
 from crdbridge.upgrade.records import OWNER
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline

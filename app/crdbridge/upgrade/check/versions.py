@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
-from crdbridge.manifests.legacy.modernizing import modernize
 from crdbridge.upgrade import records
-from crdbridge.upgrade.check.constraints import Change
-from crdbridge.upgrade.check.ids import Id
-from crdbridge.upgrade.check.schemas import changes
 from crdbridge.upgrade.check.upgrade import Upgrade
+from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import render
+from crdbridge_converters.schema.comparison.change import Change, Kind
+from crdbridge_converters.schema.comparison.changes import changes
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, dig, show
 
 
@@ -39,7 +39,7 @@ def compare(upgrade: Upgrade, old: Crd) -> Iterator[Finding]:
         for change in _schema_changes(old, new, name):
             severity = change.severity if matters else "warning"
             path = render(change.path) or None
-            yield upgrade.finding(change.id, severity, change.message, version=name, path=path)
+            yield upgrade.finding(Id(change.kind), severity, change.message, version=name, path=path)
 
 
 def _schema_changes(old: Crd, new: Crd, version: str) -> list[Change]:
@@ -49,14 +49,14 @@ def _schema_changes(old: Crd, new: Crd, version: str) -> list[Change]:
     if not found or old.prunes or not new.prunes:
         return found
     restated = Crd(modernize(old).value).versions[version].schema
-    real = {(change.id, change.path) for change in changes(restated, schema)}
-    starts = {path for id, path in real if id == Id.PRUNING_ENABLED}
+    real = {(change.kind, change.path) for change in changes(restated, schema)}
+    starts = {path for id, path in real if id == Kind.PRUNING_ENABLED}
     return [
         change
         for change in found
-        if (change.id, change.path) in real
+        if (change.kind, change.path) in real
         or (
-            change.id == Id.PRUNING_ENABLED
+            change.kind == Kind.PRUNING_ENABLED
             and any(path[: len(change.path)] == change.path for path in starts)
         )
     ]

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from crdbridge_converters.paths import Every, render
-from crdbridge_converters.schema import ANYTHING, LIST_TYPE, MAP_TYPE, Schema
+from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, MAP_TYPE, Schema
+from crdbridge_converters.schema.paths import Every, render
 from crdbridge_converters.values import Object, canonical, decode, dig
 
 Field = tuple[str, ...]

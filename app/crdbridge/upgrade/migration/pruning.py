@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import generic, render
+from crdbridge_converters.schema.paths import generic, render
 from crdbridge_converters.values import name_of
 
 
@@ -17,7 +17,7 @@ def would_be_pruned(cluster: Cluster, live: Crd, storage: str) -> Iterator[Findi
     for version in sorted({*live.stored_versions, live.storage} & live.versions.keys() - {storage}):
         holders: dict[str, str | None] = {}
         if version in live.served:
-            for obj in cluster.items(paths.objects(live, version)):
+            for obj in cluster.items(urls.objects(live, version)):
                 for place, _ in target.undeclared(obj):
                     holders.setdefault(render(generic(place)), name_of(obj))
         else:

@@ -4,9 +4,9 @@ import shlex
 import time
 from contextlib import suppress
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError, ClusterError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError, ClusterError
 from crdbridge.upgrade.migration.repair import Repair, Repairer, entries_of, identity, merged
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -97,4 +97,4 @@ class Rewriter:
         return self._cluster.merge(self._path(obj), {"metadata": metadata}, dryRun=dry_run)
 
     def _path(self, obj: Object) -> str:
-        return paths.one_object(self._live, self._version, obj)
+        return urls.one_object(self._live, self._version, obj)

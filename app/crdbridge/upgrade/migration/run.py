@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from crdbridge.findings import Finding, errors, waive
 from crdbridge.upgrade import records
 from crdbridge.upgrade.live import read_crd, reading_version
@@ -116,7 +116,7 @@ class _Migration:
         pipeline = Pipeline(options.registry, live) if options.registry else None
         repairer = Repairer(live, version, pipeline, options.may_drop)
         rewriter = Rewriter(self._cluster, live, version, repairer, options.dry_run)
-        path = paths.objects(live, version)
+        path = urls.objects(live, version)
         first = self._cluster.request("GET", path, limit=1)
         total = len(first["items"]) + (dig(first, "metadata", "remainingItemCount") or 0)
         due = 0.0
@@ -175,10 +175,10 @@ class _Migration:
             try:
                 if live.stored_versions != [live.storage]:
                     patch: Object = {"metadata": revision, "status": {"storedVersions": [live.storage]}}
-                    self._cluster.merge(f"{paths.crds(live.name)}/status", patch)
+                    self._cluster.merge(f"{urls.crds(live.name)}/status", patch)
                 elif not self._outcome.deferred and cleaned != live.annotations.get(records.CLEANED, ""):
                     patch = {"metadata": revision | {"annotations": {records.CLEANED: cleaned or None}}}
-                    self._cluster.merge(paths.crds(live.name), patch)
+                    self._cluster.merge(urls.crds(live.name), patch)
                 else:
                     return
             except ApiError as error:

@@ -8,7 +8,7 @@ from crdbridge.upgrade.migration.fieldsets import Field, Node, extract, nodes, p
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.schema import Schema
+from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.values import Object, clone, same
 
 _IDENTITY = {("f:apiVersion",), ("f:kind",), ("f:metadata", "f:name"), ("f:metadata", "f:namespace")}

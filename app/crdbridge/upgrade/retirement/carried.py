@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from crdbridge.findings import Finding
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.paths import render
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, dig, name_of
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ClusterError
 from crdbridge.findings import Finding
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import dig, name_of

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from crdbridge.cluster import paths
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.errors import ApiError
 from crdbridge.findings import Finding, errors, waive
 from crdbridge.upgrade import records
 from crdbridge.upgrade.live import read_crd
@@ -77,7 +77,7 @@ class Retirement:
         else:
             self._write(step, storage)
         if step is Step.SERVE:
-            path = paths.objects(self._live, storage)
+            path = urls.objects(self._live, storage)
             self._until(
                 lambda: self._cluster.get(path, limit=1), _SERVING_SECONDS, f"{storage} is not served"
             )
@@ -92,7 +92,7 @@ class Retirement:
                 )
             try:
                 patch = patch_for(step, live, self._version, storage)
-                self._live = Crd(self._cluster.merge(paths.crds(live.name), patch))
+                self._live = Crd(self._cluster.merge(urls.crds(live.name), patch))
             except ApiError as error:
                 if error.code != 409:
                     raise
@@ -119,7 +119,7 @@ class Retirement:
         namespace, _, name = self._live.annotations.get(records.OWNER, "").partition("/")
         try:
             leases = (
-                list(self._cluster.items(paths.leases(namespace), labelSelector=f"{LABEL}={name}"))
+                list(self._cluster.items(urls.leases(namespace), labelSelector=f"{LABEL}={name}"))
                 if name
                 else []
             )
@@ -139,7 +139,7 @@ class Retirement:
             time.sleep(0.5)
 
     def _judge_carry(self, storage: str) -> None:
-        objects = self._cluster.items(paths.objects(self._live, storage))
+        objects = self._cluster.items(urls.objects(self._live, storage))
         self._judge(only_copies(self._live, self._version, objects))
 
     def _judge(self, found: Iterable[Finding]) -> None:

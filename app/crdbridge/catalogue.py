@@ -1,0 +1,352 @@
+"""Every finding: its id, its usual severity, its meaning, and whether a user can waive it.
+
+Users' waivers and scripts name these ids, so none may change or go. To add one, add it here, and give it the
+same row in the manual's table for its command: tests/docs compares the two.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+NEVER_WAIVED = False
+
+
+class Id(StrEnum):
+    severity: Severity
+    """The usual one. `meaning` says when it is another."""
+    meaning: str
+    waivable: bool
+
+    def __new__(
+        cls, text: str, severity: Severity = "error", meaning: str = "", waivable: bool = True
+    ) -> "Id":
+        member = str.__new__(cls, text)
+        member._value_ = text
+        member.severity, member.meaning, member.waivable = severity, meaning, waivable
+        return member
+
+    # A change of a CRD: `check`, `apply` and `serve`
+    CRD_NEW = ("crd-new", "info", "there is no old CRD of that name")
+    CRD_OMITTED = ("crd-omitted", "warning", "the old file has a CRD that the new one lacks")
+    CRD_REFUSED = ("crd-refused", "error", "the apiserver refuses the CRD, in `apply` or with `--exact`")
+    CRD_OWNED = ("crd-owned", "warning", "`apply` is writing a CRD that a `serve` installation owns")
+    STANZA_KEPT = (
+        "stanza-kept",
+        "warning",
+        "the file has strategy `None`, and `apply` keeps the live webhook",
+    )
+    SCOPE_CHANGED = ("scope-changed", "error", "Namespaced to Cluster, or the reverse")
+    NAMES_CHANGED = (
+        "names-changed",
+        "error",
+        "another group, kind or plural. A warning for a lost short name, category, singular or list kind",
+    )
+    NO_SHARED_VERSION = ("no-shared-version", "error", "old and new have no version in common")
+    VERSION_REMOVED = (
+        "version-removed",
+        "error",
+        "it is still served or stored. A warning if it is unserved and the old file has no "
+        "`status.storedVersions`",
+    )
+    VERSION_UNSERVED = ("version-unserved", "warning", "clients that name it stop working")
+    STORAGE_CHANGED = ("storage-changed", "info", "objects must migrate before the old version can go")
+    SUBRESOURCE_CHANGED = (
+        "subresource-changed",
+        "error",
+        "`status` or `scale` is removed, or `scale` names other fields. A warning if `status` is added",
+    )
+    SELECTOR_REMOVED = ("selector-removed", "error", "a field leaves `selectableFields`")
+    NO_WEBHOOK = (
+        "no-webhook",
+        "error",
+        "two versions newly differ, with no webhook, so that a field is lost or a type or a whole enum "
+        "conflicts. A warning for other differences",
+    )
+    FIELD_REMOVED = ("field-removed", "error", "its values are pruned")
+    FIELD_DECLARED = ("field-declared", "warning", "a free-form field gains a schema")
+    PRUNING_ENABLED = (
+        "pruning-enabled",
+        "error",
+        "unknown fields were kept, as in any `v1beta1` CRD by default, and no longer are",
+    )
+    TYPE_CHANGED = (
+        "type-changed",
+        "error",
+        "a type is no longer accepted. A warning if it only spells out what `properties` or `items` implied",
+    )
+    NULLABLE_REMOVED = ("nullable-removed", "error", "null is dropped or refused")
+    REQUIRED_ADDED = (
+        "required-added",
+        "error",
+        "a field is newly required. A warning for a new field with a default",
+    )
+    ENUM_TIGHTENED = ("enum-tightened", "error", "an enum is new or lost a value")
+    BOUND_TIGHTENED = (
+        "bound-tightened",
+        "error",
+        "a limit on a number, a length or a count, or `multipleOf`",
+    )
+    PATTERN_TIGHTENED = ("pattern-tightened", "error", "a string that matched may no longer match")
+    FORMAT_TIGHTENED = (
+        "format-tightened",
+        "error",
+        "a format that the apiserver checks is new. A warning for `int32`",
+    )
+    LOGIC_TIGHTENED = ("logic-tightened", "error", "`allOf`, `anyOf`, `oneOf` or `not` may refuse more")
+    CEL_TIGHTENED = ("cel-tightened", "error", "a CEL rule does not follow from the old ones")
+    DEFAULT_CHANGED = ("default-changed", "error", "an existing field's default is added, changed or removed")
+    LIST_TYPE_CHANGED = ("list-type-changed", "error", "another `x-kubernetes-list-type`, or other keys")
+    MAP_TYPE_CHANGED = ("map-type-changed", "error", "another `x-kubernetes-map-type`")
+    OBJECT_REJECTED = (
+        "object-rejected",
+        "error",
+        "the new schema refuses the object at this path. A warning at a version that is neither served "
+        "nor stored",
+    )
+    OBJECT_PRUNED = (
+        "object-pruned",
+        "error",
+        "the object loses this value, or a carried value loses its field",
+    )
+    OBJECT_UNCONVERTIBLE = (
+        "object-unconvertible",
+        "error",
+        "it does not convert to a new or newly stored version. A warning for any other version",
+    )
+    OBJECT_MANAGED_FIELDS = (
+        "object-managed-fields",
+        "error",
+        "its managedFields name a removed version, which breaks server-side apply. `retire` mends that",
+    )
+    OBJECT_CARRIED = ("object-carried", "warning", "it carries a value of a removed version")
+    OBJECT_ALREADY_INVALID = ("object-already-invalid", "warning", "the old schema refused it too")
+    OBJECTS_UNREAD = (
+        "objects-unread",
+        "error",
+        "the objects cannot be listed. A warning if no version is served",
+    )
+    OBJECTS_NOT_CONVERTED = (
+        "objects-not-converted",
+        "warning",
+        "they were not judged at every version, for want of `--app`",
+    )
+    CEL_NOT_EVALUATED = ("cel-not-evaluated", "info", "the CRD has CEL rules, and `--exact` was not given")
+
+    # Migrating objects, and taking a version away
+    REWRITE_FAILED = (
+        "rewrite-failed",
+        "error",
+        "the apiserver or an admission webhook refused the object",
+        NEVER_WAIVED,
+    )
+    REWRITE_PRUNES = (
+        "rewrite-prunes",
+        "error",
+        "there is no webhook, and the storage version has no place for this field",
+    )
+    OWNERSHIP_DROPPED = (
+        "ownership-dropped",
+        "warning",
+        "nothing translates this path, so its manager no longer owns it",
+    )
+    CARRIED_ONLY = (
+        "carried-only",
+        "error",
+        "a field's only copy is in a carry annotation, and its version is being unserved or removed. In "
+        "`verify`, a warning that no `only` rule declares such a field: often a forgotten mapping",
+    )
+    CARRIED_FORM = (
+        "carried-form",
+        "warning",
+        "carry holds that version's own form of a value, such as `90s` for `1m30s`",
+    )
+    INCOMPLETE = (
+        "incomplete",
+        "error",
+        "the object cannot be converted whole to the version that would store it",
+    )
+    OWNER_REFERENCE = (
+        "owner-reference",
+        "warning",
+        "objects name the version in ownerReferences, and would no longer be garbage collected",
+    )
+    OWNER_REFERENCE_UNKNOWN = (
+        "owner-reference-unknown",
+        "warning",
+        "some kinds could not be listed to look for those",
+    )
+
+    # `doctor`
+    SERVICE_MISSING = ("service-missing", "error", "the stanza names a Service that does not exist")
+    SERVICE_PORT_MISSING = ("service-port-missing", "error", "the Service lacks the stanza's port")
+    NO_READY_ENDPOINT = (
+        "no-ready-endpoint",
+        "error",
+        "no EndpointSlice is ready for that port. Endpoints count where there are no slices, and an "
+        "ExternalName Service needs neither",
+    )
+    CA_BUNDLE_EMPTY = (
+        "ca-bundle-empty",
+        "error",
+        "no caBundle. Only info if the apiserver's own roots are seen to work",
+    )
+    CA_BUNDLE_INVALID = ("ca-bundle-invalid", "error", "it holds no PEM certificate")
+    CA_BUNDLE_EXPIRED = ("ca-bundle-expired", "error", "all its certificates have expired")
+    CA_BUNDLE_EXPIRING = (
+        "ca-bundle-expiring",
+        "warning",
+        "the last expires within 28 days. Not while crdbridge's rotator runs and is on time",
+    )
+    PROBE_FAILED = (
+        "probe-failed",
+        "error",
+        "a read at a served version fails or hangs, and no one object is to blame",
+    )
+    NOT_PROBED = (
+        "not-probed",
+        "info",
+        "no read would call the webhook: the kind is empty, is not established or serves fewer than two "
+        "versions",
+    )
+    UNLISTABLE_OBJECT = (
+        "unlistable-object",
+        "error",
+        "the named object does not convert, which fails every list at that version",
+    )
+    STRANDED_OBJECTS = (
+        "stranded-objects",
+        "error",
+        "objects are stored at a version that the CRD no longer has",
+    )
+    STALE_STORED_VERSIONS = (
+        "stale-stored-versions",
+        "warning",
+        "`status.storedVersions` lists more than the storage version",
+    )
+    STALE_MANAGED_FIELDS = (
+        "stale-managed-fields",
+        "error",
+        "managedFields name a removed version, so server-side apply fails. A warning while the version is"
+        " only unserved",
+    )
+    PRESERVE_UNKNOWN_FIELDS = (
+        "preserve-unknown-fields",
+        "warning",
+        "the CRD was made through `v1beta1` and can have no webhook. It names what turning that off would"
+        " prune",
+    )
+    VERSIONS_DIFFER = (
+        "versions-differ",
+        "error",
+        "a served or stored version differs from the storage version, with no webhook. A warning if only "
+        "enums or defaults differ, or the CRD does not prune",
+    )
+    TWO_WRITERS = (
+        "two-writers",
+        "error",
+        "two of crdbridge, cert-manager, OpenShift's service CA and OLM keep the caBundle. A warning "
+        "where managedFields show two managers of the caBundle or of `spec.versions`",
+    )
+    MANIFEST_WITHOUT_STANZA = (
+        "manifest-without-stanza",
+        "warning",
+        "with `--crds attach`, the installed manifest has no webhook stanza",
+    )
+    MANIFEST_HAS_CA_BUNDLE = (
+        "manifest-has-ca-bundle",
+        "warning",
+        "the installed manifest has a `caBundle`, while someone else keeps it",
+    )
+    NO_REPLICAS = ("no-replicas", "warning", "the CRD's owner has no ready replica")
+    VERSION_NOT_CONVERTED = (
+        "version-not-converted",
+        "error",
+        "a ready replica cannot convert a version in use, as when an attached CRD came before its converters",
+    )
+    REPLICA_STALLED = (
+        "replica-stalled",
+        "error",
+        "a replica stays unready because it lacks a version, as in a rollback",
+    )
+    HELD_BACK = (
+        "held-back",
+        "warning",
+        "a replica holds a change back. Info during a rollout, or for a detached CRD",
+    )
+    FORBIDDEN = ("forbidden", "warning", "you lack the verb and resource that it names")
+    NOT_CHECKED = (
+        "not-checked",
+        "warning",
+        "a CRD's time ran out. An error if a check failed in another way",
+    )
+
+    # `verify`
+    CONVERTER_CRASH = (
+        "converter-crash",
+        "error",
+        "a converter raised something other than `ConversionError`, returned what JSON cannot hold, or "
+        "changed metadata other than labels and annotations",
+    )
+    NOT_DETERMINISTIC = (
+        "not-deterministic",
+        "error",
+        "the same object gave two results, at once or a second later",
+    )
+    UNDECLARED_FIELD = (
+        "undeclared-field",
+        "error",
+        "the output has a field that the version doesn't declare",
+    )
+    WRONG_TYPE = ("wrong-type", "error", "the output has a value of the wrong type")
+    ROUND_TRIP_DIFFERS = (
+        "round-trip-differs",
+        "error",
+        "the object comes back changed, cannot come back, or gets the label `carry.crdbridge/incomplete`."
+        " Where carry is off, what `only` or `fill` declares may be lost",
+    )
+    STORED_OBJECT_REFUSED = (
+        "stored-object-refused",
+        "error",
+        "`ConversionError` on a valid object of the storage version. One such object makes the kind "
+        "unlistable, so keep it out with a pattern or a CEL rule",
+    )
+    REFUSAL_BEHIND_CEL = (
+        "refusal-behind-cel",
+        "warning",
+        "the same, but a CEL rule mentions the field and may keep the object out",
+    )
+    OBJECT_REFUSED = (
+        "object-refused",
+        "warning",
+        "`ConversionError` at another version, which fails only that write",
+    )
+    PARTIAL_OBJECT_REFUSED = (
+        "partial-object-refused",
+        "warning",
+        "`ConversionError` on a part of an object, which fails a server-side apply",
+    )
+    INVALID_OUTPUT = (
+        "invalid-output",
+        "warning",
+        "the output breaks an enum, a bound, a pattern, a format or `required`",
+    )
+    KEYLESS_CARRY = (
+        "keyless-carry",
+        "warning",
+        "something is carried in a list whose items have no key, so editing the item drops it",
+    )
+    DEFAULT_DIFFERS = (
+        "default-differs",
+        "warning",
+        "the two ends of a step default a field differently, or only one does",
+    )
+    INVALID_OBJECT = (
+        "invalid-object",
+        "warning",
+        "a real object breaks its own schema, or has a field that the apiserver would drop",
+    )
+    NOT_GENERATED = (
+        "not-generated",
+        "info",
+        "no valid object with this field turned up, so it was not tested",
+    )

@@ -1,0 +1,80 @@
+"""A replica's life: listen, join the cluster, drain, stop."""
+
+import asyncio
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvloop
+
+from crdbridge import logs
+from crdbridge.controller.expiry import Expiry
+from crdbridge.controller.given_certificate import GivenCertificate
+from crdbridge.controller.membership import Membership
+from crdbridge.controller.settings import Settings
+from crdbridge.loader.resource import Resource, pipeline_of
+from crdbridge.webhook.app import admin_app, webhook_app
+from crdbridge.webhook.catalog import Catalog
+from crdbridge.webhook.endpoint import Endpoint
+from crdbridge.webhook.listener import Listener
+from crdbridge.webhook.tls import Tls
+
+_SWITCH_SECONDS = 0.0005
+"""How long a review may wait for a thread that is scanning or migrating objects."""
+
+
+def run(resources: list[Resource], settings: Settings) -> None:
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    uvloop.run(_live(Catalog(map(pipeline_of, resources)), settings))
+
+
+async def _live(catalog: Catalog, settings: Settings) -> None:
+    tls, endpoint = Tls(), Endpoint(catalog, settings.max_body)
+    given = GivenCertificate(settings.tls_files, tls) if settings.tls_files else None
+    membership = Membership(catalog, tls, settings.address, settings) if settings.address else None
+    catalog.metrics.registry.register(Expiry(tls, membership.trust if membership else None))
+
+    def unready() -> str | None:
+        if endpoint.draining:
+            return "draining"
+        if membership and membership.unready:
+            return membership.unready
+        return "the certificate has expired" if tls.expires <= time.time() else None
+
+    listeners = [
+        Listener(webhook_app(endpoint), settings.host, settings.port, tls.context),
+        Listener(admin_app(catalog, unready, settings.release), settings.host, settings.admin_port),
+    ]
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    listening = asyncio.gather(*(listener.listen() for listener in listeners))
+    logs.info("listening", host=settings.host, port=settings.port, crds=list(catalog.pipelines))
+    tasks = [asyncio.create_task(membership.run())] if membership else []
+    if tend := given.reload if given else membership.trust.renew if membership else None:
+        tasks.append(asyncio.create_task(_repeat(tend, min(0.5, settings.cert_lifetime / 10))))
+    # A replica that was never ready has no clients to wait for.
+    if await signals.get() == signal.SIGTERM and not (membership and membership.unready):
+        endpoint.draining = True
+        logs.info("draining", seconds=settings.drain)
+        tasks += [asyncio.create_task(membership.drain())] if membership else []
+        with suppress(TimeoutError):
+            await asyncio.wait_for(signals.get(), settings.drain)
+    for listener in listeners:
+        listener.should_exit = True
+    await listening
+    for task in tasks:
+        task.cancel()
+    if membership:
+        await membership.leave()
+
+
+async def _repeat(tend: Callable[[], None], seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            tend()
+        except Exception:
+            logs.crash("cannot renew the certificate")

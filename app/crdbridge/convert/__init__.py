@@ -1,0 +1,1 @@
+"""`convert`: manifests at another version, with no cluster."""

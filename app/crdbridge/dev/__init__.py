@@ -1,0 +1,1 @@
+"""`dev`: a local control plane, with a webhook that follows edits."""

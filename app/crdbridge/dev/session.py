@@ -1,0 +1,171 @@
+"""`crdbridge dev`: a control plane, and a webhook that follows edits."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from crdbridge.controlplane.plane import LocalPlane
+from crdbridge.controlplane.processes import Process, answers, free_ports, kill, wait_until
+from crdbridge.dev.app_contents import Survey, survey
+from crdbridge.dev.file_edits import Edits
+from crdbridge.upgrade.member import LABEL, members_of
+from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.values import decode
+
+_APPLIED = "-o=jsonpath={.metadata.annotations.crdbridge/release}"
+_GRACE_SECONDS = 5
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    received: list[int] = []
+
+    def leave(number: int, _: object) -> None:
+        received.append(number)
+        sys.exit(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, leave)
+    try:
+        yield
+    except KeyboardInterrupt:
+        # watchfiles turns whatever a signal handler raises into KeyboardInterrupt.
+        sys.exit(128 + (received[0] if received else signal.SIGINT))
+
+
+@_unwinding_on_signals()
+def run(app: str, version: str | None, command: Sequence[str], say: Callable[[str], None]) -> int:
+    """Returns the command's exit status. Without a command, runs until a signal."""
+    found = survey(app)
+    if found.error:
+        raise InputError(found.error)
+    edits = Edits()
+    edits.follow(found)
+    say("Starting etcd and kube-apiserver")
+    with LocalPlane(version) as plane:
+        webhook = _Webhook(app, plane, edits, say)
+        webhook.start(found)
+        say(f"Ready: {', '.join(found.crds)}")
+        if not command:
+            say("Paste these into another terminal. Edits to the converters reload; Ctrl-C stops.")
+            print(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
+            print(f'export PATH={shlex.quote(str(plane.bin))}:"$PATH"', flush=True)
+            while True:
+                webhook.tend()
+        with _running(command, plane) as child:
+            while (status := child.poll()) is None:
+                webhook.tend()
+            return status if status >= 0 else 128 - status
+
+
+class _Webhook:
+    """`crdbridge serve` in a child process, on ports that stay the same."""
+
+    def __init__(self, app: str, plane: LocalPlane, edits: Edits, say: Callable[[str], None]) -> None:
+        self._app, self._plane, self._edits, self._say = app, plane, edits, say
+        self._port, self._admin_port = free_ports(2)
+        self._process: Process | None = None
+        self._digest: str | None = None
+        self._starts = 0
+
+    def start(self, found: Survey) -> None:
+        # Each start is a higher release, so that undoing an edit is not taken for a rollback.
+        self._starts += 1
+        flags = {
+            "release": self._release,
+            "lease-duration": "3s",
+            "url": f"https://127.0.0.1:{self._port}/convert",
+            "port": self._port,
+            "admin-port": self._admin_port,
+            "kubeconfig": self._plane.kubeconfig,
+            "namespace": "default",
+            "drain": "0s",
+            "settle": "2s",
+            "log-format": "text",
+        }
+        serve = [sys.executable, "-P", "-m", "crdbridge", "serve", self._app]
+        # Standard output belongs to the user's command, even if a converter prints.
+        self._process = self._plane.processes.spawn(
+            serve + [f"--{name}={value}" for name, value in flags.items()],
+            stdout=sys.stderr,
+            env=os.environ | {"PYTHONUNBUFFERED": "1", "TMPDIR": str(self._plane.folder)},
+        )
+        wait_until(lambda: self._ready(found.crds), self._process, "the webhook")
+        self._digest = found.digest
+
+    def tend(self) -> None:
+        if self._edits.happened():
+            self._reload()
+        if self._process and (status := self._process.poll()) is not None:
+            self._say(f"error: the webhook exited with status {status}. Save a file to start it again")
+            self._process = None
+
+    def _reload(self) -> None:
+        found = survey(self._app)
+        self._edits.follow(found)
+        if found.error:
+            self._say(f"error: {found.error}\nNot reloaded. Mend the file and save it again")
+            return
+        if self._process:
+            if found.digest == self._digest:
+                return
+            _stop(self._process)
+        try:
+            self.start(found)
+        except CrdbridgeError as error:
+            self._say(f"error: {error}. Save a file to start it again")
+            if self._process:
+                kill(self._process)
+            self._process = None
+        else:
+            self._say(f"Reloaded: {', '.join(found.crds)}")
+
+    @property
+    def _release(self) -> str:
+        return f"0.0.{self._starts}"
+
+    def _ready(self, crds: list[str]) -> bool:
+        """A CRD that is held back counts, since the webhook's log says why."""
+        if not answers(f"http://127.0.0.1:{self._admin_port}/readyz"):
+            return False
+        leases = decode(self._plane.kubectl("get", "leases", "--selector", LABEL, "-o=json"))["items"]
+        offers = [offer for member in members_of(leases).values() for offer in member.crds.values()]
+        return any(offer.held and offer.held.reason != "rollout" for offer in offers) or all(
+            self._plane.kubectl("get", f"crd/{name}", _APPLIED, check=False) == self._release for name in crds
+        )
+
+
+@contextmanager
+def _running(command: Sequence[str], plane: LocalPlane) -> Iterator[Process]:
+    env = os.environ | {
+        "KUBECONFIG": str(plane.kubeconfig),
+        "KUBECACHEDIR": str(plane.folder / "cache"),
+        "PATH": os.pathsep.join([str(plane.bin), *os.get_exec_path()]),
+    }
+    try:
+        child = subprocess.Popen(command, env=env)
+    except OSError as error:
+        raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
+    try:
+        yield child
+    except KeyboardInterrupt:
+        # The terminal sent Ctrl-C to the command too. Let it finish, as pytest does with its summary.
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_GRACE_SECONDS / 2)
+        raise
+    finally:
+        _stop(child)
+
+
+def _stop(process: Process) -> None:
+    process.terminate()
+    try:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_SECONDS)
+    finally:
+        kill(process)

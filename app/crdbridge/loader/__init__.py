@@ -1,0 +1,1 @@
+"""Loading APPs: Python files, rules files and folders of them."""

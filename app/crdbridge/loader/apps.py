@@ -1,0 +1,122 @@
+"""APP: a .py file, a rules file, a folder of them, or `module[:attribute]`."""
+
+import os
+import re
+from fnmatch import fnmatch
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from crdbridge.documents.reading import SUFFIXES, documents_in, read_documents, read_text
+from crdbridge.loader.importing import import_file, import_named
+from crdbridge.loader.resource import Resource, pipeline_of, registry_of
+from crdbridge_converters.errors import InputError
+
+_NOT_CONVERTERS = (
+    "test_*.py",
+    "*_test.py",
+    "tests.py",
+    "conftest.py",
+    "setup.py",
+    "noxfile.py",
+    "__main__.py",
+)
+_RULES_KEY = re.compile(r"""(^|[{,]\s*)["']?(crd|steps)["']?\s*:|^\s+["']?(crd|steps)["']?:""", re.MULTILINE)
+
+
+def load_app(*specs: str) -> list[Resource]:
+    """Every Resource, checked. Python files are imported, so a process loads each of them once."""
+    found: dict[str, tuple[Resource, str]] = {}
+    for spec in dict.fromkeys(specs):
+        loaded = _load(spec)
+        if not loaded:
+            raise InputError(
+                f"{spec}: found no Resource: expected `Resource.from_crd(...)` at the top level of a "
+                ".py file, or a rules file with `crd` and `steps`"
+            )
+        for resource, source in loaded:
+            name = registry_of(resource).crd.name
+            first, first_source = found.setdefault(name, (resource, source))
+            if first is not resource:
+                raise InputError(f"{name} has two Resources, in {first_source} and in {source}: keep one")
+    # Only now: one file may add steps to another's Resource.
+    for resource, _ in found.values():
+        pipeline_of(resource)
+    return [resource for resource, _ in found.values()]
+
+
+def app_paths(*specs: str) -> list[Path]:
+    """The folders to watch. A file's siblings count: it may import them, or name them as its CRD."""
+    folders = []
+    for spec in specs:
+        target, _ = _split(spec)
+        path = Path(target if _is_path(target) else import_named(target).__file__ or ".").absolute()
+        folders.append(path if path.is_dir() else path.parent)
+    return list(dict.fromkeys(folders))
+
+
+def _split(spec: str) -> tuple[str, str]:
+    target, colon, attribute = spec.rpartition(":")
+    return (target, attribute) if colon and not os.path.exists(spec) else (spec, "")
+
+
+def _is_path(target: str) -> bool:
+    is_name = all(part.isidentifier() for part in target.split("."))
+    return os.path.exists(target) or target.endswith((".py", *SUFFIXES)) or not is_name
+
+
+def _load(spec: str) -> list[tuple[Resource, str]]:
+    target, attribute = _split(spec)
+    path = Path(target)
+    if not _is_path(target) or (attribute and os.path.isdir(target) and target.isidentifier()):
+        return _from_module(import_named(target), target, attribute)
+    if not os.path.exists(target):
+        raise InputError(f"{target}: no such file or folder")
+    if path.suffix == ".py":
+        return _from_module(import_file(path), target, attribute)
+    if attribute:
+        raise InputError(f"{spec}: only a module or a .py file has attributes")
+    return _from_folder(path) if path.is_dir() else _from_rules(path, named=True)
+
+
+def _from_module(module: ModuleType, source: str, attribute: str = "") -> list[tuple[Resource, str]]:
+    found = {name: value for name, value in vars(module).items() if isinstance(value, Resource)}
+    if attribute:
+        value = getattr(module, attribute, None)
+        values: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(item, Resource) for item in values):
+            raise InputError(
+                f"{source} has no Resource named {attribute}; it has {', '.join(found) or 'none'}"
+            )
+        return [(item, f"{source}:{attribute}") for item in values]
+    return [(resource, f"{source}:{name}") for name, resource in found.items()]
+
+
+def _from_folder(folder: Path) -> list[tuple[Resource, str]]:
+    found = []
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
+    for path in paths:
+        if path.name.startswith(".") or not path.is_file():
+            continue
+        if path.suffix == ".py" and not any(fnmatch(path.name, pattern) for pattern in _NOT_CONVERTERS):
+            found += _from_module(import_file(path), str(path))
+        elif path.suffix.lower() in SUFFIXES:
+            found += _from_rules(path, named=False)
+    return found
+
+
+def _from_rules(path: Path, *, named: bool) -> list[tuple[Resource, str]]:
+    """A folder's other YAML is skipped, even if broken, unless it has the keys of a rules file."""
+    if named:
+        documents = read_documents(path)
+    else:
+        text = read_text(path)
+        documents = documents_in(text) if _RULES_KEY.search(text.content) else []
+    if not documents:
+        return []
+    from crdbridge.loader.rules_file import is_rules, resource_in  # pydantic is slow to import.
+
+    return [(resource_in(doc), doc.where()) for doc in documents if named or is_rules(doc)]

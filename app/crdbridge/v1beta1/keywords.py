@@ -1,0 +1,114 @@
+"""Walking a schema's nodes, and dropping the keywords that no apiserver takes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from crdbridge.v1beta1.rewritten_crd import Spot
+from crdbridge_converters.schema.node import (
+    CEL,
+    EMBEDDED,
+    INT_OR_STRING,
+    LIST_KEYS,
+    LIST_TYPE,
+    MAP_TYPE,
+    PRESERVE,
+    TYPES,
+)
+from crdbridge_converters.schema.paths import Every, Segment
+from crdbridge_converters.schema.validation import is_pattern
+from crdbridge_converters.values import Object, dig, show
+
+JUNCTORS = ("allOf", "anyOf", "oneOf")
+EXTENSIONS = (PRESERVE, EMBEDDED, INT_OR_STRING, LIST_TYPE, LIST_KEYS, MAP_TYPE, CEL)
+_KEYWORDS = {
+    *("type", "format", "title", "description", "default", "example", "externalDocs", "nullable", "enum"),
+    *("pattern", "required", "properties", "additionalProperties", "items", "not", *JUNCTORS, *EXTENSIONS),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "uniqueItems"),
+    *(bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")),
+}
+_UNSUPPORTED = {
+    "$ref",
+    "$schema",
+    "id",
+    "definitions",
+    "dependencies",
+    "patternProperties",
+    "additionalItems",
+}
+
+
+def keys_of(segment: Segment) -> tuple[str, ...]:
+    if isinstance(segment, str):
+        return "properties", segment
+    return ("items",) if segment is Every.ITEM else ("additionalProperties",)
+
+
+def children(node: Object) -> dict[Segment, Object]:
+    segments: list[Segment] = [*(node.get("properties") or ()), *Every]
+    return {each: child for each in segments if isinstance(child := dig(node, *keys_of(each)), dict)}
+
+
+def branches(node: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
+    for junctor in JUNCTORS:
+        for index, branch in enumerate(node.get(junctor) or ()):
+            yield (junctor, index), branch
+    if "not" in node:
+        yield ("not",), node["not"]
+
+
+def nodes(node: Object, spot: Spot) -> Iterator[tuple[Object, Spot]]:
+    """Parents first, so that the caller may change one before its children are found."""
+    yield node, spot
+    for segment, child in children(node).items():
+        yield from nodes(child, spot.down(*keys_of(segment), segment=segment))
+    for keys, branch in branches(node):
+        yield from nodes(branch, spot.down(*keys))
+
+
+def tidy(root: Object, spot: Spot) -> None:
+    for node, here in nodes(root, spot):
+        for key, value in list(node.items()):
+            reason = _fault(key, value)
+            if reason:
+                here.note(reason, key)
+            if reason or value is None or (key in (PRESERVE, "properties") and not value):
+                del node[key]
+        for name, child in node.get("properties", {}).items():
+            node["properties"][name] = child or {}
+
+
+def _fault(key: str, value: Any) -> str | None:
+    if (
+        key in _UNSUPPORTED
+        or (key == "uniqueItems" and value)
+        or (key == "items" and isinstance(value, list))
+    ):
+        return f"v1 cannot express this {key}, so it is dropped"
+    if key not in _KEYWORDS:
+        return f"{show(key)} is no schema keyword and had no effect, so it is dropped"
+    if (key == "type" and value and value not in TYPES) or (
+        key == "pattern" and value and not is_pattern(value)
+    ):
+        return f"{show(value)} is no valid {key} and refused every value, so it is dropped"
+    return None
+
+
+def drop_unusable_list_type(node: Object, spot: Spot) -> None:
+    """From Kubernetes 1.18, what identifies an item must always be there."""
+    items = node.get("items") or {}
+    if node.get(LIST_TYPE) == "map":
+        keys = {key: dig(items, "properties", key) or {} for key in node.get(LIST_KEYS) or ()}
+        usable = all(
+            (key in items.get("required", ()) or "default" in schema) and not schema.get("nullable")
+            for key, schema in keys.items()
+        )
+    elif node.get(LIST_TYPE) == "set":
+        usable = items.get("type") != "object" or items.get(MAP_TYPE) == "atomic"
+    else:
+        return
+    if not usable or items.get("nullable"):
+        spot.note(
+            f"its items lack what {LIST_TYPE}: {node[LIST_TYPE]} needs, so it becomes atomic", LIST_TYPE
+        )
+        node[LIST_TYPE] = "atomic"
+        node.pop(LIST_KEYS, None)

@@ -1,0 +1,84 @@
+"""What carry would hide: a forgotten mapping, and values tied to list items that have no key."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from crdbridge.verify.faults import Fault
+from crdbridge.verify.fields import path_of
+from crdbridge_converters.carry.entry import entries_in
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.node import ANYTHING
+from crdbridge_converters.schema.paths import Path, covered, render, walk
+from crdbridge_converters.values import Object, canonical, clone, dig, same
+
+
+class Carried:
+    """A function may map anything, so a path is mapped once a value is seen to return without carry."""
+
+    def __init__(self) -> None:
+        self._mapped: dict[Direction, set[Path]] = defaultdict(set)
+        self._respelt: dict[tuple[Direction, Path], bytes] = {}
+        self._suspects: dict[Fault, tuple[Direction, Path]] = {}
+
+    def faults(self, leg: Direction, obj: Object, output: Object) -> Iterator[Fault]:
+        """Those of `carried-only` are suspicions, for `confirm` to settle when every object has been seen."""
+        entries = [entry for entry in entries_in(output) if entry.version == leg.source]
+        self._learn(leg, obj, output, lossless=not entries)
+        schema = leg.source_schema
+        for entry in entries:
+            if entry.in_keyless_list:
+                cut = next(
+                    i for i, step in enumerate(entry.path) if isinstance(step, list) and len(step) == 3
+                )
+                message = (
+                    f"editing an item at {leg.target} drops what is carried in it, since items have no key"
+                )
+                items = path_of(schema, entry.field[:cut])
+                if not leg.list_keys(items):
+                    yield Fault("keyless-carry", leg.source, render(items), message=message)
+            path = path_of(schema, entry.field)
+            node = schema.at(path)
+            if entry.op != "set" or (node and node.children and not entry.value):
+                continue
+            if all(covered(pattern, path) is None for pattern, _ in leg.declarations):
+                message = (
+                    f"nothing maps this field to {leg.target}, so it survives there only in an annotation"
+                )
+                fault = Fault("carried-only", leg.source, render(path), leg.target, message)
+                self._suspects[fault] = (leg, path)
+                yield fault
+
+    def confirm(self, fault: Fault) -> Fault | None:
+        """The fault at the outermost field that is lost whole, or None if the path has a mapping."""
+        leg, path = self._suspects[fault]
+        mapped = self._mapped[leg]
+        if path in mapped or (leg.follow(path) != path and leg.has_place_for(path)):
+            return None
+        for length in range(1, len(path)):
+            outer = path[:length]
+            partly_declared = any(pattern[:length] == outer for pattern, _ in leg.declarations)
+            opaque = leg.source_schema.at(path[: length + 1]) is ANYTHING
+            if outer not in mapped and not partly_declared and (opaque or not leg.has_place_for(outer)):
+                return replace(fault, path=render(outer))
+        return replace(fault, path=render(path).removesuffix("[]").removesuffix(".*"))
+
+    def _learn(self, leg: Direction, obj: Object, output: Object, lossless: bool) -> None:
+        try:
+            returned = obj if lossless else leg.back.run(leg.run(clone(obj)))
+        except ConversionError:
+            return
+        mapped = self._mapped[leg]
+        for place, value in walk(obj):
+            if isinstance(value, dict | list) and value:
+                continue
+            path = path_of(leg.source_schema, place)
+            if path in mapped or value is None:
+                continue
+            after = dig(returned, *place)
+            kept = same(value, after) or same(value, dig(output, *place))
+            # A value that is always respelt still depends on what went in, as a constant does not.
+            spelling = None if after is None else canonical(after)
+            if kept or (spelling and self._respelt.setdefault((leg, path), spelling) != spelling):
+                mapped.update(path[:length] for length in range(len(path) + 1))

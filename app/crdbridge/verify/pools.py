@@ -1,0 +1,137 @@
+"""The values worth trying in a field."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from crdbridge.verify.patterns import matching
+from crdbridge_converters.schema.node import INT_OR_STRING, Schema
+from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.values import Object, canonical, encode
+
+# With the shapes that converters parse, which a schema often leaves unsaid.
+_STRINGS = (
+    *("", "a", "b", "0", "1", "true", "50%", "90s", "0s", "1m30s", "1.5h", "a:1", "a:b", "a/b", "a=b", "a,b"),
+    *("A b", " a ", "é世", "a\nb", "1Gi", "* * * * *", "0 3 * * 1", "10.0.0.1", "https://example.com/a"),
+)
+_TIMES = ("2024-02-29T12:00:00Z", "1970-01-01T00:00:00Z", "2030-12-31T23:59:59.5+02:00")
+_FORMATTED = {
+    "byte": ("YQ==", "/+8="),
+    "bsonobjectid": ("0123456789abcdef01234567",),
+    "cidr": ("10.0.0.0/8", "0.0.0.0/0", "2001:db8::/32"),
+    "creditcard": ("4111111111111111",),
+    "date": ("2024-02-29", "1970-01-01"),
+    "date-time": _TIMES,
+    "datetime": _TIMES,
+    "duration": ("0s", "1s", "90s", "1m30s", "1.5h", "100ms", "1d"),
+    "email": ("a@example.com", "a.b+c@example.org"),
+    "hexcolor": ("#fff", "#00ff00"),
+    "hostname": ("a", "example.com", "db-1.example.com"),
+    "ipv4": ("10.0.0.1", "0.0.0.0"),
+    "ipv6": ("::1", "2001:db8::1"),
+    "isbn": ("0321751043",),
+    "isbn10": ("0321751043",),
+    "isbn13": ("978-0321751041",),
+    "k8s-long-name": ("a", "a.b-c"),
+    "k8s-short-name": ("a", "a-b"),
+    "mac": ("02:00:00:00:00:01", "02-00-00-00-00-0A"),
+    "rgbcolor": ("rgb(0,0,0)",),
+    "ssn": ("000-00-0000",),
+    "uri": ("/a", "https://example.com", "https://example.com:8443/a?b=c#d"),
+    **{
+        f"uuid{n}": tuple(f"00000000-0000-{n or 4}000-8000-00000000000{i}" for i in "0a")
+        for n in ("", 3, 4, 5)
+    },
+}
+_ANY: tuple[Any, ...] = ({}, "a", 0, False, [], {"a": "a"}, {"a": {"b": [1.5, None]}})
+_IGNORED = ("description", "x-kubernetes-validations", "title")
+
+
+def size(value: Any) -> tuple[int, bytes]:
+    text = encode(value)
+    return len(text), text
+
+
+def constraints(node: Schema) -> Object:
+    """What a node asks of its own value, apart from its children's."""
+    nested = (*_IGNORED, "properties", "items", "additionalProperties")
+    return {key: value for key, value in node.raw.items() if key not in nested}
+
+
+class Pools:
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._by_node: dict[Schema, list[Any]] = {}
+        self._by_constraints: dict[bytes, list[Any]] = {}
+
+    def of(self, node: Schema) -> list[Any]:
+        """Valid values, the plainest first. For an object or a list, those that need no children."""
+        if node not in self._by_node:
+            raw = constraints(node)
+            key = canonical([raw, node.open, bool(node.children)])
+            if key not in self._by_constraints:
+                self._by_constraints[key] = valid(Schema(raw), self._candidates(node, raw))
+            self._by_node[node] = self._by_constraints[key]
+        return self._by_node[node]
+
+    def _candidates(self, node: Schema, raw: Object) -> list[Any]:
+        extra = [None] * bool(raw.get("nullable")) + [raw[key] for key in ("default",) if key in raw]
+        if raw.get("enum"):
+            return [*raw["enum"], *extra]
+        if node.is_resource:
+            return [{"apiVersion": "v1", "kind": "A"}, *extra]
+        found: list[Any] = []
+        branches = [each for key in ("allOf", "anyOf", "oneOf") for each in raw.get(key) or ()]
+        for branch in (raw, *(raw | each for each in branches if isinstance(each, dict))):
+            found += branch.get("enum") or ()
+            if node.type in ("integer", "number") or raw.get(INT_OR_STRING):
+                found += _numbers(branch)
+            if node.type == "string" or raw.get(INT_OR_STRING):
+                found += self._strings(branch)
+        if node.type == "boolean":
+            found = [False, True]
+        elif node.type == "array":
+            found = [[]]
+        elif node.type == "object":
+            free = node.open and node.values is None
+            found = [value for value in _ANY if isinstance(value, dict) and (free or not value)]
+        elif not found:
+            found = [value for value in _ANY if not node.undeclared(value)]
+        return [*found, *extra]
+
+    def _strings(self, raw: Object) -> list[str]:
+        found = list(_FORMATTED.get(raw.get("format", ""), ()))
+        if found and not raw.keys() & {"pattern", "minLength", "maxLength"}:
+            return found
+        found += _STRINGS
+        if raw.get("pattern"):
+            found += sorted(matching(raw["pattern"], self._seed), key=size)
+        stems = [text for text in found if text]
+        for length in (int(raw[key]) for key in ("minLength", "maxLength") if 0 < raw.get(key, 0) <= 4096):
+            fitted = (
+                text[:length]
+                for stem in stems
+                for text in (stem.ljust(length, stem[-1]), stem.rjust(length, stem[0]))
+            )
+            found += valid(Schema(raw), fitted)[:2]
+        return found
+
+
+def _numbers(raw: Object) -> list[Any]:
+    bits = 31 if raw.get("format") == "int32" else 63
+    low, high = raw.get("minimum"), raw.get("maximum")
+    found: list[Any] = [0, 1, -1, 2, 90, 3600]
+    for bound in (bound for bound in (low, high) if bound is not None):
+        found += [math.floor(bound) + step for step in (0, 1, -1)]
+    found += [2**31 - 1, 2**bits - 1, -(2**bits)]
+    if step := raw.get("multipleOf"):
+        found += [(number // step + up) * step for number in found for up in (0, 1)]
+    if raw.get("type") == "number":
+        found += [0.5, -1.25, *(bound for bound in (low, high) if bound is not None)]
+        found += [(low + high) / 2] if low is not None and high is not None else []
+    return [number for number in found if -(2**bits) <= number < 2**bits]
+
+
+def valid(node: Schema, values: Iterable[Any]) -> list[Any]:
+    distinct = {canonical(value): value for value in values}
+    return [value for value in distinct.values() if not violations(node, value)]

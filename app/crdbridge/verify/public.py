@@ -1,0 +1,63 @@
+"""`crdbridge.testing.verify`."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from crdbridge.controlplane.dev_extra import dev_extra
+from crdbridge.documents.reading import PathLike
+from crdbridge.findings import Finding, errors, waive
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import Resource, pipeline_of
+from crdbridge_converters.rules.base import caller
+
+with dev_extra():
+    from crdbridge.verify.real import read_given
+    from crdbridge.verify.trial import Trial
+
+
+def verify(
+    app_or_resource: Resource | PathLike,
+    objects: Iterable[PathLike | dict[str, Any]] | PathLike = (),
+    seed: int = 0,
+    allow: Iterable[str] = (),
+) -> list[Finding]:
+    """Test the converters, as `crdbridge verify` does. Raises AssertionError if any finding is an error.
+
+    `objects` are real objects: files, folders or dicts. Paths are relative to the calling file.
+    """
+    __tracebackhide__ = True
+    folder = Path(caller(skip=1).file).parent
+    if isinstance(app_or_resource, Resource):
+        resources = [app_or_resource]
+    else:
+        resources = load_app(_located(os.fspath(app_or_resource), folder))
+    pipelines = [pipeline_of(resource) for resource in resources]
+    given: list[Any] = [objects] if isinstance(objects, str | os.PathLike | dict) else list(objects)
+    crds = [pipeline.crd for pipeline in pipelines]
+    real = read_given([each if isinstance(each, dict) else folder / each for each in given], crds)
+    found = []
+    for pipeline in pipelines:
+        trial = Trial(pipeline, seed)
+        trial.try_real(real)
+        trial.try_generated()
+        found += trial.findings()
+    found = waive(found, [allow] if isinstance(allow, str) else allow, *crds)
+    if failed := errors(found):
+        raise AssertionError("\n".join(map(_describe, failed)))
+    return found
+
+
+def _located(app: str, folder: Path) -> str:
+    """A module's name stays as it is."""
+    target = app.partition(":")[0]
+    is_name = all(part.isidentifier() for part in target.split("."))
+    is_file = target.endswith((".py", ".yaml", ".yml", ".json")) or (folder / target).exists()
+    return str(folder / app) if is_file or not is_name else app
+
+
+def _describe(finding: Finding) -> str:
+    shown = f"\n    object: {json.dumps(finding.object)}" if isinstance(finding.object, dict) else ""
+    return f"{finding}{shown}\n    fix: {finding.fix}"

@@ -1,0 +1,70 @@
+"""Real objects, from files and from a cluster."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from crdbridge.cluster import urls
+from crdbridge.cluster.client import Cluster
+from crdbridge.documents.crd_objects import objects_by_crd
+from crdbridge.documents.reading import PathLike, Text, documents_in, read_objects
+from crdbridge.upgrade.live import read_crd
+from crdbridge.verify.faults import Fault
+from crdbridge.verify.fields import path_of
+from crdbridge.verify.generating import Sample
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.values import NotJson, Object, checked_clone, clone, encode, name_of
+
+
+def read_given(given: Iterable[PathLike | dict[str, Any]], crds: list[Crd]) -> list[Object]:
+    """The objects of these kinds, from files, folders and dicts."""
+    given = list(given)
+    files = [each for each in given if not isinstance(each, dict)]
+    try:
+        lines = [encode(checked_clone(each)).decode() for each in given if isinstance(each, dict)]
+    except NotJson as error:
+        raise InputError(f"an object holds {error}") from None
+    documents = [obj for each in documents_in(Text("objects", "\n".join(lines))) for obj in each.objects()]
+    sources = ["objects", *files] if lines else files
+    found = objects_by_crd(sources, documents + read_objects(files), ((crd, crd.versions) for crd in crds))
+    return [obj for objects in found.values() for obj in objects]
+
+
+def stored_in(cluster: Cluster, crd: Crd) -> Iterator[Object]:
+    """At the live storage version if it is served, since reading that calls no webhook."""
+    live = read_crd(cluster, crd.name)
+    usable = [
+        version
+        for version in (live.storage, *live.served)
+        if version in live.served and version in crd.versions
+    ]
+    if not usable:
+        raise CrdbridgeError(
+            f"the cluster serves none of the versions of {crd.name} that the converters know"
+        )
+    head = {"apiVersion": f"{crd.group}/{usable[0]}", "kind": crd.kind}
+    return (head | obj for obj in cluster.items(urls.objects(live, usable[0])))
+
+
+def admit(crd: Crd, given: Object, stored: bool) -> tuple[Sample, list[Fault], bool]:
+    """The object as the apiserver would pass it on, what is wrong with it, and whether to convert it."""
+    obj: Object = clone(given)
+    obj["metadata"] = obj.get("metadata") or {}
+    version = str(crd.version_of(obj))
+    schema = crd.versions[version].schema
+    wrong = []
+    for place, holder in schema.undeclared(obj):
+        del holder[str(place[-1])]
+        wrong.append((place, "is not declared, so the apiserver drops it"))
+    schema.apply_defaults(obj)
+    broken = violations(schema, obj)
+    wrong += [(each.place, f"breaks the schema's `{each.keyword}`") for each in broken]
+    faults = [
+        Fault("invalid-object", version, render(path_of(schema, place)) or None, message=message)
+        for place, message in wrong
+    ]
+    # What is stored gets converted, whatever today's schema says of it.
+    sample = Sample(obj, version, stored or not broken, name_of(obj))
+    return sample, faults, stored or all(each.keyword != "type" for each in broken)

@@ -1,0 +1,64 @@
+"""The smallest valid object that still has a fault."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from crdbridge.verify.fields import path_of
+from crdbridge.verify.generating import Sample
+from crdbridge.verify.pools import Pools, size
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import walk
+from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.values import Object, Place, clone, dig
+
+_ATTEMPTS = 400
+_REMOVE: Any = object()
+
+
+def shrink(sample: Sample, schema: Schema, pools: Pools, fails: Callable[[Sample], bool]) -> Sample:
+    """Hypothesis shrinks one failure a run, by replaying it. A run here has many, each already small."""
+    tried: set[tuple[int, bytes]] = set()
+    while len(tried) < _ATTEMPTS:
+        for obj in _simpler(sample.obj, schema, pools):
+            if sample.whole:
+                schema.apply_defaults(obj)
+            if (measure := size(obj))[0] >= size(sample.obj)[0] or measure in tried:
+                continue
+            tried.add(measure)
+            smaller = replace(sample, obj=obj)
+            if not violations(schema, obj, partial=not sample.whole) and fails(smaller):
+                sample = smaller
+                break
+        else:
+            break
+    return sample
+
+
+def _simpler(obj: Object, schema: Schema, pools: Pools) -> Iterator[Object]:
+    places = [(place, value) for place, value in walk(obj) if place and not _fixed(schema, place)]
+    for place, _ in places:
+        yield _with(obj, place, _REMOVE)
+    for place, value in places:
+        node = schema.at(path_of(schema, place))
+        if node and (node.type or node.raw.get("anyOf")) and not isinstance(value, dict | list):
+            for plainer in sorted(pools.of(node), key=size)[:6]:
+                yield _with(obj, place, plainer)
+
+
+def _fixed(schema: Schema, place: Place) -> bool:
+    """What the apiserver never leaves out: an object's identity, and the keys of a list's items."""
+    if place in (("metadata",), ("metadata", "name"), ("metadata", "namespace")):
+        return True
+    parent, items = (schema.at(path_of(schema, place[:-up])) for up in (1, 2))
+    typed = parent is not None and parent.is_resource and place[-1] in ("apiVersion", "kind")
+    return typed or (items is not None and place[-1] in items.list_keys)
+
+
+def _with(obj: Object, place: Place, value: Any) -> Object:
+    copy: Object = clone(obj)
+    if value is _REMOVE:
+        del dig(copy, *place[:-1])[place[-1]]
+    else:
+        dig(copy, *place[:-1])[place[-1]] = clone(value)
+    return copy

@@ -1,0 +1,136 @@
+"""One resource's run: try every object, keep the smallest for each fault, and report."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from crdbridge.findings import Finding
+from crdbridge.verify.cel import guard_of
+from crdbridge.verify.defaults import differing_defaults
+from crdbridge.verify.faults import KINDS, Fault
+from crdbridge.verify.generating import Generator, Sample
+from crdbridge.verify.judging import Judge
+from crdbridge.verify.pools import Pools, size
+from crdbridge.verify.real import admit
+from crdbridge.verify.shrinking import shrink
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.values import Object, encode, show
+
+_REPEATED = 2000
+_REFUSED = ("stored-object-refused", "object-refused")
+_UNSHRUNK = ("not-deterministic", "default-differs")
+
+
+class Trial:
+    def __init__(self, pipeline: Pipeline, seed: int) -> None:
+        self._pipeline, self._seed = pipeline, seed
+        self._judge, self._pools = Judge(pipeline), Pools(seed)
+        self._smallest: dict[Fault, tuple[Fault, Sample | None]] = {}
+        self._real: dict[Fault, set[str]] = defaultdict(set)
+        self._converted: list[tuple[Sample, dict[str, Object]]] = []
+        self.generated = self.given = 0
+
+    def try_real(self, objects: Iterable[Object], *, stored: bool = False) -> None:
+        for obj in objects:
+            if self._pipeline.crd.version_of(obj) is not None:
+                self.given += 1
+                sample, faults, convertible = admit(self._pipeline.crd, obj, stored)
+                self._note(faults + (self._judge.faults(sample) if convertible else []), sample)
+
+    def try_generated(self) -> None:
+        for version in self._pipeline.crd.versions:
+            generator = Generator(self._pipeline, version, self._pools, self._seed)
+            legs = [leg for leg in self._pipeline.legs.values() if leg.source == version]
+            seen = set()
+            for sample in generator.samples():
+                if (text := encode(sample.obj)) in seen:
+                    continue
+                seen.add(text)
+                outputs: dict[str, Object] = {}
+                self._note(self._judge.faults(sample, outputs), sample)
+                self._converted.append((sample, outputs))
+                if len(outputs) == len(self._pipeline.crd.versions) - 1:
+                    generator.builder.accept()
+            self.generated += len(seen)
+            for path in generator.unreached():
+                message = "no valid object with this field could be generated, so it was not tested"
+                self._note([Fault("not-generated", version, render(path), message=message)], None)
+            for leg in legs:
+                for fault, shown in differing_defaults(leg, generator.builder):
+                    self._note([fault], shown)
+        self._try_again_later()
+
+    def _try_again_later(self) -> None:
+        """A timestamp in whole seconds is the same twice in a row."""
+        if any(step.functions for step in self._pipeline.registry.steps.values()):
+            time.sleep(1 - time.time() % 1)
+        for sample, outputs in self._converted[:: 1 + len(self._converted) // _REPEATED]:
+            for target, output in outputs.items():
+                self._note(self._judge.repeat(sample, target, output), sample)
+
+    def _note(self, faults: list[Fault], sample: Sample | None) -> None:
+        for fault in faults:
+            if fault not in self._smallest or _rank(sample) < _rank(self._smallest[fault][1]):
+                self._smallest[fault] = (fault, sample)
+            if sample and sample.name:
+                self._real[fault].add(sample.name)
+
+    def findings(self) -> list[Finding]:
+        found = [self._finding(*each) for each in self._confirmed()]
+        order = list(KINDS)
+        return sorted(
+            found, key=lambda each: (order.index(each.id), each.version, each.path or "", each.message)
+        )
+
+    def _confirmed(self) -> Iterator[tuple[Fault, Sample | None, str | None]]:
+        """Each fault once, with its object and the path to report."""
+        refused = {(f.version, f.path, f.cause) for f in self._smallest if f.id in _REFUSED}
+        unsteady = any(fault.id == "not-deterministic" for fault in self._smallest)
+        reported = set()
+        for fault, sample in sorted(self._smallest.values(), key=lambda each: _rank(each[1])):
+            shown = self._judge.carried.confirm(fault) if fault.id == "carried-only" else fault
+            if fault.id == "partial-object-refused" and (fault.version, fault.path, fault.cause) in refused:
+                continue
+            # What an unsteady converter loses differs from run to run, and says nothing new.
+            if unsteady and fault.id in ("round-trip-differs", "carried-only", "keyless-carry"):
+                continue
+            if shown and shown not in reported:
+                reported.add(shown)
+                yield fault, sample, shown.path
+
+    def _finding(self, fault: Fault, sample: Sample | None, path: str | None) -> Finding:
+        if sample and sample.name and (others := len(self._real[fault]) - 1):
+            fault = replace(fault, message=f"{fault.message}; also in {others} more of the real objects")
+        elif sample and not sample.name and fault.id not in _UNSHRUNK:
+            fault, sample = self._shrunk(fault, sample)
+        severity, fix = KINDS[fault.id]
+        return Finding(
+            id=fault.id,
+            severity=severity,
+            crd=self._pipeline.crd.name,
+            version=fault.version,
+            path=path,
+            object=(sample.name or sample.obj) if sample else None,
+            message=fault.message,
+            fix=fix,
+        )
+
+    def _shrunk(self, fault: Fault, sample: Sample) -> tuple[Fault, Sample]:
+        schema = self._pipeline.schemas[sample.version]
+        sample = shrink(sample, schema, self._pools, lambda smaller: fault in self._judge.faults(smaller))
+        shown = next((each for each in self._judge.faults(sample) if each == fault), fault)
+        if fault.id == "stored-object-refused" and (rule := guard_of(schema, sample.obj, fault.path)):
+            message = (
+                f"{shown.message}; the CEL rule {show(rule)} may keep this object out, but was not evaluated"
+            )
+            shown = replace(shown, id="refusal-behind-cel", message=message)
+        elif not sample.whole:
+            shown = replace(shown, message=f"{shown.message}, on a partial object from server-side apply")
+        return shown, sample
+
+
+def _rank(sample: Sample | None) -> tuple[bool, bool, int]:
+    """A real object says more than a made one, and a whole object more than a part."""
+    return (not sample.name, not sample.whole, size(sample.obj)[0]) if sample else (True, True, 0)

@@ -1,0 +1,84 @@
+"""A schema as the rules so far have left it, against which the next rule's paths are checked."""
+
+import difflib
+from functools import cached_property
+
+from crdbridge_converters.schema.node import ANYTHING, Schema
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, render
+
+
+class UnknownPath(Exception):
+    def __init__(self, path: Path, nearest: Path | None, close: bool) -> None:
+        super().__init__(render(path))
+        self.path = path
+        self.nearest = nearest
+        self.close = close
+
+
+class Shape:
+    def __init__(self, schema: Schema = ANYTHING) -> None:
+        self.schema = schema
+
+    @cached_property
+    def children(self) -> dict[Segment, "Shape"]:
+        return {segment: Shape(child) for segment, child in self.schema.children.items()}
+
+    def _below(self, path: Path) -> list["Shape"]:
+        """A repeat is followed zero times, but its body must exist."""
+        found = [self]
+        for segment in path:
+            if isinstance(segment, Repeat):
+                found = [shape for shape in found if shape._below(segment.body)]
+            else:
+                found = [child for shape in found for child in shape._step(segment)]
+        return found
+
+    def _step(self, segment: Segment) -> list["Shape"]:
+        if segment in self.children:
+            return [self.children[segment]]
+        if isinstance(segment, str) and Every.VALUE in self.children:
+            return [self.children[Every.VALUE]]
+        if segment is Every.VALUE and self.children and Every.ITEM not in self.children:
+            return list(self.children.values())
+        return [Shape()] if self.schema.open else []
+
+    def find(self, path: Path) -> "Shape":
+        if found := self._below(path):
+            return found[0]
+        nearest = self._nearest(path)
+        close = difflib.SequenceMatcher(None, render(path[-2:]), render(nearest[-2:])).ratio() >= 0.85
+        raise UnknownPath(path, nearest or None, close)
+
+    def _nearest(self, path: Path) -> Path:
+        """The path with each segment that does not exist replaced by its likeliest sibling."""
+        mended: Path = ()
+        for segment in path:
+            parent = self._below(mended)[0]
+            if isinstance(segment, Repeat):
+                segment = Repeat(parent._nearest(segment.body))
+            elif not parent._step(segment):
+                if Every.ITEM in parent.children:
+                    mended, parent = (*mended, Every.ITEM), parent.children[Every.ITEM]
+                names = [name for name in parent.children if isinstance(name, str)]
+                if not names:
+                    break
+                if not isinstance(segment, str):
+                    continue
+                segment = difflib.get_close_matches(segment, names, 1, 0)[0]
+            mended = (*mended, segment)
+        return mended
+
+    def take(self, path: Path) -> "Shape":
+        found = self.find(path)
+        for parent in self._below(path[:-1]):
+            parent.children.pop(path[-1], None)
+        return found
+
+    def put(self, path: Path, shape: "Shape") -> None:
+        node = self
+        for segment in path[:-1]:
+            if not isinstance(segment, Repeat):
+                below = node._step(segment) or [Shape(Schema({}))]
+                node = node.children.setdefault(segment, below[0])
+        if not isinstance(path[-1], Repeat):
+            node.children.setdefault(path[-1], shape)

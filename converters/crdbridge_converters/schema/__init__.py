@@ -1,0 +1,1 @@
+"""Schemas: paths, pruning, defaults, validation, CEL, and the comparison of two."""

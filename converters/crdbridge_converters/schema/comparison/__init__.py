@@ -1,0 +1,1 @@
+"""What a new schema refuses, drops or treats differently. `changes.changes` is the way in."""

@@ -1,0 +1,190 @@
+"""A version's structural schema: what the apiserver keeps, and what it fills in."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment
+from crdbridge_converters.values import Object, Place, clone, same
+
+PRESERVE = "x-kubernetes-preserve-unknown-fields"
+INT_OR_STRING = "x-kubernetes-int-or-string"
+EMBEDDED = "x-kubernetes-embedded-resource"
+LIST_TYPE = "x-kubernetes-list-type"
+LIST_KEYS = "x-kubernetes-list-map-keys"
+MAP_TYPE = "x-kubernetes-map-type"
+CEL = "x-kubernetes-validations"
+TYPES = frozenset(("object", "array", "string", "integer", "number", "boolean"))
+
+_DICTS_ONLY = frozenset((dict,))
+_STRINGS = {"type": "object", "additionalProperties": {"type": "string"}}
+_METADATA = {"type": "object", PRESERVE: True, "properties": {"labels": _STRINGS, "annotations": _STRINGS}}
+_IMPLICIT = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": _METADATA}
+
+
+def types_of(raw: Object) -> frozenset[str]:
+    """What a node's own keywords let through, null aside. `number` stands for those that are not whole."""
+    if raw.get(INT_OR_STRING):
+        return frozenset({"integer", "string"})
+    named = raw.get("type")
+    if not named or not isinstance(named, str):
+        return TYPES
+    return frozenset({"integer", "number"} if named == "number" else {named})
+
+
+class Schema:
+    """One node. Children are built on first use, since real schemas reach a megabyte."""
+
+    def __init__(self, raw: Any, *, root: bool = False, prunes: bool = True, open: bool = False) -> None:
+        self.raw: Object = raw if isinstance(raw, dict) else {}
+        self.type: str | None = self.raw.get("type") or None
+        self.open = open or not prunes or self.raw.get(PRESERVE) is True
+        self.is_resource = root or self.raw.get(EMBEDDED) is True
+        self._prunes = prunes
+
+    @cached_property
+    def properties(self) -> dict[str, "Schema"]:
+        declared = {**(self.raw.get("properties") or {}), **(_IMPLICIT if self.is_resource else {})}
+        return {name: Schema(raw, prunes=self._prunes) for name, raw in declared.items()}
+
+    @cached_property
+    def items(self) -> "Schema | None":
+        # Preserving unknown fields on an array preserves them in its items.
+        raw = self.raw.get("items")
+        return Schema(raw, prunes=self._prunes, open=self.open) if raw is not None else None
+
+    @cached_property
+    def values(self) -> "Schema | None":
+        raw = self.raw.get("additionalProperties", False)
+        return Schema(raw, prunes=self._prunes) if raw not in (False, None) else None
+
+    @cached_property
+    def children(self) -> dict[Segment, "Schema"]:
+        children: dict[Segment, Schema] = dict(self.properties.items())
+        for every, child in ((Every.ITEM, self.items), (Every.VALUE, self.values)):
+            if child:
+                children[every] = child
+        return children
+
+    @cached_property
+    def list_keys(self) -> tuple[str, ...]:
+        return tuple(self.raw.get(LIST_KEYS) or ())
+
+    def child(self, segment: Segment) -> "Schema | None":
+        """None where the apiserver would prune."""
+        if isinstance(segment, Repeat):
+            return self
+        found = self.children.get(segment) or (None if segment is Every.ITEM else self.values)
+        return found or (ANYTHING if self.open else None)
+
+    def at(self, path: Iterable[Segment]) -> "Schema | None":
+        node = self
+        for segment in path:
+            child = node.child(segment)
+            if child is None:
+                return None
+            node = child
+        return node
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Schema"]]:
+        """Every node with its path, parents first. What every resource has is left out."""
+        yield path, self
+        for segment, child in self.children.items():
+            if not (self.is_resource and segment in _IMPLICIT):
+                yield from child.walk((*path, segment))
+
+    def undeclared(self, value: Any) -> list[tuple[Place, Object]]:
+        """Each field that the apiserver would prune: its place, and the dict that holds it."""
+        found: list[tuple[Place, Object]] = []
+        if not self._declares(value):
+            self._undeclared(value, (), found)
+        return found
+
+    def _declares(self, value: Any) -> bool:
+        """The usual answer, without the cost of tracking places."""
+        if type(value) is dict:
+            names, nested, others = self._outline
+            if names is not None and not names.issuperset(value):
+                return False
+            for name in nested if len(nested) <= len(value) else value:
+                if name in nested and name in value and not nested[name]._declares(value[name]):
+                    return False
+            if others:
+                return all(
+                    others._declares(item) for key, item in value.items() if key not in self.properties
+                )
+        elif type(value) is list and (items := self.items) and items._closed:
+            names, nested, _ = items._outline
+            flat = names is not None and not nested and _DICTS_ONLY.issuperset(map(type, value))
+            return all(map(names.issuperset if names and flat else items._declares, value))
+        return True
+
+    @cached_property
+    def _outline(self) -> tuple[frozenset[str] | None, dict[str, "Schema"], "Schema | None"]:
+        """The only names allowed, and the fields and map values under which anything can be pruned."""
+        names = None if self.open or self.values else frozenset(self.properties)
+        nested = {name: child for name, child in self.properties.items() if child._closed}
+        return names, nested, self.values if self.values and self.values._closed else None
+
+    def _undeclared(self, value: Any, place: Place, found: list[tuple[Place, Object]]) -> None:
+        if type(value) is dict:
+            properties = self.properties
+            for key, item in value.items():
+                child = properties.get(key) or self.values
+                if child is None:
+                    if not self.open:
+                        found.append(((*place, key), value))
+                elif type(item) in (dict, list) and child._closed:
+                    child._undeclared(item, (*place, key), found)
+        elif type(value) is list and (items := self.items) and items._closed:
+            for index, item in enumerate(value):
+                items._undeclared(item, (*place, index), found)
+
+    @cached_property
+    def _closed(self) -> bool:
+        """Can anything under here be pruned? A value of the wrong type is validation's business."""
+        if self.type in ("string", "integer", "number", "boolean") or INT_OR_STRING in self.raw:
+            return False
+        if not self.open and self.items is None and self.values is None:
+            return True
+        return any(child._closed for child in self.children.values())
+
+    @cached_property
+    def _defaulted(self) -> dict[Segment, "Schema"]:
+        return {
+            name: child for name, child in self.children.items() if "default" in child.raw or child._defaulted
+        }
+
+    @cached_property
+    def has_defaults(self) -> bool:
+        return bool(self._defaulted)
+
+    def is_default(self, value: Any) -> bool:
+        """Would the apiserver fill in exactly this, if the field were absent?"""
+        if "default" not in self.raw:
+            return False
+        default = clone(self.raw["default"])
+        self.apply_defaults(default)
+        return same(default, value)
+
+    def apply_defaults(self, value: Any) -> bool:
+        """Fill in defaults, in place. True if any applied."""
+        changed = False
+        for segment, child in self._defaulted.items():
+            below: Iterable[Any] = ()
+            if segment is Every.ITEM:
+                below = value if type(value) is list else ()
+            elif type(value) is dict and segment is Every.VALUE:
+                below = value.values()
+            elif type(value) is dict:
+                kept = value.get(segment) is not None or (segment in value and child.raw.get("nullable"))
+                if not kept and "default" in child.raw:
+                    value[segment] = clone(child.raw["default"])
+                    changed = True
+                below = (value.get(segment),)
+            for item in below:
+                changed |= child.apply_defaults(item)
+        return changed
+
+
+ANYTHING = Schema({PRESERVE: True})

@@ -1,0 +1,162 @@
+"""Judging a value by a schema as the apiserver does, apart from CEL."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import jsonschema_rs
+import re2
+
+from crdbridge_converters.schema.formats import FORMATS
+from crdbridge_converters.schema.node import INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
+from crdbridge_converters.values import Object, Place, canonical, dig, show
+
+_COPIED = {"minimum", "maximum", "multipleOf", "uniqueItems"} | {
+    bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")
+}
+_PRESENCE = {"required", "minProperties", "oneOf", "anyOf"}
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+
+
+@dataclass(frozen=True)
+class Violation:
+    place: Place
+    keyword: str
+    """The schema keyword that is broken, such as `type`, `enum` or `required`."""
+    message: str
+
+
+@lru_cache(maxsize=4096)
+def matches(pattern: str, text: str) -> bool:
+    """Patterns are Go's. One that RE2 cannot read is the apiserver's to refuse, and matches here."""
+    try:
+        return re2.search(pattern, text, _QUIET) is not None
+    except re2.error:
+        return True
+
+
+def is_pattern(pattern: str) -> bool:
+    try:
+        re2.compile(pattern, _QUIET)
+    except re2.error:
+        return False
+    return True
+
+
+class _Pattern:
+    def __init__(self, _parent: Any, pattern: str, _path: Any) -> None:
+        self._pattern = bytes.fromhex(pattern).decode()
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, str) and not matches(self._pattern, value):
+            raise ValueError(f"does not match the pattern {show(self._pattern)}")
+
+
+class _ListType:
+    def __init__(self, _parent: Any, keys: list[str], _path: Any) -> None:
+        self._keys = keys
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, list):
+            identities = {canonical([dig(item, key) for key in self._keys] or item) for item in value}
+            if len(identities) < len(value):
+                raise ValueError(f"has two items with the same {', '.join(self._keys) or 'value'}")
+
+
+def _json_schema(raw: Any, partial: bool) -> Object:
+    """Draft 4, from Kubernetes' dialect."""
+    if not isinstance(raw, dict):
+        return {}
+    raw = {
+        key: value for key, value in raw.items() if value is not None and not (partial and key in _PRESENCE)
+    }
+    schema = {key: raw[key] for key in _COPIED & raw.keys()}
+    types = ["integer", "string"] if raw.get(INT_OR_STRING) else [*TYPES & {raw.get("type")}]
+    if types:
+        schema["type"] = types + ["null"] * bool(raw.get("nullable"))
+    if "pattern" in raw:
+        # In hex, since the validator refuses a pattern outside its own dialect even when we run it.
+        schema["pattern"] = str(raw["pattern"]).encode().hex()
+    if raw.get("enum"):
+        schema["enum"] = list({canonical(value): value for value in raw["enum"]}.values())
+    if raw.get("required"):
+        schema["required"] = list(dict.fromkeys(map(str, raw["required"])))
+    for bound in ("minimum", "maximum"):
+        if bound in raw and raw.get(f"exclusive{bound.title()}") is True:
+            schema[f"exclusive{bound.title()}"] = True
+    if raw.get("format") in FORMATS:
+        schema["format"] = raw["format"]
+    if raw.get(LIST_TYPE) in ("map", "set"):
+        schema[LIST_TYPE] = raw.get(LIST_KEYS) or []
+    if "properties" in raw:
+        schema["properties"] = {
+            name: _json_schema(child, partial) for name, child in raw["properties"].items()
+        }
+    for key in ("items", "additionalProperties", "not"):
+        if isinstance(raw.get(key), dict):
+            schema[key] = _json_schema(raw[key], partial and key != "not")
+    for key in ("allOf", "anyOf", "oneOf"):
+        if raw.get(key):
+            schema[key] = [_json_schema(branch, partial) for branch in raw[key]]
+    return schema
+
+
+_validators: WeakKeyDictionary[Schema, dict[bool, Any]] = WeakKeyDictionary()
+
+
+def _validator(schema: Schema, partial: bool) -> Any:
+    built = _validators.setdefault(schema, {})
+    if partial not in built:
+        built[partial] = jsonschema_rs.Draft4Validator(
+            _json_schema(schema.raw, partial),
+            formats=FORMATS,
+            validate_formats=True,
+            keywords={"pattern": _Pattern, LIST_TYPE: _ListType},
+        )
+    return built[partial]
+
+
+def _as_decoded(schema: Schema | None, value: Any) -> Any:
+    """The apiserver reads 90.0 as 90, and drops a null field that is not nullable, before it validates."""
+    if isinstance(value, dict):
+        children = ((key, schema and (schema.properties.get(key) or schema.values)) for key in value)
+        return {
+            key: _as_decoded(child, value[key])
+            for key, child in children
+            if value[key] is not None or not child or child.raw.get("nullable")
+        }
+    if isinstance(value, list):
+        return [_as_decoded(schema and schema.items, item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def accepts(schema: Schema, value: Any) -> bool:
+    """For a part of an object, which may lack what the whole must have."""
+    return bool(_validator(schema, True).is_valid(_as_decoded(schema, value)))
+
+
+def scalar_check(schema: Schema) -> Callable[[Any], bool]:
+    """`accepts`, with its lookups done beforehand."""
+    is_valid = _validator(schema, True).is_valid
+    return lambda value: is_valid(_as_decoded(None, value) if type(value) is float else value)
+
+
+def violations(schema: Schema, value: Any, *, partial: bool = False) -> list[Violation]:
+    """Everything wrong with a value. Defaults are the caller's to apply, and undeclared fields to find."""
+    found = []
+    for error in _validator(schema, partial).iter_errors(_as_decoded(schema, value)):
+        place, keyword = tuple(error.instance_path), str(error.schema_path[-1])
+        if keyword == "required":
+            found.append(Violation((*place, error.kind.property), keyword, "is required"))
+            continue
+        subject = "" if isinstance(error.instance, dict | list) else f"{show(error.instance)} "
+        if keyword in ("pattern", LIST_TYPE):
+            reason = error.message
+        else:
+            limit = dig(schema.raw, *error.schema_path) if keyword[-2:] != "Of" else None
+            reason = f"breaks {keyword}" + ("" if limit is None else f": {show(limit)}")
+        found.append(Violation(place, keyword, subject + reason))
+    return found
