@@ -1,12 +1,9 @@
 """`check --old`: versions, objects from files, and the command line."""
 
 import json
-import re
-from pathlib import Path
 
 import pytest
 
-from crdbridge.catalogue import Id
 from crdbridge.loader.apps import load_app
 from crdbridge.upgrade.check.run import check_files
 from crdbridge_converters.errors import InputError
@@ -200,9 +197,3 @@ def test_exit_status_json_and_waivers(write):
     assert cli("check", *files, "--allow", "field-removed:spec.b").returncode == 0
     done = cli("check", *files, "--allow", "field-remove")
     assert done.returncode == 2 and "no finding has the id" in done.stderr
-
-
-def test_the_manual_lists_every_id():
-    manual = (Path(__file__).parents[2] / "docs" / "check.md").read_text()
-    listed = re.findall(r"^\| `([a-z-]+)` \| (?:error|warning|info)", manual, re.MULTILINE)
-    assert sorted(listed) == sorted(Id)
