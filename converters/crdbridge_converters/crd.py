@@ -1,6 +1,7 @@
 """What a CustomResourceDefinition says, in either API version's layout."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ KIND = "CustomResourceDefinition"
 V1 = "apiextensions.k8s.io/v1"
 V1BETA1 = "apiextensions.k8s.io/v1beta1"
 
+_VERSION_NAME = re.compile(r"v([0-9]{1,18})(?:(alpha|beta)([0-9]{1,18}))?")
 _NUMBER = (int, float)
 _KEYWORD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("type", "pattern", "format"), str),
@@ -115,6 +117,19 @@ class Crd:
         """The version that an object names, if it is of this kind."""
         group, _, version = str(dig(obj, "apiVersion")).partition("/")
         return version if (group, dig(obj, "kind")) == (self.group, self.kind) else None
+
+
+def in_version_order(names: Iterable[str]) -> list[str]:
+    """Kubernetes' version priority, lowest first: other names, alphas, betas, then stable versions."""
+    return sorted(sorted(names, reverse=True), key=_priority)
+
+
+def _priority(name: str) -> tuple[int, ...]:
+    match = _VERSION_NAME.fullmatch(name)
+    if not match:
+        return ()
+    major, stage, minor = match.groups()
+    return ("alpha", "beta", None).index(stage), int(major), int(minor or 0)
 
 
 def _typed(node: Object, types: dict[str, Any], place: Place) -> Object:

@@ -6,8 +6,8 @@ import textwrap
 from itertools import pairwise
 
 from crdbridge.scaffold.suggesting import literal, suggest
-from crdbridge_converters.crd import Crd
-from crdbridge_converters.schema.differences import differences, in_version_order
+from crdbridge_converters.crd import Crd, in_version_order
+from crdbridge_converters.schema.differences import differences
 
 _RULES = ("duration", "fill", "move", "only")
 _TAKEN = (*_RULES, "key", "split", "int", "str")

@@ -1,7 +1,6 @@
 """What differs between two versions' schemas, in an order in which rules can deal with it."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +10,6 @@ from crdbridge_converters.schema.similar_fields import Field, likeness, type_of
 from crdbridge_converters.values import canonical, same
 
 MAX_PAIRS = 250_000
-_VERSION = re.compile(r"v([0-9]{1,18})(?:(alpha|beta)([0-9]{1,18}))?")
 
 
 @dataclass(frozen=True)
@@ -21,16 +19,6 @@ class Difference:
     kind: Literal["moved", "duration", "removed", "added", "type", "opaque", "enum", "default"]
     old: Field
     new: Field
-
-
-def in_version_order(names: Iterable[str]) -> list[str]:
-    """Kubernetes' version priority, lowest first: other names, alphas, betas, then stable versions."""
-
-    def priority(name: str) -> tuple[int, ...]:
-        match = _VERSION.fullmatch(name)
-        return (("alpha", "beta", None).index(match[2]), int(match[1]), int(match[3] or 0)) if match else ()
-
-    return sorted(sorted(names, reverse=True), key=priority)
 
 
 def differences(old: Schema, new: Schema, path: Path = ()) -> list[Difference]:

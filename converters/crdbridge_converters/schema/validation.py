@@ -11,6 +11,7 @@ import re2
 
 from crdbridge_converters.schema.formats import FORMATS
 from crdbridge_converters.schema.node import INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
+from crdbridge_converters.schema.pruning import as_decoded
 from crdbridge_converters.values import Object, Place, canonical, dig, show
 
 _COPIED = {"minimum", "maximum", "multipleOf", "uniqueItems"} | {
@@ -119,35 +120,21 @@ def _validator(schema: Schema, partial: bool) -> Any:
     return built[partial]
 
 
-def _as_decoded(schema: Schema | None, value: Any) -> Any:
-    """The apiserver reads 90.0 as 90, and drops a null field that is not nullable, before it validates."""
-    if isinstance(value, dict):
-        children = ((key, schema and (schema.properties.get(key) or schema.values)) for key in value)
-        return {
-            key: _as_decoded(child, value[key])
-            for key, child in children
-            if value[key] is not None or not child or child.raw.get("nullable")
-        }
-    if isinstance(value, list):
-        return [_as_decoded(schema and schema.items, item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def accepts(schema: Schema, value: Any) -> bool:
     """For a part of an object, which may lack what the whole must have."""
-    return bool(_validator(schema, True).is_valid(_as_decoded(schema, value)))
+    return bool(_validator(schema, True).is_valid(as_decoded(schema, value)))
 
 
 def scalar_check(schema: Schema) -> Callable[[Any], bool]:
     """`accepts`, with its lookups done beforehand."""
     is_valid = _validator(schema, True).is_valid
-    return lambda value: is_valid(_as_decoded(None, value) if type(value) is float else value)
+    return lambda value: is_valid(as_decoded(None, value) if type(value) is float else value)
 
 
 def violations(schema: Schema, value: Any, *, partial: bool = False) -> list[Violation]:
     """Everything wrong with a value. Defaults are the caller's to apply, and undeclared fields to find."""
     found = []
-    for error in _validator(schema, partial).iter_errors(_as_decoded(schema, value)):
+    for error in _validator(schema, partial).iter_errors(as_decoded(schema, value)):
         place, keyword = tuple(error.instance_path), str(error.schema_path[-1])
         if keyword == "required":
             found.append(Violation((*place, error.kind.property), keyword, "is required"))

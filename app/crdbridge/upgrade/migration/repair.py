@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from crdbridge.upgrade.migration.fieldsets import Field, as_path, parse, serialise
 from crdbridge.upgrade.migration.translation import Translator
-from crdbridge_converters.crd import Crd
+from crdbridge_converters.crd import Crd, in_version_order
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.schema.differences import in_version_order
 from crdbridge_converters.values import Object, dig
 
 

@@ -4,9 +4,8 @@ from enum import Enum
 
 from crdbridge.upgrade import records
 from crdbridge.upgrade.writing import rearranged
-from crdbridge_converters.crd import Crd
+from crdbridge_converters.crd import Crd, in_version_order
 from crdbridge_converters.errors import CrdbridgeError
-from crdbridge_converters.schema.differences import in_version_order
 from crdbridge_converters.values import Object, encode, show
 
 

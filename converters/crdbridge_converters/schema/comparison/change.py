@@ -35,3 +35,10 @@ class Change:
     severity: Literal["error", "warning"] = "error"
     total: bool = False
     """No value suits both schemas."""
+
+    @property
+    def loses_data(self) -> bool:
+        """Can a value that the old schema holds have no place in the new one?"""
+        if self.kind == Kind.TYPE_CHANGED:
+            return self.severity == "error"
+        return self.kind in (Kind.FIELD_REMOVED, Kind.PRUNING_ENABLED)
