@@ -1,17 +1,12 @@
 """Schemas are compared by what they accept."""
 
-from itertools import product
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from crdbridge_converters.schema.comparison.cel_rules import new_rules
+from crdbridge_converters.schema.cel_text import CelRule
+from crdbridge_converters.schema.comparison.cel_implication import new_rules
 from crdbridge_converters.schema.comparison.changes import changes
-from crdbridge_converters.schema.comparison.pattern_inclusion import still_matches
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.schema.validation import matches
 from tests.support.schemas import FREE, INTEGER, STRING, array, fields, keyed, mapping
 
 NUMBER, EITHER = {"type": "number"}, {"x-kubernetes-int-or-string": True}
@@ -132,30 +127,19 @@ def test_a_limit_on_the_name_counts():
     ],
 )
 def test_a_cel_rule_that_follows_from_an_old_one_is_not_new(old, new, follows):
-    assert new_rules([{"rule": old}], [{"rule": new}], lambda _: False) == ([] if follows else [new])
+    assert new_rules([CelRule(old)], [CelRule(new)], lambda _: False) == ([] if follows else [CelRule(new)])
 
 
-PATTERNS = st.recursive(
-    st.sampled_from(["a", "b", "[ab]", "[^a]", ".", r"\d", "^", "$"]),
-    lambda inner: (
-        st.builds("{}{}".format, inner, inner)
-        | st.builds("({}|{})".format, inner, inner)
-        | st.builds("({}){}".format, inner, st.sampled_from(["*", "+", "?", "{2}", "{1,2}"]))
-    ),
-    max_leaves=4,
+@pytest.mark.parametrize(
+    ("old", "new", "loses"),
+    [
+        (AB, fields(a=STRING), True),
+        (FREE, {"type": "object"}, True),
+        (STRING, INTEGER, True),
+        ({"properties": {"a": STRING}}, fields(a=STRING), False),
+        (STRING, STRING | {"maxLength": 1}, False),
+    ],
 )
-TEXTS = ["".join(each) for length in range(5) for each in product("ab1\n", repeat=length)]
-
-
-@settings(deadline=None, derandomize=True, database=None, max_examples=200)
-@given(PATTERNS, PATTERNS)
-def test_a_pattern_is_looser_only_if_re2_matches_all_that_it_did(one, other):
-    old, new = f"^({one})$", f"^({other})$"
-    assert still_matches(old, f"{new}|{old}")
-    if still_matches(old, new):
-        assert all(matches(new, text) for text in TEXTS if matches(old, text))
-
-
-@pytest.mark.parametrize("new", ["(?i)^a$", "^[[:alpha:]]$", r"^\pL$", "(", "(a{1000}){1000}"])
-def test_a_pattern_that_cannot_be_compared_counts_as_tighter(new):
-    assert not still_matches("^a$", new)
+def test_only_a_change_that_leaves_a_value_no_place_loses_data(old, new, loses):
+    [change] = changes(Schema(fields(x=old), root=True), Schema(fields(x=new), root=True))
+    assert change.loses_data == loses

@@ -5,7 +5,6 @@ from typing import Any
 
 from crdbridge_converters.schema.differences import Difference
 from crdbridge_converters.schema.paths import MAX_LENGTH, render
-from crdbridge_converters.schema.similar_fields import type_of
 from crdbridge_converters.values import show
 
 _CASTS = {("integer", "string"): "up=str, down=int", ("string", "integer"): "up=int, down=str"}
@@ -49,8 +48,10 @@ def _suggest(difference: Difference, low: str, high: str) -> tuple[str, str | No
             version = low if difference.kind == "removed" else high
             return f"Only in {version}.", f"only({path}, {literal(version)})"
         case "type":
-            functions = _CASTS.get((type_of(old), type_of(new)), _BLANKS)
-            remark = f"Type: {type_of(old)} in {low}, {type_of(new)} in {high}. Make up and down convert it."
+            functions = _CASTS.get((old.type_name, new.type_name), _BLANKS)
+            remark = (
+                f"Type: {old.type_name} in {low}, {new.type_name} in {high}. Make up and down convert it."
+            )
             return remark, f"move({ends}, {functions})"
         case "opaque":
             declaring, other = (low, high) if old.raw.get("properties") or old.values else (high, low)

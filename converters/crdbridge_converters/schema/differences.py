@@ -1,15 +1,25 @@
-"""What differs between two versions' schemas, in an order in which rules can deal with it."""
+"""The changes between two versions, regrouped into what one rule can deal with, in an order that works."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from crdbridge_converters.schema.comparison.change import Kind
+from crdbridge_converters.schema.comparison.changes import field_changes
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path
-from crdbridge_converters.schema.similar_fields import Field, likeness, type_of
-from crdbridge_converters.values import canonical, same
+from crdbridge_converters.schema.similar_fields import Field, rename_score
 
 MAX_PAIRS = 250_000
+_NEEDS_A_RULE = (
+    Kind.FIELD_REMOVED,
+    Kind.FIELD_DECLARED,
+    Kind.PRUNING_ENABLED,
+    Kind.TYPE_CHANGED,
+    Kind.ENUM_TIGHTENED,
+    Kind.DEFAULT_CHANGED,
+)
 
 
 @dataclass(frozen=True)
@@ -21,78 +31,108 @@ class Difference:
     new: Field
 
 
-def differences(old: Schema, new: Schema, path: Path = ()) -> list[Difference]:
-    scope = _Scope()
-    scope.compare(path, old, new)
-    while scope.pair_off():
-        pass
-    found = [*scope.found, *_topmost("removed", scope.removed), *_topmost("added", scope.added)]
-    for below, old_items, new_items in scope.inner:
-        found += differences(old_items, new_items, below)
-    return found
-
-
+@dataclass
 class _Scope:
     """The fields of one object or item. A rule cannot move a field into or out of a list or a map."""
 
-    def __init__(self) -> None:
-        self.found: list[Difference] = []
-        self.removed: list[Field] = []
-        self.added: list[Field] = []
-        self.inner: list[tuple[Path, Schema, Schema]] = []
+    found: list[Difference] = field(default_factory=list)
+    removed: list[Field] = field(default_factory=list)
+    added: list[Field] = field(default_factory=list)
 
-    def compare(self, path: Path, old: Schema, new: Schema) -> None:
-        ends = Field(path, old), Field(path, new)
-        opaque = any(
-            a.open and not a.raw.get("properties") and not a.items and not a.values for a in (old, new)
-        )
-        types = {type_of(old), type_of(new)}
-        if opaque and types <= {"object", "map", "untyped"}:
-            if any(each.raw.get("properties") or each.values for each in (old, new)):
-                self.found.append(Difference("opaque", *ends))
-                return
-        elif len(types) > 1:
-            self.found.append(Difference("type", *ends))
+
+_Scopes = defaultdict[Path, _Scope]
+
+
+def differences(old: Schema, new: Schema) -> list[Difference]:
+    scopes: _Scopes = defaultdict(_Scope, {(): _Scope()})
+    _add_changes(scopes, (), old, new)
+    found = []
+    while scopes:
+        path, scope = next(iter(scopes.items()))
+        # The fields inside a renamed one may have been renamed too.
+        while renames := _take_likely_renames(scope):
+            for before, after in renames:
+                if before.schema.type == "string" and after.unit:
+                    scope.found.append(Difference("duration", before, after))
+                else:
+                    scope.found.append(Difference("moved", before, after))
+                    _add_changes(scopes, after.path, before.schema, after.schema)
+        found += [*scope.found, *_topmost("removed", scope.removed), *_topmost("added", scope.added)]
+        del scopes[path]
+    return found
+
+
+def _add_changes(scopes: _Scopes, start: Path, old: Schema, new: Schema) -> None:
+    """Rules run both ways, so a change in either direction counts."""
+    changed: dict[Path, set[Kind]] = defaultdict(set)
+    for change in (*field_changes(old, new), *field_changes(new, old)):
+        if change.kind in _NEEDS_A_RULE:
+            changed[change.path].add(change.kind)
+    on_the_way = {path[:length] for path in changed for length in range(len(path) + 1)}
+
+    def visit(below: Path, before: Schema, after: Schema) -> None:
+        path = (*start, *below)
+        scope = scopes[_scope_of(path)]
+        ends = Field(path, before), Field(path, after)
+        if _is_opaque(before, after):
+            scope.found.append(Difference("opaque", *ends))
             return
-        if _enum(old) != _enum(new):
-            self.found.append(Difference("enum", *ends))
-        if not same(old.raw.get("default"), new.raw.get("default")):
-            self.found.append(Difference("default", *ends))
-        for name in {**old.properties, **new.properties}:
-            below = (*path, name)
-            if name not in new.properties:
-                self.removed += _with_descendants(below, old.properties[name])
-            elif name not in old.properties:
-                self.added += _with_descendants(below, new.properties[name])
-            else:
-                self.compare(below, old.properties[name], new.properties[name])
-        for every in Every:
-            if every in old.children and every in new.children:
-                self.inner.append(((*path, every), old.children[every], new.children[every]))
+        if before.type_name != after.type_name and not _either_is_free_form(before, after):
+            scope.found.append(Difference("type", *ends))
+            return
+        if Kind.ENUM_TIGHTENED in changed[below]:
+            scope.found.append(Difference("enum", *ends))
+        if Kind.DEFAULT_CHANGED in changed[below]:
+            scope.found.append(Difference("default", *ends))
+        for segment in before.children | after.children:
+            if (*below, segment) not in on_the_way:
+                continue
+            if segment in before.children and segment in after.children:
+                visit((*below, segment), before.children[segment], after.children[segment])
+            elif segment in before.properties:
+                scope.removed += _with_descendants((*path, segment), before.children[segment])
+            elif segment in after.properties:
+                scope.added += _with_descendants((*path, segment), after.children[segment])
 
-    def pair_off(self) -> bool:
-        """Take the likeliest pairs, containers first. Comparing them may bring up more fields to pair."""
-        if len(self.removed) * len(self.added) > MAX_PAIRS:
-            return False
-        scored = [(likeness(old, new), old, new) for old in self.removed for new in self.added]
-        likely = [pair for pair in scored if pair[0]]
-        likely.sort(key=lambda pair: (not pair[1].members, -pair[0]))
-        pairs = []
-        for _, old, new in likely:
-            if old in self.removed and new in self.added:
-                self.removed, self.added = _unrelated(self.removed, old), _unrelated(self.added, new)
-                pairs.append((old, new))
-        for old, new in pairs:
-            if old.schema.type == "string" and new.unit:
-                self.found.append(Difference("duration", old, new))
-            else:
-                self.found.append(Difference("moved", old, new))
-                self.compare(new.path, old.schema, new.schema)
-        return bool(pairs)
+    if changed:
+        visit((), old, new)
 
 
-def _enum(schema: Schema) -> set[bytes]:
-    return set(map(canonical, schema.raw.get("enum") or ()))
+def _scope_of(path: Path) -> Path:
+    while path and not isinstance(path[-1], Every):
+        path = path[:-1]
+    return path
+
+
+def _declares_fields(schema: Schema) -> bool:
+    return bool(schema.raw.get("properties") or schema.values)
+
+
+def _either_is_free_form(old: Schema, new: Schema) -> bool:
+    """Both hold objects, and one of them takes any fields."""
+    if not {old.type_name, new.type_name} <= {"object", "map", "untyped"}:
+        return False
+    return any(each.open and not each.items and not _declares_fields(each) for each in (old, new))
+
+
+def _is_opaque(old: Schema, new: Schema) -> bool:
+    return _either_is_free_form(old, new) and (_declares_fields(old) or _declares_fields(new))
+
+
+def _take_likely_renames(scope: _Scope) -> list[tuple[Field, Field]]:
+    """Containers go first, then the likeliest. Their fields leave `removed` and `added`."""
+    if len(scope.removed) * len(scope.added) > MAX_PAIRS:
+        return []
+    scores = {(old, new): rename_score(old, new) for old in scope.removed for new in scope.added}
+    likely = [pair for pair, score in scores.items() if score]
+    likely.sort(key=lambda pair: (not pair[0].members, -scores[pair]))
+    taken = []
+    for old, new in likely:
+        if old in scope.removed and new in scope.added:
+            scope.removed = _unrelated(scope.removed, old)
+            scope.added = _unrelated(scope.added, new)
+            taken.append((old, new))
+    return taken
 
 
 def _with_descendants(path: Path, schema: Schema) -> Iterator[Field]:

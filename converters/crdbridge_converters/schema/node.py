@@ -66,6 +66,15 @@ class Schema:
                 children[every] = child
         return children
 
+    @property
+    def type_name(self) -> str:
+        """The type, for a message."""
+        if self.raw.get(INT_OR_STRING):
+            return "int-or-string"
+        if self.values:
+            return "map"
+        return self.type or ("object" if self.properties else "untyped")
+
     @cached_property
     def list_keys(self) -> tuple[str, ...]:
         return tuple(self.raw.get(LIST_KEYS) or ())
@@ -172,15 +181,16 @@ class Schema:
         changed = False
         for segment, child in self._defaulted.items():
             below: Iterable[Any] = ()
-            if segment is Every.ITEM:
-                below = value if type(value) is list else ()
-            elif type(value) is dict and segment is Every.VALUE:
+            if segment is Every.ITEM and type(value) is list:
+                below = value
+            elif segment is Every.VALUE and type(value) is dict:
                 below = value.values()
-            elif type(value) is dict:
-                kept = value.get(segment) is not None or (segment in value and child.raw.get("nullable"))
-                if not kept and "default" in child.raw:
-                    value[segment] = clone(child.raw["default"])
-                    changed = True
+            elif type(segment) is str and type(value) is dict:
+                if "default" in child.raw and value.get(segment) is None:
+                    holds_a_null = segment in value and child.raw.get("nullable")
+                    if not holds_a_null:
+                        value[segment] = clone(child.raw["default"])
+                        changed = True
                 below = (value.get(segment),)
             for item in below:
                 changed |= child.apply_defaults(item)

@@ -77,7 +77,7 @@ def _json_schema(raw: Any, partial: bool) -> Object:
     schema = {key: raw[key] for key in _COPIED & raw.keys()}
     types = ["integer", "string"] if raw.get(INT_OR_STRING) else [*TYPES & {raw.get("type")}]
     if types:
-        schema["type"] = types + ["null"] * bool(raw.get("nullable"))
+        schema["type"] = [*types, "null"] if raw.get("nullable") else types
     if "pattern" in raw:
         # In hex, since the validator refuses a pattern outside its own dialect even when we run it.
         schema["pattern"] = str(raw["pattern"]).encode().hex()
@@ -122,12 +122,12 @@ def _validator(schema: Schema, partial: bool) -> Any:
 
 def accepts(schema: Schema, value: Any) -> bool:
     """For a part of an object, which may lack what the whole must have."""
-    return bool(_validator(schema, True).is_valid(as_decoded(schema, value)))
+    return bool(_validator(schema, partial=True).is_valid(as_decoded(schema, value)))
 
 
 def scalar_check(schema: Schema) -> Callable[[Any], bool]:
     """`accepts`, with its lookups done beforehand."""
-    is_valid = _validator(schema, True).is_valid
+    is_valid = _validator(schema, partial=True).is_valid
     return lambda value: is_valid(as_decoded(None, value) if type(value) is float else value)
 
 
@@ -142,8 +142,10 @@ def violations(schema: Schema, value: Any, *, partial: bool = False) -> list[Vio
         subject = "" if isinstance(error.instance, dict | list) else f"{show(error.instance)} "
         if keyword in ("pattern", LIST_TYPE):
             reason = error.message
+        elif keyword in ("allOf", "anyOf", "oneOf"):
+            reason = f"breaks {keyword}"
         else:
-            limit = dig(schema.raw, *error.schema_path) if keyword[-2:] != "Of" else None
+            limit = dig(schema.raw, *error.schema_path)
             reason = f"breaks {keyword}" + ("" if limit is None else f": {show(limit)}")
         found.append(Violation(place, keyword, subject + reason))
     return found

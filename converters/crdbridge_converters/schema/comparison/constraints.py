@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 
 from crdbridge_converters.schema.comparison.change import Change, Kind
-from crdbridge_converters.schema.comparison.guarantees import Known
+from crdbridge_converters.schema.comparison.guarantees import Guarantees
 from crdbridge_converters.schema.comparison.pattern_inclusion import still_matches
 from crdbridge_converters.schema.formats import FORMATS
 from crdbridge_converters.schema.node import Schema
@@ -21,8 +21,8 @@ _CHECKED_FORMATS = {
 }
 
 
-def tightenings(old: Known, new: Object, path: Path) -> Iterator[Change]:
-    rules: tuple[tuple[Kind, Callable[[Known, Object], Iterator[str]]], ...] = (
+def tightenings(old: Guarantees, new: Object, path: Path) -> Iterator[Change]:
+    rules: tuple[tuple[Kind, Callable[[Guarantees, Object], Iterator[str]]], ...] = (
         (Kind.BOUND_TIGHTENED, _sizes),
         (Kind.BOUND_TIGHTENED, _limits),
         (Kind.PATTERN_TIGHTENED, _pattern),
@@ -36,22 +36,24 @@ def tightenings(old: Known, new: Object, path: Path) -> Iterator[Change]:
         yield Change(Kind.FORMAT_TIGHTENED, path, "format int32 is new: larger numbers may fail", "warning")
 
 
-def _admits_every_listed_value(old: Known, new: Object) -> bool:
+def _admits_every_listed_value(old: Guarantees, new: Object) -> bool:
     if _format_of(new) in _CHECKED_FORMATS and new["format"] not in FORMATS:
         return False
     schema = Schema(new | {"enum": None})
     return any(enum and not any(violations(schema, each) for each in enum) for enum in old.all("enum"))
 
 
-def _said(keyword: str, before: list[object], after: object) -> str:
+def _message(keyword: str, before: list[object], after: object) -> str:
     return f"{keyword} {show(after)} " + (f"replaces {show(before[0])}" if before else "is new")
 
 
-def _enum(old: Known, new: Object, path: Path) -> Iterator[Change]:
+def _enum(old: Guarantees, new: Object, path: Path) -> Iterator[Change]:
     allowed = set(map(canonical, new.get("enum") or ()))
     if not allowed:
         return
-    enums = [enum for enum in old.all("enum") if enum] or [[True, False]] * (old.types == {"boolean"})
+    enums = [enum for enum in old.all("enum") if enum]
+    if not enums and old.types == {"boolean"}:
+        enums = [[True, False]]
     if not enums:
         yield Change(Kind.ENUM_TIGHTENED, path, f"only {show(new['enum'])} are allowed, where any value was")
         return
@@ -60,54 +62,62 @@ def _enum(old: Known, new: Object, path: Path) -> Iterator[Change]:
         yield Change(Kind.ENUM_TIGHTENED, path, f"the enum lacks {show(lost)}", total=lost == before)
 
 
-def _sizes(old: Known, new: Object) -> Iterator[str]:
-    for what, type in _SIZES.items():
-        for keyword, sign, loosest in ((f"min{what}", -1, 0), (f"max{what}", 1, math.inf)):
-            if type in old.types and new.get(keyword) is not None:
-                before = old.all(keyword)
-                if all(sign * new[keyword] < sign * each for each in (*before, loosest)):
-                    yield _said(keyword, before, new[keyword])
+def _sizes(old: Guarantees, new: Object) -> Iterator[str]:
+    for measure, type in _SIZES.items():
+        if type not in old.types:
+            continue
+        least, most = f"min{measure}", f"max{measure}"
+        if new.get(least) is not None and new[least] > max([0, *old.all(least)]):
+            yield _message(least, old.all(least), new[least])
+        if new.get(most) is not None and new[most] < min([math.inf, *old.all(most)]):
+            yield _message(most, old.all(most), new[most])
     if "array" in old.types and new.get("uniqueItems") and not any(old.all("uniqueItems")):
         yield "uniqueItems is new"
 
 
-def _reach(limit: float, closed: bool, whole: bool) -> tuple[float, bool]:
-    """For whole numbers, `< 10` is `<= 9`."""
-    return (math.floor(limit) if closed else math.ceil(limit) - 1, True) if whole else (limit, closed)
+def _reach(raw: Object, keyword: str, whole: bool) -> tuple[float, bool]:
+    """How far a `minimum` or `maximum` lets values go, and whether it includes that. Looser sorts higher."""
+    limit = raw[keyword] if keyword == "maximum" else -raw[keyword]
+    inclusive = not raw.get(f"exclusive{keyword.title()}")
+    if not whole:
+        return limit, inclusive
+    # For whole numbers, `< 10` is `<= 9`.
+    last = math.floor(limit) if inclusive else math.ceil(limit) - 1
+    return last, True
 
 
-def _limits(old: Known, new: Object) -> Iterator[str]:
+def _limits(old: Guarantees, new: Object) -> Iterator[str]:
     if "integer" not in old.types:
         return
     whole = "number" not in old.types
-    for keyword, sign in (("minimum", -1), ("maximum", 1)):
-        exclusive = f"exclusive{keyword.title()}"
+    for keyword in ("minimum", "maximum"):
         if new.get(keyword) is None:
             continue
-        bounded = (new, *(part for part in old.parts if part.get(keyword) is not None))
-        now, *earlier = (_reach(sign * raw[keyword], not raw.get(exclusive), whole) for raw in bounded)
-        if all(now < each for each in earlier):
-            yield _said(exclusive if new.get(exclusive) else keyword, old.all(keyword), new[keyword])
+        earlier = [_reach(part, keyword, whole) for part in old.parts if part.get(keyword) is not None]
+        if all(_reach(new, keyword, whole) < each for each in earlier):
+            exclusive = f"exclusive{keyword.title()}"
+            yield _message(exclusive if new.get(exclusive) else keyword, old.all(keyword), new[keyword])
     if step := new.get("multipleOf"):
         before = old.all("multipleOf")
-        if all(Fraction(str(each)) % Fraction(str(step)) for each in before + [1] * whole):
-            yield _said("multipleOf", before, step)
+        old_steps = [*before, 1] if whole else before
+        if not any(Fraction(str(each)) % Fraction(str(step)) == 0 for each in old_steps):
+            yield _message("multipleOf", before, step)
 
 
-def _pattern(old: Known, new: Object) -> Iterator[str]:
+def _pattern(old: Guarantees, new: Object) -> Iterator[str]:
     if "string" in old.types and new.get("pattern"):
         before = old.all("pattern")
         if not any(still_matches(each, new["pattern"]) for each in before or [""]):
-            yield _said("pattern", before, new["pattern"])
+            yield _message("pattern", before, new["pattern"])
 
 
 def _format_of(raw: Object) -> str:
     return str(raw.get("format")).replace("-", "")
 
 
-def _format(old: Known, new: Object) -> Iterator[str]:
+def _format(old: Guarantees, new: Object) -> Iterator[str]:
     name = _format_of(new)
     if "string" in old.types and name in _CHECKED_FORMATS:
         narrower = {"uuid": ("uuid3", "uuid4", "uuid5"), "isbn": ("isbn10", "isbn13")}.get(name, ())
         if not any(_format_of(part) in (name, *narrower) for part in old.parts):
-            yield _said("format", old.all("format"), new["format"])
+            yield _message("format", old.all("format"), new["format"])

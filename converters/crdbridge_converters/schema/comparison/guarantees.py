@@ -23,7 +23,7 @@ def _flattened(raws: Iterable[Any]) -> Iterator[Object]:
 
 
 @dataclass(frozen=True)
-class Known:
+class Guarantees:
     schema: Schema
     also: tuple[Any, ...] = ()
     """What else holds here: from a parent's allOf, or from the branch that is being followed."""
@@ -39,10 +39,10 @@ class Known:
     def all(self, keyword: str) -> list[Any]:
         return [part[keyword] for part in self.parts if part.get(keyword) is not None]
 
-    def given(self, raw: Object) -> "Known":
-        return Known(self.schema, (*self.also, raw))
+    def given(self, raw: Object) -> "Guarantees":
+        return Guarantees(self.schema, (*self.also, raw))
 
-    def child(self, segment: Segment) -> "Known | None":
+    def child(self, segment: Segment) -> "Guarantees | None":
         """None where nothing can be stored."""
         schema = self.schema.child(segment)
         if schema is None and segment is Every.ITEM and "array" in self.types:
@@ -51,4 +51,4 @@ class Known:
             return None
         key = {Every.ITEM: ("items",), Every.VALUE: ("additionalProperties",)}
         place = key[segment] if isinstance(segment, Every) else ("properties", str(segment))
-        return Known(schema, tuple(dig(part, *place) for part in self.parts[1:]))
+        return Guarantees(schema, tuple(dig(part, *place) for part in self.parts[1:]))

@@ -1,121 +1,31 @@
 """Does a new pattern match all that an old one does? Both run as automata, over every string at once."""
 
-import re
-import warnings
+import sys
+from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import lru_cache
-from importlib import import_module
-from typing import Any
 
-# RE2 shows no syntax tree. Python's parser gives one, and _GO_ONLY is what it would misread.
-_parse = import_module("re._parser").parse
-_GO_ONLY = re.compile(r"\[:|\{,|\(\?[^:P]")
-_MAX_STATES = 5000
+from crdbridge_converters.schema.comparison.pattern_syntax import (
+    SURROGATES,
+    Anchor,
+    Characters,
+    Group,
+    Node,
+    Repetition,
+    UnsupportedPattern,
+    parse_pattern,
+)
+
+_MAX_STATES = 10_000
 _MAX_STEPS = 2_000_000
-_LAST = 0x10FFFF
+_ANY_CHARACTER = Characters(((0, sys.maxunicode),))
 
-Ranges = list[tuple[int, int]]
-_CLASSES: dict[str, Ranges] = {
-    "DIGIT": [(48, 57)],
-    "SPACE": [(9, 10), (12, 13), (32, 32)],
-    "WORD": [(48, 57), (65, 90), (95, 95), (97, 122)],
-}
+States = frozenset[int]
 
 
-class _Undecided(Exception):
+class _TooLarge(Exception):
     pass
-
-
-def _others(ranges: Ranges) -> Ranges:
-    gaps, start = [], 0
-    for low, high in sorted(ranges):
-        gaps.append((start, low - 1))
-        start = max(start, high + 1)
-    return [(low, high) for low, high in (*gaps, (start, _LAST)) if low <= high]
-
-
-def _characters(op: str, arg: Any) -> Ranges:
-    match op:
-        case "LITERAL" | "RANGE":
-            return [arg if op == "RANGE" else (arg, arg)]
-        case "NOT_LITERAL" | "ANY":
-            return _others([(10, 10) if op == "ANY" else (arg, arg)])
-        case "CATEGORY":
-            ranges = _CLASSES[str(arg).rpartition("_")[2]]
-            return _others(ranges) if "NOT" in str(arg) else ranges
-        case "IN":
-            ranges = [each for op, of in arg if str(op) != "NEGATE" for each in _characters(str(op), of)]
-            return _others(ranges) if str(arg[0][0]) == "NEGATE" else ranges
-    raise _Undecided
-
-
-class _Automaton:
-    """State 0 skips what comes before a match, and `end` what comes after."""
-
-    def __init__(self, pattern: str) -> None:
-        if _GO_ONLY.search(pattern):
-            raise _Undecided
-        with warnings.catch_warnings(action="ignore"):
-            tree = _parse(pattern)
-        self._size = 1
-        self._jumps: dict[int, list[tuple[str, int]]] = defaultdict(list)
-        self.moves: dict[int, list[tuple[Ranges, int]]] = defaultdict(list)
-        self.end = self._jump(self._sequence(tree, self._jump(0)))
-        for state in (0, self.end):
-            self.moves[state].append(([(0, _LAST)], state))
-
-    def _state(self) -> int:
-        self._size += 1
-        if self._size > _MAX_STATES:
-            raise _Undecided
-        return self._size
-
-    def _jump(self, source: int, target: int | None = None, anchor: str = "") -> int:
-        target = target or self._state()
-        self._jumps[source].append((anchor, target))
-        return target
-
-    def _sequence(self, tree: Any, state: int) -> int:
-        for op, arg in tree:
-            state = self._item(str(op), arg, state)
-        return state
-
-    def _item(self, op: str, arg: Any, state: int) -> int:
-        end = self._state()
-        if op == "SUBPATTERN":
-            self._jump(self._sequence(arg[3], state), end)
-        elif op == "BRANCH":
-            for branch in arg[1]:
-                self._jump(self._sequence(branch, self._jump(state)), end)
-        elif op in ("MAX_REPEAT", "MIN_REPEAT"):
-            least, most, body = arg
-            endless = str(most) == "MAXREPEAT"
-            for count in range(least + 1 if endless else most):
-                start = self._jump(state)
-                state = self._sequence(body, start)
-                if count >= least:
-                    self._jump(start, end)
-            self._jump(state, start if endless else end)
-        elif op == "AT" and "BOUNDARY" not in str(arg):
-            self._jump(state, end, "^" if "BEGINNING" in str(arg) else "$")
-        else:
-            self.moves[state].append((_characters(op, arg), end))
-        return end
-
-    def closure(self, states: Iterable[int], anchors: str) -> frozenset[int]:
-        seen = set(states)
-        queue = list(seen)
-        while queue:
-            for anchor, target in self._jumps.get(queue.pop(), ()):
-                if anchor in anchors and target not in seen:
-                    seen.add(target)
-                    queue.append(target)
-        return frozenset(seen)
-
-    def after(self, states: frozenset[int], code: int) -> frozenset[int]:
-        moves = (move for state in states for move in self.moves.get(state, ()))
-        return self.closure((to for ranges, to in moves if any(a <= code <= b for a, b in ranges)), "")
 
 
 @lru_cache(maxsize=256)
@@ -125,23 +35,127 @@ def still_matches(old: str, new: str) -> bool:
         return True
     try:
         return _includes(_Automaton(old), _Automaton(new))
-    except (_Undecided, re.error, RecursionError, OverflowError):
+    except (UnsupportedPattern, _TooLarge, RecursionError):
         return False
 
 
+class _Automaton:
+    """Thompson's construction. A move reads one character, and a jump reads none."""
+
+    def __init__(self, pattern: str) -> None:
+        self._size = 0
+        self._jumps: dict[int, list[tuple[Anchor | None, int]]] = defaultdict(list)
+        self._moves: dict[int, tuple[Characters, int]] = {}
+        # A pattern may match anywhere in the text, so anything may come before and after it.
+        anything = Repetition(_ANY_CHARACTER, 0, None)
+        self._first = self._new_state()
+        self._last = self._add(Group([[anything, parse_pattern(pattern), anything]]), self._first)
+
+    def _new_state(self) -> int:
+        self._size += 1
+        if self._size > _MAX_STATES:
+            raise _TooLarge
+        return self._size
+
+    def _add(self, node: Node, start: int) -> int:
+        """Add the states that match a node from `start`, and return the last of them."""
+        end = self._new_state()
+        match node:
+            case Anchor():
+                self._jumps[start].append((node, end))
+            case Characters():
+                self._moves[start] = (node, end)
+            case Group():
+                for sequence in node.alternatives:
+                    state = self._branch_from(start)
+                    for item in sequence:
+                        state = self._add(item, state)
+                    self._jump(state, end)
+            case Repetition():
+                self._add_repetition(node, start, end)
+        return end
+
+    def _add_repetition(self, node: Repetition, state: int, end: int) -> None:
+        for _ in range(node.least):
+            state = self._add(node.body, state)
+        if node.most is None:
+            state = self._branch_from(state)
+            self._jump(self._add(node.body, self._branch_from(state)), state)
+        else:
+            for _ in range(node.most - node.least):
+                self._jump(state, end)
+                state = self._add(node.body, state)
+        self._jump(state, end)
+
+    def _jump(self, source: int, target: int) -> None:
+        self._jumps[source].append((None, target))
+
+    def _branch_from(self, source: int) -> int:
+        target = self._new_state()
+        self._jump(source, target)
+        return target
+
+    def _after_jumps(self, states: Iterable[int], *anchors: Anchor) -> States:
+        """`anchors` are those that hold at this place in the text."""
+        reached = set(states)
+        pending = list(reached)
+        while pending:
+            for anchor, target in self._jumps.get(pending.pop(), ()):
+                if target not in reached and (anchor is None or anchor in anchors):
+                    reached.add(target)
+                    pending.append(target)
+        return frozenset(reached)
+
+    def classes(self) -> set[Characters]:
+        return {characters for characters, _ in self._moves.values()}
+
+    def at_start(self) -> States:
+        return self._after_jumps([self._first], Anchor.START)
+
+    def after(self, states: States, code: int) -> States:
+        moves = (self._moves[state] for state in states if state in self._moves)
+        return self._after_jumps(target for characters, target in moves if _holds(characters, code))
+
+    def matches_empty_text(self) -> bool:
+        return self._last in self._after_jumps([self._first], Anchor.START, Anchor.END)
+
+    def matches_if_text_ends(self, states: States) -> bool:
+        return self._last in self._after_jumps(states, Anchor.END)
+
+
+def _holds(characters: Characters, code: int) -> bool:
+    starting_before = bisect_right(characters.ranges, (code, sys.maxunicode))
+    return starting_before > 0 and code <= characters.ranges[starting_before - 1][1]
+
+
+def _alphabet(classes: set[Characters]) -> list[int]:
+    """One code point for each set of characters that no class tells apart."""
+    edges = {SURROGATES.stop}
+    for characters in classes:
+        for low, high in characters.ranges:
+            edges |= {low, high + 1}
+    codes = (code for code in edges if code <= sys.maxunicode and code not in SURROGATES)
+    by_membership = {tuple(_holds(each, code) for each in classes): code for code in codes}
+    return list(by_membership.values())
+
+
 def _includes(old: _Automaton, new: _Automaton) -> bool:
-    moves = (move for each in (old, new) for moves in each.moves.values() for move in moves)
-    alphabet = {code for ranges, _ in moves for low, high in ranges for code in (low, high + 1)} - {_LAST + 1}
-    queue = deque([(old.closure([0], "^"), new.closure([0], "^"), "^$")])
-    seen, steps = set(queue), 0
-    while queue:
-        left, right, anchors = queue.popleft()
-        if old.end in old.closure(left, anchors) and new.end not in new.closure(right, anchors):
-            return False
-        steps += len(alphabet) * (len(left) + len(right))
+    """Look for a text that only `old` matches, shortest first."""
+    if old.matches_empty_text() and not new.matches_empty_text():
+        return False
+    alphabet = _alphabet(old.classes() | new.classes())
+    pending = deque([(old.at_start(), new.at_start())])
+    seen: set[tuple[States, States]] = set()
+    steps = 0
+    while pending:
+        in_old, in_new = pending.popleft()
+        steps += len(alphabet) * (len(in_old) + len(in_new))
         if steps > _MAX_STEPS:
-            raise _Undecided
-        following = {(old.after(left, code), new.after(right, code), "$") for code in alphabet} - seen
+            raise _TooLarge
+        following = {(old.after(in_old, code), new.after(in_new, code)) for code in alphabet} - seen
+        for in_old, in_new in following:
+            if old.matches_if_text_ends(in_old) and not new.matches_if_text_ends(in_new):
+                return False
         seen |= following
-        queue += following
+        pending += following
     return True

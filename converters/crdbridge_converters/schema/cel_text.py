@@ -1,0 +1,83 @@
+"""What the text of a CEL rule shows, without evaluating it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from crdbridge_converters.schema.node import CEL, Schema
+from crdbridge_converters.values import dig
+
+Tokens = list[str]
+
+_TOKEN = re.compile(r"""//.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|&&|\|\||[<>=!]=|[\w.]+|\S""")
+_ESCAPES = (("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__"))
+
+
+@dataclass(frozen=True)
+class CelRule:
+    """One entry of `x-kubernetes-validations`."""
+
+    text: str
+    optional_old_self: bool = False
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        """Without spaces and comments. A dotted name, such as `self.a.b`, is one token."""
+        return [token for token in _TOKEN.findall(self.text) if not token.startswith("//")]
+
+    @property
+    def runs_on_create(self) -> bool:
+        """A rule that compares with the old value runs on updates only, unless that value is optional."""
+        reads_old_value = any(token.partition(".")[0] == "oldSelf" for token in self.tokens)
+        return self.optional_old_self or not reads_old_value
+
+    def mentions(self, field: str) -> bool:
+        """As a name, which Kubernetes escapes where CEL could not read it, or as a quoted key."""
+        escaped = field
+        for character, escape in _ESCAPES:
+            escaped = escaped.replace(character, escape)
+        as_reserved_word = f"__{field}__"
+        for token in self.tokens:
+            if token[0] in "\"'":
+                if token[1:-1] == field:
+                    return True
+            elif {escaped, as_reserved_word} & set(token.split(".")):
+                return True
+        return False
+
+
+def rules_of(schema: Schema) -> list[CelRule]:
+    entries = schema.raw.get(CEL) or ()
+    return [CelRule(str(dig(each, "rule")), bool(dig(each, "optionalOldSelf"))) for each in entries]
+
+
+def operands(tokens: Tokens) -> tuple[str, list[Tokens]]:
+    """The outermost operator, if it is && or ||, and what it joins. Otherwise "" and the expression."""
+    outer = _outside_brackets(tokens)
+    is_parenthesised = tokens[:1] == ["("] and outer == [len(tokens) - 1]
+    if is_parenthesised:
+        return operands(tokens[1:-1])
+    # A conditional binds more loosely than either operator.
+    if any(tokens[index] == "?" for index in outer):
+        return "", [tokens]
+    for operator in ("||", "&&"):
+        cuts = [index for index in outer if tokens[index] == operator]
+        if cuts:
+            starts = [0, *(cut + 1 for cut in cuts)]
+            ends = [*cuts, len(tokens)]
+            return operator, [tokens[start:end] for start, end in zip(starts, ends, strict=True)]
+    return "", [tokens]
+
+
+def _outside_brackets(tokens: Tokens) -> list[int]:
+    """The indexes of the tokens after which no bracket is open."""
+    depth = 0
+    indexes = []
+    for index, token in enumerate(tokens):
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth -= 1
+        if depth == 0:
+            indexes.append(index)
+    return indexes
