@@ -1,4 +1,4 @@
-"""Edits to an APP's files."""
+"""Watching an APP's files for edits."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,24 +6,25 @@ from importlib.util import cache_from_source
 from pathlib import Path
 
 from crdbridge.controlplane.dev_extra import dev_extra
-from crdbridge.dev.app_contents import Survey
+from crdbridge.dev.app_contents import AppContents
 from crdbridge.documents.reading import SUFFIXES
 
 with dev_extra():
     import watchfiles
 
 
-class Edits:
+class FileWatcher:
     def __init__(self) -> None:
         self._files: set[str] = set()
         self._folders: set[str] = set()
         self._batches: Iterator[set[tuple[watchfiles.Change, str]]] = iter(())
 
-    def follow(self, found: Survey) -> None:
-        self._files |= found.files
-        if found.folders <= self._folders:
+    def watch(self, contents: AppContents) -> None:
+        """Watch these files and folders, as well as those of earlier calls."""
+        self._files |= contents.files
+        if contents.folders <= self._folders:
             return
-        self._folders |= found.folders
+        self._folders |= contents.folders
         # Folders and not files, because editors save by replacing the file.
         self._batches = watchfiles.watch(
             *(folder for folder in self._folders if Path(folder).is_dir()),
@@ -32,9 +33,9 @@ class Edits:
             rust_timeout=100,
             yield_on_timeout=True,
         )
-        self.happened()  # the generator starts to watch at its first step
+        self.saw_edit()  # the generator starts to watch at its first step
 
-    def happened(self) -> bool:
+    def saw_edit(self) -> bool:
         """Whether a file changed since the last call. Waits a moment for one."""
         changed = {path for _, path in next(self._batches)}
         for path in changed:
@@ -44,4 +45,5 @@ class Edits:
         return bool(changed)
 
     def _matters(self, _: watchfiles.Change, path: str) -> bool:
-        return path in self._files or (path.endswith((".py", *SUFFIXES)) and Path(path).name[0] != ".")
+        may_join_the_app = path.endswith((".py", *SUFFIXES)) and not Path(path).name.startswith(".")
+        return path in self._files or may_join_the_app

@@ -10,18 +10,18 @@ from contextlib import contextmanager, suppress
 
 from crdbridge.controlplane.plane import LocalPlane
 from crdbridge.controlplane.processes import Process, answers, free_ports, kill, wait_until
-from crdbridge.dev.app_contents import Survey, survey
-from crdbridge.dev.file_edits import Edits
+from crdbridge.dev.app_contents import AppContents, read_app_contents
+from crdbridge.dev.file_edits import FileWatcher
 from crdbridge.upgrade.member import LABEL, members_of
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.values import decode
 
-_APPLIED = "-o=jsonpath={.metadata.annotations.crdbridge/release}"
+_PRINT_APPLIED_RELEASE = "-o=jsonpath={.metadata.annotations.crdbridge/release}"
 _GRACE_SECONDS = 5
 
 
 @contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
+def _exit_cleanly_on_signals() -> Iterator[None]:
     received: list[int] = []
 
     def leave(number: int, _: object) -> None:
@@ -38,42 +38,46 @@ def _unwinding_on_signals() -> Iterator[None]:
         sys.exit(128 + (received[0] if received else signal.SIGINT))
 
 
-@_unwinding_on_signals()
+@_exit_cleanly_on_signals()
 def run(app: str, version: str | None, command: Sequence[str], say: Callable[[str], None]) -> int:
     """Returns the command's exit status. Without a command, runs until a signal."""
-    found = survey(app)
-    if found.error:
-        raise InputError(found.error)
-    edits = Edits()
-    edits.follow(found)
+    contents = read_app_contents(app)
+    if contents.error:
+        raise InputError(contents.error)
+    watcher = FileWatcher()
+    watcher.watch(contents)
     say("Starting etcd and kube-apiserver")
     with LocalPlane(version) as plane:
-        webhook = _Webhook(app, plane, edits, say)
-        webhook.start(found)
-        say(f"Ready: {', '.join(found.crds)}")
+        webhook = _Webhook(app, plane, watcher, say)
+        webhook.start(contents)
+        say(f"Ready: {', '.join(contents.crds)}")
         if not command:
             say("Paste these into another terminal. Edits to the converters reload; Ctrl-C stops.")
             print(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
             print(f'export PATH={shlex.quote(str(plane.bin))}:"$PATH"', flush=True)
             while True:
-                webhook.tend()
+                webhook.reload_if_edited()
         with _running(command, plane) as child:
             while (status := child.poll()) is None:
-                webhook.tend()
+                webhook.reload_if_edited()
+            # A negative status is the signal that ended it, which a shell reports as 128 + signal.
             return status if status >= 0 else 128 - status
 
 
 class _Webhook:
     """`crdbridge serve` in a child process, on ports that stay the same."""
 
-    def __init__(self, app: str, plane: LocalPlane, edits: Edits, say: Callable[[str], None]) -> None:
-        self._app, self._plane, self._edits, self._say = app, plane, edits, say
+    def __init__(self, app: str, plane: LocalPlane, watcher: FileWatcher, say: Callable[[str], None]) -> None:
+        self._app = app
+        self._plane = plane
+        self._watcher = watcher
+        self._say = say
         self._port, self._admin_port = free_ports(2)
         self._process: Process | None = None
         self._digest: str | None = None
         self._starts = 0
 
-    def start(self, found: Survey) -> None:
+    def start(self, contents: AppContents) -> None:
         # Each start is a higher release, so that undoing an edit is not taken for a rollback.
         self._starts += 1
         flags = {
@@ -95,35 +99,36 @@ class _Webhook:
             stdout=sys.stderr,
             env=os.environ | {"PYTHONUNBUFFERED": "1", "TMPDIR": str(self._plane.folder)},
         )
-        wait_until(lambda: self._ready(found.crds), self._process, "the webhook")
-        self._digest = found.digest
+        wait_until(lambda: self._ready(contents.crds), self._process, "the webhook")
+        self._digest = contents.digest
 
-    def tend(self) -> None:
-        if self._edits.happened():
+    def reload_if_edited(self) -> None:
+        """Waits a moment for an edit. Also says so if the webhook has exited."""
+        if self._watcher.saw_edit():
             self._reload()
         if self._process and (status := self._process.poll()) is not None:
             self._say(f"error: the webhook exited with status {status}. Save a file to start it again")
             self._process = None
 
     def _reload(self) -> None:
-        found = survey(self._app)
-        self._edits.follow(found)
-        if found.error:
-            self._say(f"error: {found.error}\nNot reloaded. Mend the file and save it again")
+        contents = read_app_contents(self._app)
+        self._watcher.watch(contents)
+        if contents.error:
+            self._say(f"error: {contents.error}\nNot reloaded. Mend the file and save it again")
             return
         if self._process:
-            if found.digest == self._digest:
+            if contents.digest == self._digest:
                 return
             _stop(self._process)
         try:
-            self.start(found)
+            self.start(contents)
         except CrdbridgeError as error:
             self._say(f"error: {error}. Save a file to start it again")
             if self._process:
                 kill(self._process)
             self._process = None
         else:
-            self._say(f"Reloaded: {', '.join(found.crds)}")
+            self._say(f"Reloaded: {', '.join(contents.crds)}")
 
     @property
     def _release(self) -> str:
@@ -136,7 +141,8 @@ class _Webhook:
         leases = decode(self._plane.kubectl("get", "leases", "--selector", LABEL, "-o=json"))["items"]
         offers = [offer for member in members_of(leases).values() for offer in member.crds.values()]
         return any(offer.held and offer.held.reason != "rollout" for offer in offers) or all(
-            self._plane.kubectl("get", f"crd/{name}", _APPLIED, check=False) == self._release for name in crds
+            self._plane.kubectl("get", f"crd/{name}", _PRINT_APPLIED_RELEASE, check=False) == self._release
+            for name in crds
         )
 
 

@@ -6,7 +6,7 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import read_objects
 from crdbridge.upgrade.live import read_crd, stored_objects
-from crdbridge.v1beta1.observed_fields import Seen
+from crdbridge.v1beta1.observed_fields import ObservedField
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import generic, render
@@ -15,8 +15,8 @@ from crdbridge_converters.values import Object, name_of
 _EXAMPLES = 8
 
 
-def seen_in(crds: list[Crd], files: list[str], cluster: Cluster | None) -> dict[str, Seen]:
-    seen = {crd.name: Seen() for crd in crds}
+def seen_in(crds: list[Crd], files: list[str], cluster: Cluster | None) -> dict[str, ObservedField]:
+    seen = {crd.name: ObservedField() for crd in crds}
     given = objects_by_crd(files, read_objects(files), ((crd, crd.versions) for crd in crds))
     for name, objects in given.items():
         for obj in objects:

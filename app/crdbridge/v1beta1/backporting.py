@@ -1,8 +1,8 @@
-"""A v1 CRD in the layout of v1beta1, as Kubernetes 1.17 to 1.21 all take it."""
+"""Rewriting a v1 CRD as a v1beta1 CRD that Kubernetes 1.17 to 1.21 all accept."""
 
-from crdbridge.v1beta1.keywords import drop_unusable_list_type, nodes
-from crdbridge.v1beta1.modernizing import COLUMNS, SHARED, WEBHOOK, renamed
-from crdbridge.v1beta1.rewritten_crd import Rewrite, Spot
+from crdbridge.v1beta1.modernizing import COLUMNS, SHARED_FIELDS, WEBHOOK_FIELDS, renamed
+from crdbridge.v1beta1.rewritten_crd import Rewrite, SchemaLocation
+from crdbridge.v1beta1.schema_keywords import drop_unusable_list_type, nodes
 from crdbridge_converters.crd import V1BETA1, Crd
 from crdbridge_converters.schema.node import CEL
 from crdbridge_converters.schema.paths import render
@@ -31,26 +31,34 @@ def backport(crd: Crd) -> Rewrite:
         if version.get(COLUMNS):
             version[COLUMNS] = [renamed(column, "jsonPath", "JSONPath") for column in version[COLUMNS]]
         if root := dig(version, "schema", "openAPIV3Schema"):
-            _schema(root, Spot(rewrite, (*place, "schema", "openAPIV3Schema")))
-    # v1beta1 refuses what every version repeats.
-    for outer, inner in SHARED.items():
-        if dig(versions, 0, inner) is not None and all(
-            same(each.get(inner), versions[0][inner]) for each in versions
-        ):
-            for version in reversed(versions):
-                spec[outer] = version.pop(inner)
-            rewrite.moves["spec", outer] = ("spec", "versions", 0, inner)
-    conversion = spec.get("conversion") or {}
-    webhook = conversion.pop("webhook", None) or {}
-    for outer, inner in WEBHOOK.items():
-        if inner in webhook:
-            conversion[outer] = webhook[inner]
-            rewrite.moves["spec", "conversion", outer] = ("spec", "conversion", "webhook", inner)
+            _drop_v1_keywords(root, SchemaLocation(rewrite, (*place, "schema", "openAPIV3Schema")))
+    _lift_shared_fields(rewrite, spec, versions)
+    _flatten_webhook_fields(rewrite, spec.get("conversion") or {})
     return rewrite
 
 
-def _schema(root: Object, spot: Spot) -> None:
-    for node, here in nodes(root, spot):
+def _lift_shared_fields(rewrite: Rewrite, spec: Object, versions: list[Object]) -> None:
+    """v1beta1 refuses a field that every version repeats: it must be given once, in `spec`."""
+    for spec_key, version_key in SHARED_FIELDS.items():
+        shared = dig(versions, 0, version_key)
+        if shared is None or not all(same(version.get(version_key), shared) for version in versions):
+            continue
+        for version in versions:
+            del version[version_key]
+        spec[spec_key] = shared
+        rewrite.moves["spec", spec_key] = ("spec", "versions", 0, version_key)
+
+
+def _flatten_webhook_fields(rewrite: Rewrite, conversion: Object) -> None:
+    webhook = conversion.pop("webhook", None) or {}
+    for v1beta1_key, v1_key in WEBHOOK_FIELDS.items():
+        if v1_key in webhook:
+            conversion[v1beta1_key] = webhook[v1_key]
+            rewrite.moves["spec", "conversion", v1beta1_key] = ("spec", "conversion", "webhook", v1_key)
+
+
+def _drop_v1_keywords(root: Object, location: SchemaLocation) -> None:
+    for node, here in nodes(root, location):
         if node.pop(CEL, None):
             here.note("v1beta1 has no CEL rules, so they are dropped", CEL)
         required = [
@@ -61,5 +69,5 @@ def _schema(root: Object, spot: Spot) -> None:
             node["required"] = required
         if node.pop("default", None) is not None:
             here.note("v1beta1 has no defaults, so it is dropped", "default")
-    for node, here in nodes(root, spot):
+    for node, here in nodes(root, location):
         drop_unusable_list_type(node, here)

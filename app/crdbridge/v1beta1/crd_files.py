@@ -1,7 +1,7 @@
-"""`modernize` and `bundle`, from files to text."""
+"""The file side of `modernize` and `bundle`: reading CRDs, and writing them back with their comments."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from crdbridge.documents.editing import edited
@@ -20,56 +20,65 @@ _LEADING_SEPARATOR = re.compile(r"\A(\s*^(---|\.\.\.)[ \t]*\n)+", re.MULTILINE)
 
 
 class Sources:
+    """The files that a command was given, and the CRDs in them."""
+
     def __init__(self, paths: list[str]) -> None:
         texts = [read_text(file).plain() for file in files_in(paths)]
         self._files = {text: documents_in(text) for text in texts}
-        objects = [obj for documents in self._files.values() for each in documents for obj in each.objects()]
-        self.crds = [_crd_in(obj) for obj in crds_among(objects, paths)]
+        self._objects: list[Document] = []
+        for documents in self._files.values():
+            for document in documents:
+                self._objects.extend(document.objects())
+        self.crds = [_crd_in(obj) for obj in crds_among(self._objects, paths)]
 
     def rewritten(self, change: Callable[[Crd], Rewrite], report: Report) -> str:
         """As one stream. kubectl cannot read JSON joined by `---`, so among several files it becomes YAML."""
         texts = []
         for text, documents in self._files.items():
-            values, content = _rewritten(text, documents, change, report)
+            values, content = _rewrite_file(text, documents, change, report)
             texts.append(dump_yaml(values) if _is_json(content) and len(self._files) > 1 else content)
         return "---\n".join(text.removesuffix("\n") + "\n" for text in texts if text)
 
     def bundle(self, out: Path, report: Report) -> list[Path]:
         """One file for each CRD in each tree. Nothing is written until all are made."""
         contents: dict[Path, str] = {}
-        for document in (each for documents in self._files.values() for each in documents):
-            for obj in document.objects():
-                if obj.value.get("kind") != KIND:
-                    report(f"{obj.where()}: skipped {show(obj.value.get('kind'))}, which is no CRD")
-                    continue
-                crd = Crd(obj.value)
-                if not _NAME.fullmatch(str(crd.name)):
-                    raise InputError(f"{obj.where(('metadata', 'name'))}: {show(crd.name)} is no CRD's name")
-                for tree, change in (("v1", modernize), ("v1beta1", backport)):
-                    rewrite, target = change(crd), out / tree / f"{crd.name}.yaml"
-                    if target in contents:
-                        raise InputError(f"{obj.where()}: a second CRD is named {crd.name}: keep one")
-                    if any(target.resolve() == Path(text.source).resolve() for text in self._files):
-                        raise InputError(
-                            f"{target} is a source, and would be overwritten: choose another --out"
-                        )
-                    _report(obj, crd, rewrite, report, f" in {tree}")
-                    contents[target] = self._alone(obj, rewrite)
-        try:
-            for target, content in contents.items():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_text(content, encoding="utf-8", newline="\n")
-        except OSError as error:
-            raise CrdbridgeError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
+        for obj in self._objects:
+            if obj.value.get("kind") != KIND:
+                report(f"{obj.where()}: skipped {show(obj.value.get('kind'))}, which is no CRD")
+                continue
+            crd = Crd(obj.value)
+            if not _NAME.fullmatch(str(crd.name)):
+                raise InputError(f"{obj.where(('metadata', 'name'))}: {show(crd.name)} is no CRD's name")
+            for tree, change in (("v1", modernize), ("v1beta1", backport)):
+                rewrite = change(crd)
+                target = out / tree / f"{crd.name}.yaml"
+                if target in contents:
+                    raise InputError(f"{obj.where()}: a second CRD is named {crd.name}: keep one")
+                if any(target.resolve() == Path(text.source).resolve() for text in self._files):
+                    raise InputError(f"{target} is a source, and would be overwritten: choose another --out")
+                _report_notes(obj, crd, rewrite, report, f" in {tree}")
+                contents[target] = self._as_own_file(obj, rewrite)
+        _write_files(contents, out)
         return list(contents)
 
-    def _alone(self, obj: Document, rewrite: Rewrite) -> str:
+    def _as_own_file(self, obj: Document, rewrite: Rewrite) -> str:
+        """The rewritten CRD, with the comments between the previous document and its own end."""
         if obj.prefix or _is_json(obj.text.content):
             return dump_yaml([rewrite.value])
-        ends = [0, *(each.parsed.span[1] for each in self._files[obj.text])]
-        end = obj.parsed.span[1]
-        content = _LEADING_SEPARATOR.sub("", obj.text.content[max(each for each in ends if each < end) : end])
+        _, end = obj.parsed.span
+        document_ends = [document.parsed.span[1] for document in self._files[obj.text]]
+        start = max((other for other in document_ends if other < end), default=0)
+        content = _LEADING_SEPARATOR.sub("", obj.text.content[start:end])
         return edited(documents_in(Text(obj.source, content)), [rewrite.value], [rewrite.moves])
+
+
+def _write_files(contents: dict[Path, str], out: Path) -> None:
+    try:
+        for target, content in contents.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(content, encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise CrdbridgeError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
 
 
 def _is_json(content: str) -> bool:
@@ -82,22 +91,29 @@ def _crd_in(obj: Document) -> Crd:
     return crd_in(obj)
 
 
-def _report(obj: Document, crd: Crd, rewrite: Rewrite, report: Report, tree: str = "") -> None:
+def _report_notes(obj: Document, crd: Crd, rewrite: Rewrite, report: Report, tree: str = "") -> None:
     for note, place in rewrite.notes.items():
         report(f"{obj.where(place)}: {crd.name}{tree}, {note}")
 
 
-def _rewritten(
-    text: Text, documents: Iterable[Document], change: Callable[[Crd], Rewrite], report: Report
+def _rewrite_file(
+    text: Text, documents: list[Document], change: Callable[[Crd], Rewrite], report: Report
 ) -> tuple[list[Object], str]:
-    documents, values, moves = list(documents), [], []
+    """The values of the file's documents with each CRD changed, and the file's new text."""
+    if not documents:
+        return [], text.content
+    values, moves = [], []
     for document in documents:
-        value, moved = clone(document.value), dict[Place, Place]()
-        for obj in (each for each in document.objects() if each.value.get("kind") == KIND):
-            rewrite, target = change(crd := Crd(obj.value)), dig(value, *obj.prefix)
-            _report(obj, crd, rewrite, report)
-            target.update(rewrite.value)
+        value = clone(document.value)
+        moved: dict[Place, Place] = {}
+        for obj in document.objects():
+            if obj.value.get("kind") != KIND:
+                continue
+            crd = Crd(obj.value)
+            rewrite = change(crd)
+            _report_notes(obj, crd, rewrite, report)
+            dig(value, *obj.prefix).update(rewrite.value)
             moved |= {(*obj.prefix, *to): (*obj.prefix, *source) for to, source in rewrite.moves.items()}
         values.append(value)
         moves.append(moved)
-    return values, edited(documents, values, moves) if documents else text.content
+    return values, edited(documents, values, moves)

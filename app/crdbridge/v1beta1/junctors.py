@@ -1,7 +1,13 @@
-"""`allOf`, `anyOf`, `oneOf` and `not` as v1 wants them: about values alone. None becomes stricter."""
+"""Rewriting the junctors `allOf`, `anyOf`, `oneOf` and `not`, which in v1 may only constrain values.
 
-from crdbridge.v1beta1.json_types import NUMBER, Types, type_of
-from crdbridge.v1beta1.keywords import (
+A rewritten junctor never refuses a value that the original accepted.
+"""
+
+from enum import Enum, auto
+
+from crdbridge.v1beta1.json_types import NUMBER, Types, container_type, type_of
+from crdbridge.v1beta1.rewritten_crd import SchemaLocation
+from crdbridge.v1beta1.schema_keywords import (
     EXTENSIONS,
     JUNCTORS,
     branches,
@@ -9,7 +15,6 @@ from crdbridge.v1beta1.keywords import (
     keys_of,
     nodes,
 )
-from crdbridge.v1beta1.rewritten_crd import Spot
 from crdbridge_converters.schema.node import CEL, EMBEDDED, TYPES, types_of
 from crdbridge_converters.schema.paths import Every
 from crdbridge_converters.values import Object, canonical, clone
@@ -17,7 +22,7 @@ from crdbridge_converters.values import Object, canonical, clone
 _PROSE = ("title", "description", "default", "nullable")
 _NUMERIC_FORMATS = ("int32", "int64", "float", "double")
 # A bound applies only to its own type, so only the other types pass one that nothing can meet.
-_IS: dict[str, Object] = {
+_TYPE_AS_BOUNDS: dict[str, Object] = {
     "string": {"not": {"minLength": 1, "maxLength": 0}},
     "array": {"not": {"minItems": 1, "maxItems": 0}},
     "object": {"not": {"minProperties": 1, "maxProperties": 0}},
@@ -27,34 +32,51 @@ _IS: dict[str, Object] = {
 }
 
 
-def restate(node: Object, spot: Spot) -> None:
+class _Meaning(Enum):
+    """What a rewritten schema accepts, compared with the original."""
+
+    SAME = auto()
+    LOOSER = auto()
+
+
+def rewrite_junctors(node: Object, location: SchemaLocation) -> None:
     """For a node that is structural already, apart from its junctors."""
-    _restate(node, node, spot)
-    inside = (each for _, branch in branches(node) for each, _ in nodes(branch, spot))
-    if any(each == test.get("not") for each in inside for test in _IS.values()):
-        spot.note("v1 has no type inside a junctor, so each is written as bounds that check the same")
+    _rewrite_junctors(node, node, location)
+    inside = (each for _, branch in branches(node) for each, _ in nodes(branch, location))
+    if any(each == test.get("not") for each in inside for test in _TYPE_AS_BOUNDS.values()):
+        location.note("v1 has no type inside a junctor, so each is written as bounds that check the same")
 
 
-def _restate(node: Object, shape: Object, spot: Spot) -> bool:
-    """`shape` is the structural node that governs the same values. False if the result accepts more."""
-    exact = True
+def _rewrite_junctors(node: Object, structural: Object, location: SchemaLocation) -> _Meaning:
+    """`structural` is the node outside any junctor that governs the same values."""
+    meaning = _Meaning.SAME
     for junctor in JUNCTORS:
-        found = node.get(junctor) or []
-        if not found or (junctor != "allOf" and _only_repeats_type(junctor, found, types_of(shape))):
+        schemas = node.get(junctor) or []
+        if not schemas or (junctor != "allOf" and _only_repeats_type(junctor, schemas, types_of(structural))):
             node.pop(junctor, None)
             continue
-        kept = [_branch(each, shape, spot.down(junctor, index)) for index, each in enumerate(found)]
-        exact &= all(kept)
-        if junctor == "oneOf" and not all(kept):
-            spot.note("oneOf becomes anyOf, since its branches may now overlap", junctor)
-            _add(node, {"anyOf": node.pop(junctor)})
-        elif (junctor == "allOf" and not any(found)) or (junctor == "anyOf" and not all(found)):
+        meanings = [
+            _rewrite_branch(branch, structural, location.child(junctor, index))
+            for index, branch in enumerate(schemas)
+        ]
+        if _Meaning.LOOSER in meanings:
+            meaning = _Meaning.LOOSER
+        if junctor == "oneOf" and _Meaning.LOOSER in meanings:
+            location.note("oneOf becomes anyOf, since its branches may now overlap", junctor)
+            _add_constraint(node, {"anyOf": node.pop(junctor)})
+        elif _accepts_everything(junctor, schemas):
             del node[junctor]
-    if "not" in node and not _branch(node["not"], shape, spot.down("not")):
-        spot.note("v1 cannot express this `not`, so it is dropped", "not")
+    # A looser schema under `not` would refuse more.
+    if "not" in node and _rewrite_branch(node["not"], structural, location.child("not")) is _Meaning.LOOSER:
+        location.note("v1 cannot express this `not`, so it is dropped", "not")
         del node["not"]
-        exact = False
-    return exact
+        meaning = _Meaning.LOOSER
+    return meaning
+
+
+def _accepts_everything(junctor: str, schemas: list[Object]) -> bool:
+    is_empty = [not schema for schema in schemas]
+    return (junctor == "allOf" and all(is_empty)) or (junctor == "anyOf" and any(is_empty))
 
 
 def _only_repeats_type(junctor: str, found: list[Object], enforced: Types) -> bool:
@@ -64,53 +86,70 @@ def _only_repeats_type(junctor: str, found: list[Object], enforced: Types) -> bo
     return all(counts) and (junctor == "anyOf" or set(counts) == {1})
 
 
-def _add(node: Object, constraint: Object) -> None:
+def _add_constraint(node: Object, constraint: Object) -> None:
     if node.keys() & constraint.keys():
         node.setdefault("allOf", []).append(constraint)
     else:
         node.update(constraint)
 
 
-def _branch(branch: Object, shape: Object, spot: Spot) -> bool:
-    exact, wanted = _restate(branch, shape, spot), types_of(branch)
-    for key in ("additionalProperties", EMBEDDED, CEL):
-        if branch.get(key, {}) not in ({}, key == "additionalProperties") and not _repeats(
-            branch, shape, key
-        ):
-            spot.note(f"v1 has no {key} inside a junctor, so it is no longer checked", key)
-            exact = False
+def _rewrite_branch(branch: Object, structural: Object, location: SchemaLocation) -> _Meaning:
+    wanted = types_of(branch)
+    meanings = [
+        _rewrite_junctors(branch, structural, location),
+        _drop_forbidden_keywords(branch, structural, location),
+        _rewrite_children(branch, structural, location),
+    ]
+    _require_type(branch, wanted, types_of(structural))
+    return _Meaning.LOOSER if _Meaning.LOOSER in meanings else _Meaning.SAME
+
+
+def _drop_forbidden_keywords(branch: Object, structural: Object, location: SchemaLocation) -> _Meaning:
+    meaning = _Meaning.SAME
+    for key, checks_nothing in (("additionalProperties", True), (EMBEDDED, False), (CEL, False)):
+        value = branch.get(key, {})
+        if value not in ({}, checks_nothing) and canonical(value) != canonical(structural.get(key)):
+            location.note(f"v1 has no {key} inside a junctor, so it is no longer checked", key)
+            meaning = _Meaning.LOOSER
     for key in ("type", "additionalProperties", *_PROSE, *EXTENSIONS):
         branch.pop(key, None)
     if branch.get("format") in _NUMERIC_FORMATS:
         del branch["format"]
-    shapes = children(shape)
+    return meaning
+
+
+def _rewrite_children(branch: Object, structural: Object, location: SchemaLocation) -> _Meaning:
+    meaning = _Meaning.SAME
+    declared = children(structural)
     for segment, child in children(branch).items():
-        here = spot.down(*keys_of(segment), segment=segment)
-        possible = ("array" if segment is Every.ITEM else "object") in types_of(shape)
-        if segment in shapes and segment != "metadata":
-            exact &= _branch(child, shapes[segment], here)
+        here = location.child(*keys_of(segment), segment=segment)
+        if segment in declared and segment != "metadata":
+            if _rewrite_branch(child, declared[segment], here) is _Meaning.LOOSER:
+                meaning = _Meaning.LOOSER
         else:
-            if possible and child:
+            if child and container_type(segment) in types_of(structural):
                 here.note("v1 cannot check this field inside a junctor, so that is dropped")
-                exact = False
+                meaning = _Meaning.LOOSER
             child.clear()
         if not child:
-            del (branch if segment is Every.ITEM else branch["properties"])[keys_of(segment)[-1]]
+            if segment is Every.ITEM:
+                del branch["items"]
+            else:
+                del branch["properties"][segment]
     if not branch.get("properties"):
         branch.pop("properties", None)
-    _require_type(branch, wanted, types_of(shape))
-    return exact
-
-
-def _repeats(branch: Object, shape: Object, key: str) -> bool:
-    return canonical(branch[key]) == canonical(shape.get(key))
+    return meaning
 
 
 def _require_type(branch: Object, wanted: Types, enforced: Types) -> None:
-    possible = enforced & (frozenset(map(type_of, branch["enum"])) if branch.get("enum") else TYPES)
+    """Check with bounds what the branch's `type` checked, unless no other type can reach it."""
+    possible = enforced & TYPES
+    if branch.get("enum"):
+        possible = enforced & frozenset(map(type_of, branch["enum"]))
     if possible <= wanted:
         return
-    whole = "integer" in wanted and ("number" in wanted or "number" not in possible)
-    names = sorted((wanted - NUMBER) | {"number"} if whole else wanted)
-    tests = [clone(_IS[name]) for name in names]
-    _add(branch, tests[0] if len(tests) == 1 else {"anyOf": tests})
+    any_number_will_do = "integer" in wanted and ("number" in wanted or "number" not in possible)
+    if any_number_will_do:
+        wanted = (wanted - NUMBER) | {"number"}
+    tests = [clone(_TYPE_AS_BOUNDS[name]) for name in sorted(wanted)]
+    _add_constraint(branch, tests[0] if len(tests) == 1 else {"anyOf": tests})

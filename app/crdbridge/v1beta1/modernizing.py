@@ -1,20 +1,33 @@
-"""A v1beta1 CRD in the layout of v1."""
+"""Rewriting a v1beta1 CRD as a v1 CRD."""
 
-from crdbridge.v1beta1.keywords import drop_unusable_list_type, nodes, tidy
-from crdbridge.v1beta1.observed_fields import Seen
-from crdbridge.v1beta1.rewritten_crd import Rewrite, Spot
+from crdbridge.v1beta1.observed_fields import ObservedField
+from crdbridge.v1beta1.rewritten_crd import Rewrite, SchemaLocation
+from crdbridge.v1beta1.schema_keywords import drop_invalid_keywords, drop_unusable_list_type, nodes
 from crdbridge.v1beta1.structural import make_structural
 from crdbridge_converters.crd import V1, Crd
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, Place, clone, dig
 
-SHARED = {"validation": "schema", "subresources": "subresources"}
-SHARED["additionalPrinterColumns"] = COLUMNS = "additionalPrinterColumns"
+COLUMNS = "additionalPrinterColumns"
+SHARED_FIELDS = {"validation": "schema", "subresources": "subresources", COLUMNS: COLUMNS}
 """What v1beta1 may give once for all versions, and its name within a version."""
-WEBHOOK = {"webhookClientConfig": "clientConfig", "conversionReviewVersions": "conversionReviewVersions"}
+WEBHOOK_FIELDS = {
+    "webhookClientConfig": "clientConfig",
+    "conversionReviewVersions": "conversionReviewVersions",
+}
+"""The fields of v1beta1's `conversion`, and their names in v1's `conversion.webhook`."""
 
 _APPROVAL = "api-approved.kubernetes.io"
-_SPEC = ("group", "names", "scope", "version", "versions", "conversion", "preserveUnknownFields", *SHARED)
+_SPEC = (
+    "group",
+    "names",
+    "scope",
+    "version",
+    "versions",
+    "conversion",
+    "preserveUnknownFields",
+    *SHARED_FIELDS,
+)
 _NAMES = ("plural", "singular", "shortNames", "kind", "listKind", "categories")
 _VERSION = ("name", "served", "storage", "deprecated", "deprecationWarning", "selectableFields")
 _COLUMN = ("name", "type", "format", "description", "priority", "JSONPath", "jsonPath")
@@ -24,7 +37,7 @@ def renamed(mapping: Object, old: str, new: str) -> Object:
     return {new if key == old else key: value for key, value in mapping.items()}
 
 
-def modernize(crd: Crd, seen: Seen | None = None, prune: bool = False) -> Rewrite:
+def modernize(crd: Crd, observed: ObservedField | None = None, prune: bool = False) -> Rewrite:
     """A v1 export of a CRD that was made through v1beta1 still prunes nothing, and counts as one."""
     rewrite = Rewrite(clone(crd.raw))
     if not crd.legacy and crd.prunes:
@@ -35,53 +48,62 @@ def modernize(crd: Crd, seen: Seen | None = None, prune: bool = False) -> Rewrit
     _drop_unknown(rewrite, spec.get("names"), ("spec", "names"), _NAMES)
     _spread_over_versions(rewrite, spec)
     for index, version in enumerate(spec["versions"]):
-        _version(rewrite, version, ("spec", "versions", index))
-        source = rewrite.moves.get(place := ("spec", "versions", index, "schema"), place)
-        root, spot = version["schema"]["openAPIV3Schema"], Spot(rewrite, (*source, "openAPIV3Schema"))
-        tidy(root, spot)
+        _modernize_version(rewrite, version, ("spec", "versions", index))
+        place = ("spec", "versions", index, "schema")
+        source = rewrite.moves.get(place, place)
+        root = version["schema"]["openAPIV3Schema"]
+        location = SchemaLocation(rewrite, (*source, "openAPIV3Schema"))
+        drop_invalid_keywords(root, location)
         if crd.prunes:
-            for node, here in nodes(root, spot):
+            for node, here in nodes(root, location):
                 drop_unusable_list_type(node, here)
         else:
-            make_structural(root, spot, seen or Seen(), prune)
+            make_structural(root, location, observed or ObservedField(), prune)
     spec["scope"] = spec.get("scope") or "Namespaced"
     spec.pop("preserveUnknownFields", None)
-    _conversion(rewrite, spec.get("conversion") or {})
+    _nest_webhook_fields(rewrite, spec.get("conversion") or {})
+    _mark_unapproved(rewrite, crd)
+    return rewrite
+
+
+def _mark_unapproved(rewrite: Rewrite, crd: Crd) -> None:
+    """v1 refuses a CRD in one of Kubernetes' own groups that does not say whether it was approved."""
     if f".{crd.group}".endswith((".k8s.io", ".kubernetes.io")) and not crd.annotations.get(_APPROVAL):
         metadata = rewrite.value.setdefault("metadata", {})
         metadata["annotations"] = crd.annotations | {_APPROVAL: "unapproved, moved from v1beta1"}
         note = f"metadata.annotations: v1 needs {_APPROVAL} for this group, so it is set to unapproved"
         rewrite.notes[note] = ("metadata",)
-    return rewrite
 
 
 def _drop_unknown(rewrite: Rewrite, mapping: Object | None, place: Place, known: tuple[str, ...]) -> None:
     """Old apiservers ignored these, and new ones refuse them."""
-    for key in [key for key in mapping or () if key not in known]:
-        assert mapping
+    if not mapping:
+        return
+    for key in [key for key in mapping if key not in known]:
         del mapping[key]
         note = f"{render((*place, key))}: is no field of a CRD and had no effect, so it is dropped"
         rewrite.notes[note] = (*place, key)
 
 
 def _spread_over_versions(rewrite: Rewrite, spec: Object) -> None:
-    versions, singular = spec.get("versions") or [], spec.pop("version", None)
+    versions = spec.get("versions") or []
+    singular = spec.pop("version", None)
     if singular and all(each["name"] != singular for each in versions):
         versions.append({"name": singular, "served": True, "storage": not versions})
     spec["versions"] = versions
-    for outer, inner in SHARED.items():
-        shared = spec.pop(outer, None)
+    for spec_key, version_key in SHARED_FIELDS.items():
+        shared = spec.pop(spec_key, None)
         for index, version in enumerate(versions):
-            if shared and not version.get(inner):
-                version[inner] = clone(shared)
-                rewrite.moves["spec", "versions", index, inner] = ("spec", outer)
+            if shared and not version.get(version_key):
+                version[version_key] = clone(shared)
+                rewrite.moves["spec", "versions", index, version_key] = ("spec", spec_key)
 
 
-def _version(rewrite: Rewrite, version: Object, place: Place) -> None:
+def _modernize_version(rewrite: Rewrite, version: Object, place: Place) -> None:
     def source(key: str) -> Place:
         return rewrite.moves.get((*place, key), (*place, key))
 
-    _drop_unknown(rewrite, version, place, (*_VERSION, *SHARED.values()))
+    _drop_unknown(rewrite, version, place, (*_VERSION, *SHARED_FIELDS.values()))
     _drop_unknown(rewrite, version.get("schema"), source("schema"), ("openAPIV3Schema",))
     _drop_unknown(rewrite, version.get("subresources"), source("subresources"), ("status", "scale"))
     version["schema"] = {"openAPIV3Schema": dig(version, "schema", "openAPIV3Schema") or {}}
@@ -90,10 +112,11 @@ def _version(rewrite: Rewrite, version: Object, place: Place) -> None:
         version[COLUMNS][index] = renamed(column, "JSONPath", "jsonPath")
 
 
-def _conversion(rewrite: Rewrite, conversion: Object) -> None:
-    given = {key: conversion.pop(key) for key in list(conversion) if key in WEBHOOK}
+def _nest_webhook_fields(rewrite: Rewrite, conversion: Object) -> None:
+    given = {key: conversion.pop(key) for key in list(conversion) if key in WEBHOOK_FIELDS}
     if conversion.get("strategy") == "Webhook" and "webhook" not in conversion:
-        webhook = conversion["webhook"] = {WEBHOOK[key]: value for key, value in given.items() if value}
-        webhook.setdefault("conversionReviewVersions", ["v1beta1"])
-        for key in filter(given.get, given):
-            rewrite.moves["spec", "conversion", "webhook", WEBHOOK[key]] = ("spec", "conversion", key)
+        given = {key: value for key, value in given.items() if value}
+        conversion["webhook"] = {WEBHOOK_FIELDS[key]: value for key, value in given.items()}
+        conversion["webhook"].setdefault("conversionReviewVersions", ["v1beta1"])
+        for key in given:
+            rewrite.moves["spec", "conversion", "webhook", WEBHOOK_FIELDS[key]] = ("spec", "conversion", key)

@@ -7,10 +7,12 @@ from crdbridge.v1beta1.json_types import type_of
 from crdbridge_converters.schema.paths import Every, Segment
 
 
-class Seen:
+class ObservedField:
+    """The JSON types that one field had in any object, and the same for each field under it."""
+
     def __init__(self) -> None:
         self.types: set[str] = set()
-        self.below: defaultdict[Segment, Seen] = defaultdict(Seen)
+        self.below: defaultdict[Segment, ObservedField] = defaultdict(ObservedField)
 
     def add(self, value: Any) -> None:
         self.types.add(type_of(value))
@@ -25,15 +27,16 @@ class Seen:
     def fields(self) -> list[str]:
         return [name for name in self.below if isinstance(name, str)]
 
-    def at(self, segment: Segment) -> "Seen":
+    def at(self, segment: Segment) -> "ObservedField":
+        """The field under this one. For a map's values, all of its fields taken together."""
         if segment is not Every.VALUE:
-            return self.below.get(segment) or Seen()
-        values = Seen()
+            return self.below.get(segment) or ObservedField()
+        values = ObservedField()
         for name in self.fields:
             values._merge(self.below[name])
         return values
 
-    def _merge(self, other: "Seen") -> None:
+    def _merge(self, other: "ObservedField") -> None:
         self.types |= other.types
         for segment, below in other.below.items():
             self.below[segment]._merge(below)

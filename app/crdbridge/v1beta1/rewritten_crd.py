@@ -16,17 +16,18 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
-class Spot:
+class SchemaLocation:
     """A schema node: its place in the CRD, and the path that it describes in objects."""
 
     rewrite: Rewrite
     place: Place
     path: Path = ()
 
-    def down(self, *keys: str | int, segment: Segment | None = None) -> "Spot":
-        return Spot(
-            self.rewrite, (*self.place, *keys), self.path if segment is None else (*self.path, segment)
-        )
+    def child(self, *keys: str | int, segment: Segment | None = None) -> "SchemaLocation":
+        """`keys` lead to it in the CRD. A junctor's branch has no `segment`: it describes the same path."""
+        path = self.path if segment is None else (*self.path, segment)
+        return SchemaLocation(self.rewrite, (*self.place, *keys), path)
 
     def note(self, message: str, *keys: str) -> None:
+        """Tell the CRD's author of a change of meaning at this node, or at its keyword `keys`."""
         self.rewrite.notes.setdefault(f"{render(self.path) or '(root)'}: {message}", (*self.place, *keys))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdbridge.v1beta1.rewritten_crd import Spot
+from crdbridge.v1beta1.rewritten_crd import SchemaLocation
 from crdbridge_converters.schema.node import (
     CEL,
     EMBEDDED,
@@ -19,6 +19,7 @@ from crdbridge_converters.schema.validation import is_pattern
 from crdbridge_converters.values import Object, dig, show
 
 JUNCTORS = ("allOf", "anyOf", "oneOf")
+"""Kubernetes' word for the keywords that combine schemas. `not` is one too, but holds no list."""
 EXTENSIONS = (PRESERVE, EMBEDDED, INT_OR_STRING, LIST_TYPE, LIST_KEYS, MAP_TYPE, CEL)
 _KEYWORDS = {
     *("type", "format", "title", "description", "default", "example", "externalDocs", "nullable", "enum"),
@@ -38,6 +39,7 @@ _UNSUPPORTED = {
 
 
 def keys_of(segment: Segment) -> tuple[str, ...]:
+    """The keys that lead from a schema node to its child."""
     if isinstance(segment, str):
         return "properties", segment
     return ("items",) if segment is Every.ITEM else ("additionalProperties",)
@@ -49,6 +51,7 @@ def children(node: Object) -> dict[Segment, Object]:
 
 
 def branches(node: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
+    """Each schema inside the node's junctors, with the keys that lead to it."""
     for junctor in JUNCTORS:
         for index, branch in enumerate(node.get(junctor) or ()):
             yield (junctor, index), branch
@@ -56,19 +59,19 @@ def branches(node: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
         yield ("not",), node["not"]
 
 
-def nodes(node: Object, spot: Spot) -> Iterator[tuple[Object, Spot]]:
+def nodes(node: Object, location: SchemaLocation) -> Iterator[tuple[Object, SchemaLocation]]:
     """Parents first, so that the caller may change one before its children are found."""
-    yield node, spot
+    yield node, location
     for segment, child in children(node).items():
-        yield from nodes(child, spot.down(*keys_of(segment), segment=segment))
+        yield from nodes(child, location.child(*keys_of(segment), segment=segment))
     for keys, branch in branches(node):
-        yield from nodes(branch, spot.down(*keys))
+        yield from nodes(branch, location.child(*keys))
 
 
-def tidy(root: Object, spot: Spot) -> None:
-    for node, here in nodes(root, spot):
+def drop_invalid_keywords(root: Object, location: SchemaLocation) -> None:
+    for node, here in nodes(root, location):
         for key, value in list(node.items()):
-            reason = _fault(key, value)
+            reason = _reason_to_drop(key, value)
             if reason:
                 here.note(reason, key)
             if reason or value is None or (key in (PRESERVE, "properties") and not value):
@@ -77,23 +80,21 @@ def tidy(root: Object, spot: Spot) -> None:
             node["properties"][name] = child or {}
 
 
-def _fault(key: str, value: Any) -> str | None:
-    if (
-        key in _UNSUPPORTED
-        or (key == "uniqueItems" and value)
-        or (key == "items" and isinstance(value, list))
-    ):
+def _reason_to_drop(key: str, value: Any) -> str | None:
+    demands_unique_items = key == "uniqueItems" and value
+    lists_item_schemas = key == "items" and isinstance(value, list)
+    if key in _UNSUPPORTED or demands_unique_items or lists_item_schemas:
         return f"v1 cannot express this {key}, so it is dropped"
     if key not in _KEYWORDS:
         return f"{show(key)} is no schema keyword and had no effect, so it is dropped"
-    if (key == "type" and value and value not in TYPES) or (
-        key == "pattern" and value and not is_pattern(value)
-    ):
+    is_bad_type = key == "type" and value and value not in TYPES
+    is_bad_pattern = key == "pattern" and value and not is_pattern(value)
+    if is_bad_type or is_bad_pattern:
         return f"{show(value)} is no valid {key} and refused every value, so it is dropped"
     return None
 
 
-def drop_unusable_list_type(node: Object, spot: Spot) -> None:
+def drop_unusable_list_type(node: Object, location: SchemaLocation) -> None:
     """From Kubernetes 1.18, what identifies an item must always be there."""
     items = node.get("items") or {}
     if node.get(LIST_TYPE) == "map":
@@ -107,7 +108,7 @@ def drop_unusable_list_type(node: Object, spot: Spot) -> None:
     else:
         return
     if not usable or items.get("nullable"):
-        spot.note(
+        location.note(
             f"its items lack what {LIST_TYPE}: {node[LIST_TYPE]} needs, so it becomes atomic", LIST_TYPE
         )
         node[LIST_TYPE] = "atomic"
