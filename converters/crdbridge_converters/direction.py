@@ -18,7 +18,6 @@ class Direction:
     def __init__(self, step: Step, source: str, group: str, schemas: dict[str, Schema], live: bool) -> None:
         self.source, self.target = source, step.other(source)
         self.source_schema, self.target_schema = schemas[self.source], schemas[self.target]
-        self.name = f"{self.source} -> {self.target}"
         self._api_version = f"{group}/{self.target}"
         self._live = live
         self._up = source == step.low
@@ -31,18 +30,22 @@ class Direction:
         self.has_place_for = lru_cache(1024)(self._has_place_for)
         self.list_keys = lru_cache(1024)(self._list_keys)
         self._provable = not step.functions and all(rule.provable for rule in self._rules)
-        self.spares: dict[Fields, Schema] = {}
+        self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
         self._actions = [action for rule in self._rules if (action := self._action(rule))]
         self._changes = any(not isinstance(rule, Only) or rule.version == source for rule in self._rules)
 
     def _action(self, rule: Rule) -> Action | None:
-        if isinstance(rule, Only) and rule.version == self.source and (schema := self._spare(rule.path)):
-            self.spares[tuple(map(str, rule.path))] = schema
-            return rule.remove_spare
+        if (
+            isinstance(rule, Only)
+            and rule.version == self.source
+            and (schema := self._simple_schema(rule.path))
+        ):
+            self.simple_fields[tuple(map(str, rule.path))] = schema
+            return rule.remove_simple
         return rule.action(self._up, self.source)
 
-    def _spare(self, path: Path) -> Schema | None:
+    def _simple_schema(self, path: Path) -> Schema | None:
         plain = all(isinstance(step, str) for step in path) and path[0] != "metadata"
         moved = any(rule.follow(path, up) != path for rule in self._rules for up in (True, False))
         dropped = any(covered(each, path) for each in self.uncarried)
@@ -57,7 +60,7 @@ class Direction:
         return self.attempt(obj)[0]
 
     def attempt(self, obj: Object) -> tuple[Object, bool]:
-        """As `run`. True if the rules prove that the way back gives the object, less its spare scalars."""
+        """As `run`. True if the rules prove that the way back gives the object, less its simple fields."""
         proven = self._provable
         try:
             if self._function and not self._up:
@@ -70,7 +73,7 @@ class Direction:
                 obj = self._function(obj)
             self._check_metadata(obj["metadata"])
         except ConversionError as error:
-            error.step = self.name
+            error.versions = (self.source, self.target)
             raise
         obj["apiVersion"] = self._api_version
         for place, holder in self.target_schema.undeclared(obj):
@@ -79,7 +82,7 @@ class Direction:
                 del holder[str(place[-1])]
         return obj, proven
 
-    def hasty(self, obj: Object) -> Object | None:
+    def run_unchecked(self, obj: Object) -> Object | None:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""
         try:
             if self._unguarded and not self._up:

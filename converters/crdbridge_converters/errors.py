@@ -31,8 +31,21 @@ class ConversionError(CrdbridgeError):
         self.reason = str(reason)
         self.path = path
         self.subject: str | None = None
-        self.step: str | None = None
+        self.versions: tuple[str, str] | None = None
+        """The source and the target of the step that failed."""
         self.origin: Origin | None = None
+        self.way_back: ConversionError | None = None
+        """Set if the step itself worked: the error from converting its result back."""
+
+    @property
+    def step(self) -> str | None:
+        return " -> ".join(self.versions) if self.versions else None
+
+    def on_the_way_back(self) -> "ConversionError":
+        """An error of the same type, for the conversion whose result caused this one."""
+        error = type(self)(f"the result would not convert back: {self.reason}", self.path)
+        error.origin, error.way_back = self.origin, self
+        return error
 
     def __str__(self) -> str:
         place = ", ".join(str(part) for part in (self.subject, self.step, self.path) if part)

@@ -28,16 +28,18 @@ class Pipeline:
         self._successor = Pipeline(registry, self.crd) if pending else None
         versions = {**self.crd.versions, **(live.versions if live else {})}
         self.schemas = schemas = {name: version.schema for name, version in versions.items()}
-        self.legs: dict[tuple[str, str], Direction] = {}
+        self.directions: dict[tuple[str, str], Direction] = {}
         for step in registry.steps.values():
             up, down = (
                 Direction(step, end, self.crd.group, schemas, live is not None)
                 for end in (step.low, step.high)
             )
             up.back, down.back = down, up
-            self.legs[step.low, step.high], self.legs[step.high, step.low] = up, down
-        self._spares = {leg: SimpleCarry(leg) for leg in self.legs.values()}
-        self._routes = {ends: [self.legs[pair] for pair in pairwise(route)] for ends, route in routes.items()}
+            self.directions[step.low, step.high], self.directions[step.high, step.low] = up, down
+        self._simple_carry = {direction: SimpleCarry(direction) for direction in self.directions.values()}
+        self._routes = {
+            ends: [self.directions[pair] for pair in pairwise(route)] for ends, route in routes.items()
+        }
         self._versions = {f"{self.crd.group}/{name}": name for name in self.crd.versions}
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
@@ -60,11 +62,11 @@ class Pipeline:
                 route = chosen._route(obj, target)
             if self.registry.carry:
                 obj = Conversion(
-                    route, chosen._spares, self.storage, self._live, [] if notes is None else notes
+                    route, chosen._simple_carry, self.storage, self._live, [] if notes is None else notes
                 ).run(obj)
             else:
-                for leg in route:
-                    obj = leg.run(obj)
+                for direction in route:
+                    obj = direction.run(obj)
             if managed is not None:
                 obj["metadata"]["managedFields"] = managed
         except ConversionError as error:

@@ -96,8 +96,8 @@ def test_short_cuts_change_no_result(monkeypatch):
             continue
     attempt, values_of = Direction.attempt, SimpleCarry.values_of
 
-    def counted(leg, obj):
-        converted, proven = attempt(leg, obj)
+    def counted(direction, obj):
+        converted, proven = attempt(direction, obj)
         taken["proven"] += proven
         return converted, proven
 
@@ -110,8 +110,8 @@ def test_short_cuts_change_no_result(monkeypatch):
     short = [outcome(*case) for case in everything]
     assert taken["proven"] > 5000 and taken["restored"] > 500
 
-    monkeypatch.setattr(Direction, "attempt", lambda leg, obj: (attempt(leg, obj)[0], False))
-    monkeypatch.setattr(Direction, "hasty", lambda leg, obj: None)
+    monkeypatch.setattr(Direction, "attempt", lambda direction, obj: (attempt(direction, obj)[0], False))
+    monkeypatch.setattr(Direction, "run_unchecked", lambda direction, obj: None)
     monkeypatch.setattr(SimpleCarry, "values_in", lambda *_: None)
     for case, result in zip(everything, short, strict=True):
         assert encode_sorted(outcome(*case)) == encode_sorted(result), case[1:]

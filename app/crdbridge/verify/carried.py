@@ -22,63 +22,65 @@ class Carried:
         self._respelt: dict[tuple[Direction, Path], bytes] = {}
         self._suspects: dict[Fault, tuple[Direction, Path]] = {}
 
-    def faults(self, leg: Direction, obj: Object, output: Object) -> Iterator[Fault]:
+    def faults(self, direction: Direction, obj: Object, output: Object) -> Iterator[Fault]:
         """Those of `carried-only` are suspicions, for `confirm` to settle when every object has been seen."""
-        entries = [entry for entry in entries_in(output) if entry.version == leg.source]
-        self._learn(leg, obj, output, lossless=not entries)
-        schema = leg.source_schema
+        entries = [entry for entry in entries_in(output) if entry.version == direction.source]
+        self._learn(direction, obj, output, lossless=not entries)
+        schema = direction.source_schema
         for entry in entries:
             if entry.in_keyless_list:
                 cut = next(
                     i for i, step in enumerate(entry.path) if isinstance(step, list) and len(step) == 3
                 )
                 message = (
-                    f"editing an item at {leg.target} drops what is carried in it, since items have no key"
+                    f"editing an item at {direction.target} drops what is carried in it, "
+                    "since items have no key"
                 )
                 items = path_of(schema, entry.field[:cut])
-                if not leg.list_keys(items):
-                    yield Fault("keyless-carry", leg.source, render(items), message=message)
+                if not direction.list_keys(items):
+                    yield Fault("keyless-carry", direction.source, render(items), message=message)
             path = path_of(schema, entry.field)
             node = schema.at(path)
             if entry.op != "set" or (node and node.children and not entry.value):
                 continue
-            if all(covered(pattern, path) is None for pattern, _ in leg.declarations):
+            if all(covered(pattern, path) is None for pattern, _ in direction.declarations):
                 message = (
-                    f"nothing maps this field to {leg.target}, so it survives there only in an annotation"
+                    f"nothing maps this field to {direction.target}, "
+                    "so it survives there only in an annotation"
                 )
-                fault = Fault("carried-only", leg.source, render(path), leg.target, message)
-                self._suspects[fault] = (leg, path)
+                fault = Fault("carried-only", direction.source, render(path), direction.target, message)
+                self._suspects[fault] = (direction, path)
                 yield fault
 
     def confirm(self, fault: Fault) -> Fault | None:
         """The fault at the outermost field that is lost whole, or None if the path has a mapping."""
-        leg, path = self._suspects[fault]
-        mapped = self._mapped[leg]
-        if path in mapped or (leg.follow(path) != path and leg.has_place_for(path)):
+        direction, path = self._suspects[fault]
+        mapped = self._mapped[direction]
+        if path in mapped or (direction.follow(path) != path and direction.has_place_for(path)):
             return None
         for length in range(1, len(path)):
             outer = path[:length]
-            partly_declared = any(pattern[:length] == outer for pattern, _ in leg.declarations)
-            opaque = leg.source_schema.at(path[: length + 1]) is ANYTHING
-            if outer not in mapped and not partly_declared and (opaque or not leg.has_place_for(outer)):
+            partly_declared = any(pattern[:length] == outer for pattern, _ in direction.declarations)
+            opaque = direction.source_schema.at(path[: length + 1]) is ANYTHING
+            if outer not in mapped and not partly_declared and (opaque or not direction.has_place_for(outer)):
                 return replace(fault, path=render(outer))
         return replace(fault, path=render(path).removesuffix("[]").removesuffix(".*"))
 
-    def _learn(self, leg: Direction, obj: Object, output: Object, lossless: bool) -> None:
+    def _learn(self, direction: Direction, obj: Object, output: Object, lossless: bool) -> None:
         try:
-            returned = obj if lossless else leg.back.run(leg.run(clone(obj)))
+            returned = obj if lossless else direction.back.run(direction.run(clone(obj)))
         except ConversionError:
             return
-        mapped = self._mapped[leg]
+        mapped = self._mapped[direction]
         for place, value in walk(obj):
             if isinstance(value, dict | list) and value:
                 continue
-            path = path_of(leg.source_schema, place)
+            path = path_of(direction.source_schema, place)
             if path in mapped or value is None:
                 continue
             after = dig(returned, *place)
             kept = same(value, after) or same(value, dig(output, *place))
             # A value that is always respelt still depends on what went in, as a constant does not.
             spelling = None if after is None else canonical(after)
-            if kept or (spelling and self._respelt.setdefault((leg, path), spelling) != spelling):
+            if kept or (spelling and self._respelt.setdefault((direction, path), spelling) != spelling):
                 mapped.update(path[:length] for length in range(len(path) + 1))

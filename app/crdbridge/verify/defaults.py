@@ -13,35 +13,39 @@ from crdbridge_converters.schema.paths import Path, render, select
 from crdbridge_converters.values import clone, same, show
 
 
-def differing_defaults(leg: Direction, builder: Builder) -> Iterator[tuple[Fault, Sample | None]]:
-    for path, node in leg.source_schema.walk():
+def differing_defaults(direction: Direction, builder: Builder) -> Iterator[tuple[Fault, Sample | None]]:
+    for path, node in direction.source_schema.walk():
         if "default" not in node.raw:
             continue
-        there = leg.follow(path)
-        other = leg.target_schema.at(there)
+        there = direction.follow(path)
+        other = direction.target_schema.at(there)
         if other is None or not other.type:
             continue
         if "default" not in other.raw:
             theirs = "has none"
         # Where both have one, the step's other direction would say the same again.
-        elif leg.source < leg.target and not (_agrees(leg, builder, path, node, other.raw["default"])):
+        elif direction.source < direction.target and not (
+            _agrees(direction, builder, path, node, other.raw["default"])
+        ):
             theirs = f"has {show(other.raw['default'])}"
         else:
             continue
-        message = f"the default is {show(node.raw['default'])}, but {render(there)} of {leg.target} {theirs}"
+        message = (
+            f"the default is {show(node.raw['default'])}, but {render(there)} of {direction.target} {theirs}"
+        )
         obj = builder.build([(path, node, [node.raw["default"]])])
         yield (
-            Fault("default-differs", leg.source, render(path), leg.target, message),
-            Sample(obj, leg.source) if obj else None,
+            Fault("default-differs", direction.source, render(path), direction.target, message),
+            Sample(obj, direction.source) if obj else None,
         )
 
 
-def _agrees(leg: Direction, builder: Builder, path: Path, node: Schema, theirs: Any) -> bool:
+def _agrees(direction: Direction, builder: Builder, path: Path, node: Schema, theirs: Any) -> bool:
     """The step may respell the value: "1m" and 60 can be the same default."""
     converted = []
     if obj := builder.build([(path, node, [node.raw["default"]])], partial=True):
         try:
-            converted = select(leg.run(clone(obj)), leg.follow(path))
+            converted = select(direction.run(clone(obj)), direction.follow(path))
         except ConversionError:
             converted = []
     return same(next(iter(converted), node.raw["default"]), theirs)

@@ -51,23 +51,25 @@ def path_of(schema: Schema, place: Place | Path) -> Path:
 
 def fields_of(pipeline: Pipeline, version: str, pools: Pools) -> list[Field]:
     schema = pipeline.schemas[version]
-    legs = [leg for leg in pipeline.legs.values() if leg.source == version]
-    steps = [pipeline.registry.steps[frozenset((version, leg.target))] for leg in legs]
+    directions = [direction for direction in pipeline.directions.values() if direction.source == version]
+    steps = [pipeline.registry.steps[frozenset((version, direction.target))] for direction in directions]
     named = [each for step in steps for each in _named(step, version)]
     words = list(dict.fromkeys(word for step in steps for word in _words(step, version)))
     nodes = {path: node for path, node in schema.walk() if path}
     # What functions compare a field with is among their constants, as are the fields' names.
     names = {path[-1] for each in pipeline.schemas.values() for path, _ in each.walk() if path}
     constants = [word for word in words if word not in names][:20]
-    extra = dict(_under_open(schema, nodes, [path for path, _ in named], legs))
+    extra = dict(_under_open(schema, nodes, [path for path, _ in named], directions))
     fields = []
     for path, node in (nodes | extra).items():
         lengths = [(covered(pattern, path), inputs) for pattern, inputs in named]
         hints = [value for length, inputs in lengths if length == len(path) for value in inputs]
-        others = [leg.target_schema.at(leg.follow(path)) for leg in legs]
+        others = [direction.target_schema.at(direction.follow(path)) for direction in directions]
         differs = any(other is None or constraints(other) != constraints(node) for other in others)
         last = next((segment for segment in reversed(path) if isinstance(segment, str)), None)
-        inside = any(leg.target_schema.at(leg.follow(path[:-1])) is None for leg in legs)
+        inside = any(
+            direction.target_schema.at(direction.follow(path[:-1])) is None for direction in directions
+        )
         if any(length == len(path) for length, _ in lengths) or (differs and not inside):
             heat = 2
         else:
@@ -99,14 +101,14 @@ def _named(step: Step, version: str) -> Iterator[tuple[Path, list[Any]]]:
 
 
 def _under_open(
-    schema: Schema, nodes: dict[Path, Schema], patterns: list[Path], legs: list[Direction]
+    schema: Schema, nodes: dict[Path, Schema], patterns: list[Path], directions: list[Direction]
 ) -> Iterator[tuple[Path, Schema]]:
     """Fields that only the rules know of: the deeper levels of a recursion, and what an open schema holds."""
     for pattern in patterns:
         cut = next((index for index, segment in enumerate(pattern) if isinstance(segment, Repeat)), None)
         if cut is None:
             if pattern not in nodes and (node := schema.at(pattern)):
-                others = (leg.target_schema.at(leg.follow(pattern)) for leg in legs)
+                others = (direction.target_schema.at(direction.follow(pattern)) for direction in directions)
                 typed = (each for each in (node, *others) if each and each.type)
                 yield pattern, next(typed, _STRING)
             continue

@@ -19,7 +19,6 @@ from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, Place, canonical, clone, dig, same, show
 
 _ABSENT: Any = object()
-_ON_THE_WAY_BACK = "the result would not convert back: "
 
 
 class Judge:
@@ -27,7 +26,7 @@ class Judge:
         self._pipeline = pipeline
         self.carried = Carried()
         self.routes = {
-            ends: [pipeline.legs[pair] for pair in pairwise(route)]
+            ends: [pipeline.directions[pair] for pair in pairwise(route)]
             for ends, route in sorted(pipeline.registry.routes().items())
             if ends[0] != ends[1]
         }
@@ -67,12 +66,12 @@ class Judge:
         return [Fault("not-deterministic", target, path or None, message=message)]
 
     def _failure(self, sample: Sample, error: ConversionError) -> Fault:
-        step, reason = (error.step or sample.version).split(" -> "), error.reason
+        step = error.versions or (sample.version,)
         path = _general(self._pipeline.schemas[step[0]], error.path)
         version = sample.version
-        if isinstance(error, ConverterBug) and reason.startswith(_ON_THE_WAY_BACK):
-            step, reason = step[::-1], reason.removeprefix(_ON_THE_WAY_BACK)
-        message = f"{' -> '.join(step)}: {reason}" + (f" ({error.origin})" if error.origin else "")
+        if isinstance(error, ConverterBug) and error.way_back:
+            step, error = step[::-1], error.way_back
+        message = f"{' -> '.join(step)}: {error.reason}" + (f" ({error.origin})" if error.origin else "")
         if isinstance(error, ConverterBug):
             id, version = "converter-crash", step[0]
         elif not sample.whole and sample.name is None:
@@ -115,8 +114,8 @@ class Judge:
         obj = {"metadata": {}} | clone(sample.obj)
         reason, path, cause = "what it cannot hold does not fit in annotations", None, ""
         try:
-            for leg in (*route, *(leg.back for leg in reversed(route))):
-                obj = leg.run(obj)
+            for direction in (*route, *(direction.back for direction in reversed(route))):
+                obj = direction.run(obj)
         except ConversionError as error:
             fault = self._failure(sample, error)
             if fault.id in ("converter-crash", "partial-object-refused"):
@@ -179,11 +178,11 @@ def _bare(obj: Object) -> Object:
 
 def _declared(route: list[Direction], path: Path, carry: bool) -> bool:
     """Is this lost on purpose at some step?"""
-    for leg in route:
-        lost = leg.uncarried if carry else [pattern for pattern, _ in leg.declarations]
+    for direction in route:
+        lost = direction.uncarried if carry else [pattern for pattern, _ in direction.declarations]
         if any(covered(pattern, path) is not None for pattern in lost):
             return True
-        path = leg.follow(path)
+        path = direction.follow(path)
     return False
 
 

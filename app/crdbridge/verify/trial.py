@@ -42,7 +42,9 @@ class Trial:
     def try_generated(self) -> None:
         for version in self._pipeline.crd.versions:
             generator = Generator(self._pipeline, version, self._pools, self._seed)
-            legs = [leg for leg in self._pipeline.legs.values() if leg.source == version]
+            directions = [
+                direction for direction in self._pipeline.directions.values() if direction.source == version
+            ]
             seen = set()
             for sample in generator.samples():
                 if (text := encode(sample.obj)) in seen:
@@ -57,8 +59,8 @@ class Trial:
             for path in generator.unreached():
                 message = "no valid object with this field could be generated, so it was not tested"
                 self._note([Fault("not-generated", version, render(path), message=message)], None)
-            for leg in legs:
-                for fault, shown in differing_defaults(leg, generator.builder):
+            for direction in directions:
+                for fault, shown in differing_defaults(direction, generator.builder):
                     self._note([fault], shown)
         self._try_again_later()
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, is_from_later_release, read
-from crdbridge_converters.carry.items import Settled
+from crdbridge_converters.carry.items import DefaultedLists
 from crdbridge_converters.carry.losses import Losses
-from crdbridge_converters.carry.restoring import Restorer, TooTangled, restorable
+from crdbridge_converters.carry.restoring import Restorer, TooManyConflicts, restorable
 from crdbridge_converters.carry.simple_carry import SimpleCarry, Values, has_room, put_in, take_out
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.schema.paths import render, select
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, decode, encode, encode_sorted, show
 
 ANNOTATIONS_LIMIT = 256 * 1024
@@ -21,25 +21,25 @@ class Conversion:
     def __init__(
         self,
         route: list[Direction],
-        spares: dict[Direction, SimpleCarry],
+        simple_carry: dict[Direction, SimpleCarry],
         storage: str,
         live: bool,
         notes: list[str],
     ) -> None:
-        self._spares = spares
+        self._simple_carry = simple_carry
         self._route, self._storage, self._live, self._notes = route, storage, live, notes
-        self._held: dict[str, tuple[Entry | None, str]] = {}
-        self._trouble: ConversionError | None = None
+        self._carried: dict[str, tuple[Entry | None, str]] = {}
+        self._error: ConversionError | None = None
 
     def run(self, obj: Object) -> Object:
-        self._unload(obj["metadata"])
-        for leg in self._route:
-            obj = self._cross(leg, obj)
-        if self._held or self._trouble:
-            self._load(obj["metadata"])
+        self._read_annotations(obj["metadata"])
+        for direction in self._route:
+            obj = self._convert_step(direction, obj)
+        if self._carried or self._error:
+            self._write_annotations(obj["metadata"])
         return obj
 
-    def _unload(self, metadata: Object) -> None:
+    def _read_annotations(self, metadata: Object) -> None:
         """Converters never see carry's annotations."""
         source = self._route[0].source
         for _, version in _take(metadata, "labels", INCOMPLETE):
@@ -53,90 +53,97 @@ class Conversion:
         for key, text in _take(metadata, "annotations", PREFIX):
             entry = read(key, text)
             if entry or is_from_later_release(text):
-                self._held[key] = (entry, text)
+                self._carried[key] = (entry, text)
             else:
                 self._notes.append("ignored")
 
-    def _claim(self, version: str) -> list[Entry]:
-        keys = sorted(key for key, (entry, _) in self._held.items() if entry and entry.version == version)
-        return [entry for key in keys if (entry := self._held.pop(key)[0])]
+    def _take_entries(self, version: str) -> list[Entry]:
+        keys = sorted(key for key, (entry, _) in self._carried.items() if entry and entry.version == version)
+        return [entry for key in keys if (entry := self._carried.pop(key)[0])]
 
-    def _cross(self, leg: Direction, obj: Object) -> Object:
+    def _convert_step(self, direction: Direction, obj: Object) -> Object:
         incoming = encode_sorted(obj)
-        leaving = self._spares[leg].values_in(obj)
+        leaving = self._simple_carry[direction].values_in(obj)
         entries: list[Entry] = []
-        if self._held:
+        if self._carried:
             # The object is at the source version, so what is carried for that version is stale.
-            self._notes += ["ignored"] * len(self._claim(leg.source))
-            entries = self._claim(leg.target)
-        returning = self._spares[leg.back].values_of(entries, obj) if entries and leaving == [] else None
-        converted, proven = leg.attempt(obj)
+            self._notes += ["ignored"] * len(self._take_entries(direction.source))
+            entries = self._take_entries(direction.target)
+        returning = (
+            self._simple_carry[direction.back].values_of(entries, obj) if entries and leaving == [] else None
+        )
+        converted, proven = direction.attempt(obj)
         if returning and has_room(converted, returning):
             put_in(converted, returning)
-            if proven or _returns(leg, converted, [], incoming):
+            if proven or _returns(direction, converted, [], incoming):
                 return converted
             take_out(converted, returning)
         if entries:
-            restorer, proven = Restorer(leg, incoming, converted), False
+            restorer, proven = Restorer(direction, incoming, converted), False
             try:
                 converted, restored = restorer.restore(entries)
-            except TooTangled:
-                self._fail(leg, ConversionError("too many carried values conflict with its edits"))
+            except TooManyConflicts:
+                self._fail(direction, ConversionError("too many carried values conflict with its edits"))
                 return converted
             self._notes += ["ignored"] * (len(entries) - restored)
             if restorer.exact:
                 return converted
         if leaving and not has_room(converted, leaving):
             leaving = None
-        if leaving is not None and (proven or _returns(leg, converted, leaving, incoming)):
-            self._keep_spares(leg, leaving)
+        if leaving is not None and (proven or _returns(direction, converted, leaving, incoming)):
+            self._keep_simple(direction, leaving)
         else:
-            self._go_back(leg, incoming, converted)
+            self._carry_by_round_trip(direction, incoming, converted)
         return converted
 
-    def _go_back(self, leg: Direction, incoming: bytes, converted: Object) -> None:
+    def _carry_by_round_trip(self, direction: Direction, incoming: bytes, converted: Object) -> None:
         """Converting back shows what is lost."""
         outgoing = encode(converted)
         try:
-            returned = leg.back.run(decode(outgoing))
+            returned = direction.back.run(decode(outgoing))
         except ConversionError as error:
-            error.reason = f"the result would not convert back: {error.reason}"
-            self._fail(leg, error)
+            self._fail(direction, error.on_the_way_back())
             return
         if encode_sorted(returned) != incoming:
-            self._keep_losses(leg, decode(incoming), returned, converted, Settled(leg.back, outgoing))
+            self._keep_losses(
+                direction, incoming, returned, converted, DefaultedLists(direction.back, outgoing)
+            )
 
-    def _keep_spares(self, leg: Direction, values: Values) -> None:
-        for spare, value in values:
-            if not (self._gets_defaults(leg) and spare.schema.is_default(value)):
-                entry = spare.entry(value)
-                self._held[spare.key] = (entry, entry.text())
+    def _keep_simple(self, direction: Direction, values: Values) -> None:
+        for field, value in values:
+            if not (self._gets_defaults(direction) and field.schema.is_default(value)):
+                entry = field.entry(value)
+                self._carried[field.key] = (entry, entry.text())
 
-    def _gets_defaults(self, leg: Direction) -> bool:
+    def _gets_defaults(self, direction: Direction) -> bool:
         """The apiserver puts the storage version's defaults back by itself."""
-        return self._live and leg.source == self._storage
+        return self._live and direction.source == self._storage
 
     def _keep_losses(
-        self, leg: Direction, original: Object, returned: Object, converted: Object, settled: Settled
+        self,
+        direction: Direction,
+        incoming: bytes,
+        returned: Object,
+        converted: Object,
+        defaulted: DefaultedLists,
     ) -> None:
-        for path in leg.uncarried:
-            for holder in select(original, path[:-1]) + select(returned, path[:-1]):
-                if type(holder) is dict:
-                    holder.pop(path[-1], None)
-        losses = Losses(leg, converted, settled, skip_defaults=self._gets_defaults(leg))
-        for entry in losses.between(original, returned):
-            if restorable(leg.back, entry):
-                self._held[entry.key] = (entry, entry.text())
-            elif entry.value is not None and leg.source_schema.at(entry.field):
-                reason = f"{leg.target} cannot hold this value, and it breaks the schema of {leg.source}"
-                self._fail(leg, ConversionError(f"{reason}, so it cannot be carried", render(entry.field)))
+        losses = Losses(direction, converted, defaulted, skip_defaults=self._gets_defaults(direction))
+        for entry in losses.between(incoming, returned):
+            if restorable(direction.back, entry):
+                self._carried[entry.key] = (entry, entry.text())
+            elif entry.value is not None and direction.source_schema.at(entry.field):
+                source, target = direction.source, direction.target
+                reason = f"{target} cannot hold this value, and it breaks the schema of {source}"
+                self._fail(
+                    direction, ConversionError(f"{reason}, so it cannot be carried", render(entry.field))
+                )
 
-    def _fail(self, leg: Direction, error: ConversionError) -> None:
-        error.step = leg.name
-        self._trouble = self._trouble or error
+    def _fail(self, direction: Direction, error: ConversionError) -> None:
+        error.versions = (direction.source, direction.target)
+        self._error = self._error or error
 
-    def _load(self, metadata: Object) -> None:
-        carried = {key: self._held[key][1] for key in sorted(self._held)}
+    def _write_annotations(self, metadata: Object) -> None:
+        carried = {key: self._carried[key][1] for key in sorted(self._carried)}
         annotations = (metadata.get("annotations") or {}) | carried
         size = len("".join([*annotations, *annotations.values()]).encode())
         if size > ANNOTATIONS_LIMIT:
@@ -145,27 +152,27 @@ class Conversion:
                 f"what {last.target} cannot hold needs {size} bytes of annotations, and the limit is 256 KiB"
             )
             self._fail(last, ConversionError(reason))
-        if self._trouble is None:
+        if self._error is None:
             metadata["annotations"] = annotations
         elif self._route[-1].target == self._storage:
-            raise self._trouble
+            raise self._error
         else:
             self._notes.append("incomplete")
             metadata["labels"] = (metadata.get("labels") or {}) | {INCOMPLETE: self._route[0].source}
 
 
-def _returns(leg: Direction, converted: Object, spared: Values, incoming: bytes) -> bool:
+def _returns(direction: Direction, converted: Object, removed: Values, incoming: bytes) -> bool:
     """Does the way back give the incoming object, but for these values?"""
-    returned = leg.back.hasty(clone(converted))
-    if returned is None or not has_room(returned, spared):
+    returned = direction.back.run_unchecked(clone(converted))
+    if returned is None or not has_room(returned, removed):
         return False
-    put_in(returned, spared)
+    put_in(returned, removed)
     try:
         return encode_sorted(returned) == incoming
     except (TypeError, ValueError, RecursionError, OverflowError):
         return False
     finally:
-        take_out(returned, spared)
+        take_out(returned, removed)
 
 
 def _take(metadata: Object, part: str, prefix: str) -> list[tuple[str, Any]]:

@@ -27,7 +27,7 @@ class Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=F
     value: Any = UNSET
     op: Literal["set", "unset", "order"] = "set"
     homeless: bool = False
-    """The other version's schema had no such field."""
+    """The other version had no such field, and held the value in no other form."""
 
     @property
     def key(self) -> str:

@@ -16,26 +16,26 @@ from crdbridge_converters.values import Object, Place, canonical, decode, dig, e
 _COMMON = 32
 
 
-class Settled:
-    """An object's lists as a leg gives them once the apiserver has applied the leg's source defaults.
+class DefaultedLists:
+    """An object's converted lists, as they are once the apiserver has applied the source's defaults.
 
     Items are named from these, so their names are the same before and after the object is stored.
     """
 
-    def __init__(self, leg: Direction, source: bytes) -> None:
-        self._leg, self._source = leg, source
+    def __init__(self, direction: Direction, source: bytes) -> None:
+        self._direction, self._source = direction, source
 
     @cached_property
     def _converted(self) -> Object | None:
-        schema = self._leg.source_schema
+        schema = self._direction.source_schema
         if schema.has_defaults and schema.apply_defaults(source := decode(self._source)):
             with suppress(ConversionError):
-                return self._leg.run(source)
+                return self._direction.run(source)
         return None
 
     def at(self, place: Place, items: list[Any]) -> list[Any]:
-        settled = self._converted and dig(self._converted, *place)
-        return settled if type(settled) is list and len(settled) == len(items) else items
+        defaulted = self._converted and dig(self._converted, *place)
+        return defaulted if type(defaulted) is list and len(defaulted) == len(items) else items
 
 
 def identities(items: list[Any], keys: Sequence[str]) -> list[bytes] | None:
@@ -71,15 +71,17 @@ def pair(original: list[Any], returned: list[Any], keys: Sequence[str]) -> dict[
         index = {identity: at for at, identity in enumerate(after)}
         pairs = {at: index[identity] for at, identity in enumerate(before) if identity in index}
     else:
-        pairs = _by_likeness(original, returned)
+        pairs = _by_shared_leaves(original, returned)
     taken = set(pairs.values())
-    lone = [at for at in range(len(original)) if at not in pairs]
-    spare = [at for at in range(len(returned)) if at not in taken]
-    # As many left on each side: they were respelled past recognition, and kept their order.
-    return pairs | dict(zip(lone, spare, strict=True)) if len(lone) == len(spare) else pairs
+    unpaired_before = [at for at in range(len(original)) if at not in pairs]
+    unpaired_now = [at for at in range(len(returned)) if at not in taken]
+    if len(unpaired_before) == len(unpaired_now):
+        # They were respelled past recognition, and kept their order.
+        pairs.update(zip(unpaired_before, unpaired_now, strict=True))
+    return pairs
 
 
-def _by_likeness(original: list[Any], returned: list[Any]) -> dict[int, int]:
+def _by_shared_leaves(original: list[Any], returned: list[Any]) -> dict[int, int]:
     """The pairs that share the most leaves go first, and of those the ones that did not move."""
     wholes, leaves = defaultdict(list), [_leaves(item) for item in original]
     holders: defaultdict[tuple[Place, bytes], list[int]] = defaultdict(list)

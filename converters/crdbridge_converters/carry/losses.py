@@ -1,44 +1,78 @@
 """What a round trip changed, as the entries that undo it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdbridge_converters.carry.entry import FORMAT, Address, Entry, Selector, digest
-from crdbridge_converters.carry.items import Settled, identities, insertions, pair, selectors
+from crdbridge_converters.carry.items import DefaultedLists, identities, insertions, pair, selectors
+from crdbridge_converters.carry.other_forms import OtherForms
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, Schema
-from crdbridge_converters.schema.paths import Every, generic
-from crdbridge_converters.values import Object, Place, canonical, dig, same
+from crdbridge_converters.schema.paths import Every, generic, select
+from crdbridge_converters.values import Object, Place, canonical, decode, dig, same
+
+
+class _Position(NamedTuple):
+    """Where a value is, in three terms that differ once a list is reordered."""
+
+    address: Address
+    original: Place
+    returned: Place
+
+    def field(self, name: str) -> "_Position":
+        return _Position((*self.address, name), (*self.original, name), (*self.returned, name))
+
+    def item(self, selector: Selector, original: int, returned: int) -> "_Position":
+        return _Position((*self.address, selector), (*self.original, original), (*self.returned, returned))
 
 
 class Losses:
-    """`at` is an address in the annotation's terms, and `place` the same in the returned object."""
+    """`at` is an address in the annotation's terms, and `parent` how much of it must exist to restore."""
 
-    def __init__(self, leg: Direction, converted: Object, settled: Settled, skip_defaults: bool) -> None:
-        self._leg, self._converted, self._settled = leg, converted, settled
+    def __init__(
+        self, direction: Direction, converted: Object, defaulted: DefaultedLists, skip_defaults: bool
+    ) -> None:
+        self._direction, self._converted, self._defaulted = direction, converted, defaulted
         self._skip_defaults = skip_defaults
-        self.entries: list[Entry] = []
+        self._entries: list[Entry] = []
+        self._replaced: dict[Place, Entry] = {}
+        """Homeless entries in whose place the way back gives another value."""
 
-    def between(self, original: Object, returned: Object) -> list[Entry]:
+    def between(self, incoming: bytes, returned: Object) -> list[Entry]:
+        """`returned` is used up."""
+        original = decode(incoming)
         for obj in (original, returned):
+            self._remove_uncarried(obj)
             for part in ("labels", "annotations"):
                 obj["metadata"][part] = obj["metadata"].get(part) or {}
-        self._fields(original, returned, self._leg.source_schema, (), (), 0)
-        return self.entries
+        self._fields(original, returned, self._direction.source_schema, _Position((), (), ()), 0)
+        if self._replaced:
+            for place in OtherForms(self._direction, incoming).among(self._replaced):
+                self._replaced[place].homeless = False
+        return self._entries
+
+    def _remove_uncarried(self, obj: Object) -> None:
+        for path in self._direction.uncarried:
+            for holder in select(obj, path[:-1]):
+                if type(holder) is dict:
+                    holder.pop(path[-1], None)
 
     def _compare(
-        self, original: Any, returned: Any, schema: Schema, at: Address, place: Place, parent: int
+        self, original: Any, returned: Any, schema: Schema, position: _Position, parent: int
     ) -> None:
         if type(original) is dict and type(returned) is dict:
-            self._fields(original, returned, schema, at, place, parent)
+            self._fields(original, returned, schema, position, parent)
         elif type(original) is list and type(returned) is list:
-            self._items(original, returned, schema, at, place, parent)
+            self._items(original, returned, schema, position, parent)
         else:
-            self._add(at, parent, value=original)
+            entry = self._add(position.address, parent, value=original)
+            if entry.homeless and returned is not None:
+                self._replaced[position.original] = entry
 
     def _fields(
-        self, original: Object, returned: Object, schema: Schema, at: Address, place: Place, parent: int
+        self, original: Object, returned: Object, schema: Schema, position: _Position, parent: int
     ) -> None:
-        if self._stands_alone(schema, place):
+        at = position.address
+        if self._stands_alone(schema, position.returned):
             parent = len(at)
         for name, value in original.items():
             if name not in returned:
@@ -47,7 +81,7 @@ class Losses:
                     self._missing(value, child, (*at, name), parent)
             elif not same(value, returned[name]):
                 child = schema.child(name) or ANYTHING
-                self._compare(value, returned[name], child, (*at, name), (*place, name), parent)
+                self._compare(value, returned[name], child, position.field(name), parent)
         for name in returned.keys() - original.keys():
             self._added(returned[name], (*at, name), len(at))
 
@@ -86,16 +120,21 @@ class Losses:
             self._add(at, parent, op="unset")
 
     def _items(
-        self, original: list[Any], returned: list[Any], schema: Schema, at: Address, place: Place, parent: int
+        self, original: list[Any], returned: list[Any], schema: Schema, position: _Position, parent: int
     ) -> None:
-        keys = self._leg.list_keys(generic(place))
+        at, place = position.address, position.returned
+        keys = self._direction.list_keys(generic(place))
         pairs = pair(original, returned, keys)
-        named = selectors(self._settled.at(place, returned), keys)
+        named = selectors(self._defaulted.at(place, returned), keys)
         item_schema = schema.child(Every.ITEM) or ANYTHING
         for was, now in pairs.items():
             if not same(original[was], returned[now]):
                 self._compare(
-                    original[was], returned[now], item_schema, (*at, named[now]), (*place, now), len(at) + 1
+                    original[was],
+                    returned[now],
+                    item_schema,
+                    position.item(named[now], was, now),
+                    len(at) + 1,
                 )
         kept = set(pairs.values())
         for now in set(range(len(returned))) - kept:
@@ -114,6 +153,8 @@ class Losses:
         if wanted[: len(present)] != present or rest != sorted(rest, key=canonical):
             self._add(at, parent, op="order", value=[digest(selector, 8) for selector in wanted])
 
-    def _add(self, at: Address, parent: int, **what: Any) -> None:
-        homeless = what.keys() == {"value"} and not self._leg.has_place_for(generic(at))
-        self.entries.append(Entry(FORMAT, self._leg.source, at, parent, homeless=homeless, **what))
+    def _add(self, at: Address, parent: int, **what: Any) -> Entry:
+        homeless = what.keys() == {"value"} and not self._direction.has_place_for(generic(at))
+        entry = Entry(FORMAT, self._direction.source, at, parent, homeless=homeless, **what)
+        self._entries.append(entry)
+        return entry

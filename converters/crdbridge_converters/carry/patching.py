@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdbridge_converters.carry.entry import Entry, Selector, digest
-from crdbridge_converters.carry.items import Settled, selectors
+from crdbridge_converters.carry.items import DefaultedLists, selectors
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.values import Object, Place, canonical, clone, dig
@@ -26,8 +26,8 @@ class Patch:
 class Locator:
     """Every entry is located before any is written, since writing changes the items that name the rest."""
 
-    def __init__(self, leg: Direction, converted: Object, settled: Settled) -> None:
-        self._leg, self._converted, self._settled = leg, converted, settled
+    def __init__(self, direction: Direction, converted: Object, defaulted: DefaultedLists) -> None:
+        self._direction, self._converted, self._defaulted = direction, converted, defaulted
         self._indexes: dict[tuple[Place, tuple[str, ...]], dict[bytes, int | None]] = {}
 
     def locate(self, entry: Entry) -> Patch | None:
@@ -59,14 +59,14 @@ class Locator:
             return Patch(entry, place)
         if type(node) is not list:
             return None
-        named = selectors(self._settled.at(place, node), self._leg.back.list_keys(generic(place)))
+        named = selectors(self._defaulted.at(place, node), self._direction.back.list_keys(generic(place)))
         return Patch(entry, place, tuple(digest(selector, 8) for selector in named))
 
     def _index(self, items: list[Any], place: Place, like: Selector) -> dict[bytes, int | None]:
         """None for a key that two items have."""
         keys = tuple(like) if isinstance(like, dict) else ()
         if (place, keys) not in self._indexes:
-            items = self._settled.at(place, items)
+            items = self._defaulted.at(place, items)
             named = (
                 [{key: dig(item, key) for key in keys} for item in items] if keys else selectors(items, ())
             )

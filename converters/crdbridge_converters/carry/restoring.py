@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from crdbridge_converters.carry.entry import PREFIX, Entry
-from crdbridge_converters.carry.items import Settled
+from crdbridge_converters.carry.items import DefaultedLists
 from crdbridge_converters.carry.patching import Locator, Patch, patched
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
@@ -18,14 +18,14 @@ from crdbridge_converters.values import Object, Place, canonical, clone, decode,
 _TRIALS = 512
 
 
-class TooTangled(Exception):
+class TooManyConflicts(Exception):
     pass
 
 
-def restorable(leg: Direction, entry: Entry) -> bool:
-    """Would the leg's target take this entry from a user?"""
+def restorable(direction: Direction, entry: Entry) -> bool:
+    """Would the direction's target take this entry from a user?"""
     field = entry.field
-    if field[0] in ("apiVersion", "kind") or any(covered(path, field) for path in leg.back.uncarried):
+    if field[0] in ("apiVersion", "kind") or any(covered(path, field) for path in direction.back.uncarried):
         return False
     if field[0] == "metadata" and not (
         len(field) == 3 and field[1] in ("labels", "annotations") and not str(field[2]).startswith(PREFIX)
@@ -35,12 +35,13 @@ def restorable(leg: Direction, entry: Entry) -> bool:
         return True
     if entry.op == "order":
         return type(entry.value) is list and all(type(name) is str for name in entry.value)
-    schema = leg.target_schema.at(field)
+    schema = direction.target_schema.at(field)
     if schema is None or not accepts(schema, entry.value) or schema.undeclared(entry.value):
         return False
     # A selector's key fields are written too, where it makes an item.
     return all(
-        (key := leg.target_schema.at((*field[: at + 1], name))) and (value is None or accepts(key, value))
+        (key := direction.target_schema.at((*field[: at + 1], name)))
+        and (value is None or accepts(key, value))
         for at, step in enumerate(entry.path)
         if isinstance(step, dict) and at >= entry.parent
         for name, value in step.items()
@@ -48,37 +49,41 @@ def restorable(leg: Direction, entry: Entry) -> bool:
 
 
 class Restorer:
-    def __init__(self, leg: Direction, incoming: bytes, converted: Object) -> None:
-        self._leg, self._incoming, self._converted = leg, incoming, converted
+    def __init__(self, direction: Direction, incoming: bytes, converted: Object) -> None:
+        self._direction, self._incoming, self._converted = direction, incoming, converted
         self._trials = _TRIALS
         self._accepted: list[Patch] = []
         self.exact = False
         """True if the result is known to convert back to the incoming object."""
 
     def restore(self, entries: list[Entry]) -> tuple[Object, int]:
-        """The restored object, and how many entries went into it. Raises TooTangled."""
-        locator = Locator(self._leg, self._converted, Settled(self._leg, self._incoming))
+        """The restored object, and how many entries went into it. Raises TooManyConflicts."""
+        locator = Locator(self._direction, self._converted, DefaultedLists(self._direction, self._incoming))
         located = [
-            patch for entry in entries if restorable(self._leg, entry) and (patch := locator.locate(entry))
+            patch
+            for entry in entries
+            if restorable(self._direction, entry) and (patch := locator.locate(entry))
         ]
         self._base = encode(self._converted)
         # Where the other version has since gained the field, its absence there is no edit.
         self._accepted = [
             patch
             for patch in located
-            if patch.entry.homeless and not patch.exists and self._leg.back.has_place_for(patch.entry.field)
+            if patch.entry.homeless
+            and not patch.exists
+            and self._direction.back.has_place_for(patch.entry.field)
         ]
         self._given = list(self._accepted)
         doubtful = [patch for patch in located if patch not in self._given]
         if doubtful and not self._try(doubtful):
-            self._sift(doubtful)
+            self._accept_unedited(doubtful)
         return self._with([]), len(self._accepted)
 
-    def _sift(self, patches: list[Patch]) -> None:
+    def _accept_unedited(self, patches: list[Patch]) -> None:
         """An edit shows where a round trip of the candidate differs from the plain conversion."""
         edited: set[Place] = set()
         with suppress(ConversionError):
-            again = self._leg.run(self._leg.back.run(self._with(patches)))
+            again = self._direction.run(self._direction.back.run(self._with(patches)))
             edited = {place for place, _ in _differences(self._converted, again, ())}
         clear: list[Patch] = []
         near: list[Patch] = []
@@ -87,7 +92,7 @@ class Restorer:
             if place not in edited:
                 (near if any(place[:cut] in edited for cut in range(len(place))) else clear).append(patch)
         self._bisect(clear)
-        with suppress(TooTangled):
+        with suppress(TooManyConflicts):
             self._bisect(near)
 
     def _bisect(self, patches: list[Patch]) -> None:
@@ -103,9 +108,9 @@ class Restorer:
     def _try(self, patches: list[Patch]) -> bool:
         self._trials -= 1
         if self._trials < 0:
-            raise TooTangled
+            raise TooManyConflicts
         try:
-            returned = self._leg.back.run(self._with(patches))
+            returned = self._direction.back.run(self._with(patches))
         except ConversionError:
             return False
         exact = encode_sorted(returned) == self._incoming
@@ -122,7 +127,7 @@ class Restorer:
     def _plain_gaps(self) -> set[tuple[Place, bytes]]:
         """What the way back loses anyway, such as fields that only the incoming version has."""
         try:
-            return self._gaps(self._leg.back.run(patched(decode(self._base), self._given)))
+            return self._gaps(self._direction.back.run(patched(decode(self._base), self._given)))
         except ConversionError:
             return set()
 
@@ -134,7 +139,7 @@ class Restorer:
         return self._as_stored(decode(self._incoming))
 
     def _as_stored(self, obj: Object) -> Object:
-        self._leg.source_schema.apply_defaults(obj)
+        self._direction.source_schema.apply_defaults(obj)
         obj["metadata"] = {key: value for key, value in obj["metadata"].items() if value}
         return obj
 

@@ -13,7 +13,7 @@ from crdbridge_converters.schema.validation import scalar_check
 from crdbridge_converters.values import Object
 
 
-class Spare:
+class SimpleField:
     def __init__(self, version: str, fields: Fields, schema: Schema) -> None:
         self.version, self.fields, self.name, self.schema = version, fields, fields[-1], schema
         self.key = self.entry(None).key
@@ -23,59 +23,62 @@ class Spare:
         return Entry(FORMAT, self.version, self.fields, len(self.fields) - 1, value, "set", True)
 
 
-Values = list[tuple[Spare, Any]]
+Values = list[tuple[SimpleField, Any]]
 
 
 class SimpleCarry:
-    """Those of a leg's source."""
+    """Those of a direction's source."""
 
-    def __init__(self, leg: Direction) -> None:
-        self._by_path = {fields: Spare(leg.source, fields, schema) for fields, schema in leg.spares.items()}
-        self._names = {fields[-1] for fields in leg.spares}
+    def __init__(self, direction: Direction) -> None:
+        self._by_path = {
+            fields: SimpleField(direction.source, fields, schema)
+            for fields, schema in direction.simple_fields.items()
+        }
+        self._names = {fields[-1] for fields in direction.simple_fields}
 
     def values_in(self, obj: Object) -> Values | None:
         """None if one needs more care."""
         found: Values = []
-        for fields, spare in self._by_path.items():
-            if (parent := holder(obj, fields)) and spare.name in parent:
-                value = parent[spare.name]
-                found.append((spare, value))
+        for fields, field in self._by_path.items():
+            if (parent := holder(obj, fields)) and field.name in parent:
+                value = parent[field.name]
+                found.append((field, value))
                 # An object that holds nothing else may not come back.
-                if type(value) not in SCALARS or parent.keys() <= self._names or not spare.accepts(value):
+                if type(value) not in SCALARS or parent.keys() <= self._names or not field.accepts(value):
                     return None
         return found
 
     def values_of(self, entries: list[Entry], incoming: Object) -> Values | None:
-        """None unless every entry is for a spare whose parent the incoming object has."""
+        """None unless every entry is for a simple field whose parent the incoming object has."""
         found: Values = []
         for entry in entries:
-            spare = self._by_path.get(entry.path) if entry.is_plain else None  # type: ignore[arg-type]
+            field = self._by_path.get(entry.path) if entry.is_plain else None  # type: ignore[arg-type]
             if (
-                not spare
+                not field
                 or type(entry.value) not in SCALARS
                 or entry.op != "set"
                 or entry.parent >= len(entry.path)
             ):
                 return None
-            if not holder(incoming, spare.fields) or not spare.accepts(entry.value):
+            if not holder(incoming, field.fields) or not field.accepts(entry.value):
                 return None
-            found.append((spare, entry.value))
+            found.append((field, entry.value))
         return found
 
 
 def has_room(obj: Object, values: Values) -> bool:
-    for spare, _ in values:
-        parent = holder(obj, spare.fields)
-        if parent is None or spare.name in parent:
+    for field, _ in values:
+        parent = holder(obj, field.fields)
+        if parent is None or field.name in parent:
             return False
     return True
 
 
 def put_in(obj: Object, values: Values) -> None:
-    for spare, value in values:
-        (holder(obj, spare.fields))[spare.name] = value  # type: ignore[index]
+    for field, value in values:
+        (holder(obj, field.fields))[field.name] = value  # type: ignore[index]
 
 
 def take_out(obj: Object, values: Values) -> None:
-    for spare, _ in values:
-        del (holder(obj, spare.fields))[spare.name]  # type: ignore[union-attr]
+    for field, _ in values:
+        del (holder(obj, field.fields))[field.name]  # type: ignore[union-attr]

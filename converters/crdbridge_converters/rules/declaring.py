@@ -38,7 +38,7 @@ class Only(Declaration):
     def _is_present(self, node: Object) -> bool:
         return self._fields[-1] in (holder(node, self._fields) or ())
 
-    def remove_spare(self, obj: Object) -> bool:
+    def remove_simple(self, obj: Object) -> bool:
         """The action where carry has taken note of a scalar already."""
         parent = holder(obj, self._fields)
         return parent is not None and type(parent.pop(self._fields[-1], "")) not in SCALARS
