@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,17 +24,9 @@ class Project:
 
 def plan(file: str) -> Project:
     objects = [obj for document in read_documents(file) for obj in document.objects()]
-    found: dict[str, tuple[Document, Crd]] = {}
-    for obj in crds_among(objects, [file]):
-        crd = crd_in(obj)
-        if (first := found.setdefault(str(crd.name), (obj, crd))[0]) is not obj:
-            raise InputError(f"{obj.where()}: {crd.name} is also at {first.where()}: keep one")
-    chosen = [(obj, crd) for obj, crd in found.values() if len(crd.versions) > 1]
-    single = [
-        f"{crd.name} has only one version, {crd.storage}"
-        for _, crd in found.values()
-        if len(crd.versions) < 2
-    ]
+    found = _distinct_crds(objects, file)
+    chosen = [(obj, crd) for obj, crd in found if len(crd.versions) > 1]
+    single = [f"{crd.name} has only one version, {crd.storage}" for _, crd in found if len(crd.versions) == 1]
     if not chosen:
         raise InputError(
             f"{'; '.join(single)}: there is nothing to convert. Add the new version to spec.versions first"
@@ -41,15 +34,31 @@ def plan(file: str) -> Project:
     files: dict[str, bytes] = {}
     crds: dict[str, Crd] = {}
     for obj, crd in chosen:
-        stem = _plain_name(crd)
-        while (name := f"{stem}.crd.yaml" if chosen[1:] else "crd.yaml") in crds:
-            stem += "_"
+        name = "crd.yaml" if len(chosen) == 1 else _free_file_name(crd, taken=crds)
         crds[name] = crd
         files[name] = _copy(obj, alone=len(objects) == 1)
     files["converters.py"] = converters_text(crds).encode()
     files["test_converters.py"] = TEST.encode()
     files["values.yaml"] = values_text(["converters.py", *crds]).encode()
     return Project(_plain_name(chosen[0][1]), files, single)
+
+
+def _distinct_crds(objects: list[Document], file: str) -> list[tuple[Document, Crd]]:
+    found: dict[str, tuple[Document, Crd]] = {}
+    for obj in crds_among(objects, [file]):
+        crd = crd_in(obj)
+        if crd.name in found:
+            first, _ = found[crd.name]
+            raise InputError(f"{obj.where()}: {crd.name} is also at {first.where()}: keep one")
+        found[crd.name] = (obj, crd)
+    return list(found.values())
+
+
+def _free_file_name(crd: Crd, taken: Container[str]) -> str:
+    stem = _plain_name(crd)
+    while f"{stem}.crd.yaml" in taken:
+        stem += "_"
+    return f"{stem}.crd.yaml"
 
 
 def _plain_name(crd: Crd) -> str:

@@ -4,7 +4,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from crdbridge_converters.schema.differences import Difference
-from crdbridge_converters.schema.paths import MAX_LENGTH, render
+from crdbridge_converters.schema.paths import MAX_LENGTH, Every, render
 from crdbridge_converters.values import show
 
 _CASTS = {("integer", "string"): "up=str, down=int", ("string", "integer"): "up=int, down=str"}
@@ -60,18 +60,30 @@ def _suggest(difference: Difference, low: str, high: str) -> tuple[str, str | No
             before, after = old.raw.get("enum") or [], new.raw.get("enum") or []
             gone = [value for value in before if value not in after]
             come = [value for value in after if value not in before]
-            sides = ((low, before, gone), (high, after, come))
-            parts = [f"only {name} lists {show(own, 400)}" for name, _, own in sides if own]
-            parts += [f"{name} takes any value" for name, listed, _ in sides if not listed]
+            parts = [
+                f"only {name} lists {show(own, 400)}" for name, own in ((low, gone), (high, come)) if own
+            ]
+            if not before or not after:
+                parts.append(f"{high if before else low} takes any value")
             return f"Enum: {'; '.join(parts)}.", f"move({ends}, values={literal(_respelt(gone, come))})"
         case "default":
-            defaults = {low: old.raw.get("default"), high: new.raw.get("default")}
-            said = (f"{'none' if v is None else show(v)} in {name}" for name, v in defaults.items())
-            remark = f"Default: {', '.join(said)}."
-            if None not in defaults.values() or not all(isinstance(s, str) for s in difference.new.path[-1:]):
-                return f"{remark} Give both schemas the same one if you can.", None
-            version = low if defaults[high] is None else high
-            return remark, f"fill({path}, {literal(version)}, {literal(defaults[version])})"
+            return _suggest_for_default(difference, low, high)
+
+
+def _suggest_for_default(difference: Difference, low: str, high: str) -> tuple[str, str | None]:
+    before, after = difference.old.schema.raw.get("default"), difference.new.schema.raw.get("default")
+    remark = f"Default: {_shown(before)} in {low}, {_shown(after)} in {high}."
+    path = difference.new.path
+    both_have_one = before is not None and after is not None
+    is_item = bool(path) and isinstance(path[-1], Every)
+    if both_have_one or is_item:
+        return f"{remark} Give both schemas the same one if you can.", None
+    version, default = (low, before) if after is None else (high, after)
+    return remark, f"fill({literal(render(path))}, {literal(version)}, {literal(default)})"
+
+
+def _shown(default: Any) -> str:
+    return "none" if default is None else show(default)
 
 
 def _respelt(gone: list[Any], come: list[Any]) -> dict[str, str]:

@@ -55,10 +55,7 @@ def converters_text(crds: dict[str, Crd]) -> str:
     lines: list[str] = []
     names: list[str] = []
     for file, crd in crds.items():
-        name = re.sub(r"[^a-z0-9]", "", str(crd.kind).lower())
-        name = name if name.isidentifier() and len(name) > 1 else "resource"
-        while keyword.iskeyword(name) or name in (*_TAKEN, *names):
-            name += "_"
+        name = _variable_for(crd, taken=names)
         names.append(name)
         lines += ["", f"{name} = Resource.from_crd({literal(file)})"]
         for low, high in pairwise(in_version_order(crd.versions)):
@@ -68,6 +65,15 @@ def converters_text(crds: dict[str, Crd]) -> str:
         imports.append(f"from crdbridge.rules import {', '.join(used)}  # noqa: F401")
     waiver = ["# ruff: noqa: E501, RUF100"] if max(map(len, lines)) > _LONG_LINE else []
     return "\n".join([*waiver, _HEAD, *imports, *lines, ""])
+
+
+def _variable_for(crd: Crd, taken: list[str]) -> str:
+    name = re.sub(r"[^a-z0-9]", "", str(crd.kind).lower())
+    if not name.isidentifier() or len(name) == 1:
+        name = "resource"
+    while keyword.iskeyword(name) or name in _TAKEN or name in taken:
+        name += "_"
+    return name
 
 
 def _step(name: str, crd: Crd, low: str, high: str) -> list[str]:
