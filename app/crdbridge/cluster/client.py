@@ -1,41 +1,48 @@
 """Calls to the apiserver, in plain dicts. They block, so a server makes them from threads."""
 
-import time
+import ssl
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
 
 import msgspec
 import urllib3
 
-from crdbridge.cluster import credentials
-from crdbridge.cluster.api_errors import ApiError, ClusterError, Unreachable
+from crdbridge.clock import SYSTEM, Clock
+from crdbridge.cluster import retrying
+from crdbridge.cluster.api_errors import (
+    ApiError,
+    ClusterError,
+    ConnectionLost,
+    NotConnected,
+    NotFound,
+    TimedOut,
+    Unauthorized,
+    Unreachable,
+    refusal_in_response,
+)
+from crdbridge.cluster.endpoint import CONNECT_SECONDS, JSON, Endpoint
 from crdbridge_converters.errors import InputError
-from crdbridge_converters.values import Object, decode, dig, encode
+from crdbridge_converters.values import Object, dig, encode
 
 MANAGER = "crdbridge"
-_JSON = "application/json"
+_JSON_PATCH = "application/json-patch+json"
 _PAGE = 250
-_RETRIES = 20
-_CONNECT_SECONDS = 5
-_WATCH_SECONDS = 60
 
 
 class Cluster:
-    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
+    def __init__(
+        self, kubeconfig: str | None = None, context: str | None = None, clock: Clock = SYSTEM
+    ) -> None:
         self._source = (kubeconfig, context)
-        self._connect()
-
-    def _connect(self) -> None:
-        self._configuration, self.namespace = credentials.load(*self._source)
-        self._pool = credentials.pool(self._configuration)
+        self.clock = clock
+        self.endpoint = Endpoint(kubeconfig, context)
+        self.namespace = self.endpoint.namespace
 
     def get(self, path: str, **query: Any) -> Object | None:
         try:
             return self.request("GET", path, **query)
-        except ApiError as error:
-            if error.code != 404:
-                raise
+        except NotFound:
             return None
 
     def create(self, path: str, obj: Object, **query: Any) -> Object:
@@ -59,11 +66,8 @@ class Cluster:
 
     def delete(self, path: str, resource_version: str | None = None) -> None:
         options = {"preconditions": {"resourceVersion": resource_version}} if resource_version else None
-        try:
+        with suppress(NotFound):
             self.request("DELETE", path, options)
-        except ApiError as error:
-            if error.code != 404:
-                raise
 
     def items(self, path: str, page: int = _PAGE, **query: Any) -> Iterator[Object]:
         """Everything in a collection, a page at a time."""
@@ -82,95 +86,85 @@ class Cluster:
             if not (token := dig(found, "metadata", "continue")):
                 return
 
-    def watch(self, path: str, resource_version: str, **query: Any) -> Iterator[tuple[str, Object]]:
-        """Events, until the apiserver ends the watch."""
-        query |= {"watch": "true", "resourceVersion": resource_version, "timeoutSeconds": _WATCH_SECONDS}
-        response = self._open("GET", path, None, _JSON, query, _WATCH_SECONDS + 10)
-        try:
-            for line in response:
-                event = decode(line)
-                if event["type"] == "ERROR":
-                    raise ApiError(event["object"].get("code", 500), event["object"])
-                yield event["type"], event["object"]
-        except (urllib3.exceptions.HTTPError, msgspec.DecodeError) as error:
-            raise self._unreachable(error) from None
-        finally:
-            response.close()
-            response.release_conn()
-
     def request(
         self,
         method: str,
         path: str,
         body: Any = None,
-        content_type: str = _JSON,
+        content_type: str = JSON,
         /,
         *,
         timeout: float = 70,
-        retries: int = _RETRIES,
-        accept: str = _JSON,
+        retries: int = retrying.MOST_RETRIES,
+        accept: str = JSON,
         **query: Any,
     ) -> Object:
-        response = self._open(method, path, body, content_type, query, timeout, retries, accept)
-        try:
-            return msgspec.json.decode(response.read(), type=dict)
-        except (urllib3.exceptions.HTTPError, msgspec.DecodeError) as error:
-            raise self._unreachable(error) from None
+        """`timeout` is for each try. `retries` can only lower the bounds that `retrying` sets."""
 
-    def _open(
-        self,
-        method: str,
-        path: str,
-        body: Any,
-        content_type: str,
-        query: Object,
-        timeout: float,
-        retries: int = 0,
-        accept: str = _JSON,
-    ) -> Any:
-        """Waits out a 429, and reads the credentials again after a 401, since tokens rotate."""
-        target = f"{path}?{urlencode({key: value for key, value in query.items() if value is not None})}"
-        reloaded = False
-        while True:
-            headers = {"Accept": accept, "Content-Type": content_type, "User-Agent": MANAGER}
-            if token := credentials.authorization(self._configuration):
-                headers["Authorization"] = token
+        def send(endpoint: Endpoint) -> Object:
+            headers = endpoint.headers() | {"Accept": accept, "Content-Type": content_type}
+            return _exchange(endpoint, method, endpoint.url(path, query), body, headers, timeout)
+
+        def send_with_current_credentials() -> Object:
+            endpoint = self.endpoint
             try:
-                response = self._pool.request(
-                    method,
-                    self._configuration.host + target,
-                    body=None if body is None else encode(body),
-                    headers=headers,
-                    timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=timeout),
-                    retries=False,
-                    preload_content=False,
-                )
-                if response.status < 300:
-                    return response
-                error = ApiError(response.status, _status(response.read()))
-            except (urllib3.exceptions.HTTPError, OSError) as cause:
-                raise self._unreachable(cause) from None
-            wait = response.headers.get("Retry-After", "")
-            if error.code == 401 and not reloaded:
-                reloaded = True
-                try:
-                    self._connect()
-                except InputError as cause:
-                    raise ClusterError(f"{error}, and {cause}") from None
-            elif (error.code == 429 or wait) and retries > 0:
-                retries -= 1
-                time.sleep(min(int(wait), 10) if wait.isdigit() else 1)
-            else:
-                raise error
+                return send(endpoint)
+            except Unauthorized as error:
+                self.reload_credentials(endpoint, error)
+                return send(self.endpoint)
 
-    def _unreachable(self, cause: Exception) -> Unreachable:
-        return Unreachable(
-            f"cannot reach the apiserver at {self._configuration.host}: {cause.__cause__ or cause}"
+        idempotent = bool(query.get("dryRun")) or _is_idempotent(method, body, content_type)
+        return retrying.request(
+            self.clock, send_with_current_credentials, retries=retries, idempotent=idempotent
         )
 
+    def reload_credentials(self, refused: Endpoint, error: Unauthorized) -> None:
+        """Tokens rotate. Callers that were refused together share one reading of the kubeconfig."""
+        if refused is not self.endpoint:
+            return
+        try:
+            self.endpoint = Endpoint(*self._source)
+        except InputError as cause:
+            raise ClusterError(f"{error}, and {cause}") from None
 
-def _status(body: bytes) -> Object:
+
+def _is_idempotent(method: str, body: Any, content_type: str) -> bool:
+    """Sent twice, does it change no more than when sent once? With generateName it makes two objects."""
+    if method == "POST":
+        return bool(dig(body, "metadata", "name"))
+    return content_type != _JSON_PATCH
+
+
+def _exchange(
+    endpoint: Endpoint, method: str, url: str, body: Any, headers: dict[str, str], timeout: float
+) -> Object:
     try:
-        return msgspec.json.decode(body, type=dict)
-    except msgspec.DecodeError:
-        return {"message": body[:200].decode(errors="replace").strip()}
+        response = endpoint.pool.request(
+            method,
+            url,
+            body=None if body is None else encode(body),
+            headers=headers,
+            timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout),
+            retries=False,
+        )
+        if response.status < 300:
+            return msgspec.json.decode(response.data, type=dict)
+    except (urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError) as error:
+        raise endpoint.unreachable(_kind_of(error), error.__cause__ or error) from None
+    raise refusal_in_response(response.status, response.data, response.headers.get("Retry-After", ""))
+
+
+def _kind_of(error: Exception) -> type[Unreachable]:
+    match error:
+        case urllib3.exceptions.ProxyError():
+            return _kind_of(error.original_error)
+        case urllib3.exceptions.NewConnectionError():
+            return NotConnected
+        case urllib3.exceptions.ReadTimeoutError():
+            return TimedOut
+        case urllib3.exceptions.ProtocolError() | ConnectionError() | msgspec.DecodeError():
+            return ConnectionLost
+        case urllib3.exceptions.SSLError(args=(ssl.SSLEOFError(), *_)):
+            return ConnectionLost
+        case _:  # Such as an untrusted certificate, or a connection that took too long to open.
+            return Unreachable

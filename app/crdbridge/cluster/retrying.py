@@ -1,0 +1,122 @@
+"""When a call is made again, and after how long. Every loop here is bounded in count and in time."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import tenacity
+
+from crdbridge.clock import Clock
+from crdbridge.cluster.api_errors import ApiError, Conflict, ConnectionLost, ConversionFailed, NotConnected
+
+T = TypeVar("T")
+
+MOST_RETRIES = 20
+_LONGEST_RETRY_AFTER = 10
+_PASSING_CODES = (500, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class _Allowance:
+    retries: int
+    seconds: float
+    """No retry is decided on later than this after the first failure."""
+    first_wait: float
+    longest_wait: float
+
+
+# An apiserver that asks us to wait is alive. One that fails may be dead, and a command should soon say so.
+_WHEN_ASKED_TO_WAIT = _Allowance(retries=MOST_RETRIES, seconds=60, first_wait=1, longest_wait=2)
+_AFTER_A_FAULT = _Allowance(retries=4, seconds=4, first_wait=0.2, longest_wait=1)
+_AFTER_A_CONFLICT = _Allowance(retries=29, seconds=60, first_wait=0.01, longest_wait=0.25)
+
+
+def request(clock: Clock, send: Callable[[], T], *, retries: int, idempotent: bool) -> T:
+    """Sends one request until it succeeds, or fails in a way that will not pass.
+
+    A request that is not idempotent is sent again only if it surely had no effect.
+    """
+    may_have_taken_effect = False
+
+    def allowance_for(error: BaseException) -> _Allowance | None:
+        nonlocal may_have_taken_effect
+        if isinstance(error, NotConnected):
+            return _AFTER_A_FAULT
+        if isinstance(error, ApiError) and error.code == 429:
+            return _WHEN_ASKED_TO_WAIT
+        if not idempotent or not _may_pass(error):
+            return None
+        may_have_taken_effect = True
+        return _AFTER_A_FAULT if _retry_after(error) is None else _WHEN_ASKED_TO_WAIT
+
+    try:
+        return _repeat(clock, send, allowance_for, retries)
+    except Conflict as conflict:
+        conflict.may_be_own_write = may_have_taken_effect
+        raise
+
+
+def on_conflict(clock: Clock, attempt: Callable[[], T]) -> T:
+    """Calls `attempt`, which reads afresh and then writes, until it raises no Conflict.
+
+    A write whose answer was lost conflicts with itself when it is sent again.
+    So `attempt` must expect to read that its change is already made.
+    """
+
+    def allowance_for(error: BaseException) -> _Allowance | None:
+        return _AFTER_A_CONFLICT if isinstance(error, Conflict) else None
+
+    return _repeat(clock, attempt, allowance_for, _AFTER_A_CONFLICT.retries)
+
+
+def _may_pass(error: BaseException) -> bool:
+    if isinstance(error, ConversionFailed):
+        return False
+    return isinstance(error, ConnectionLost) or (isinstance(error, ApiError) and error.code in _PASSING_CODES)
+
+
+def _retry_after(error: BaseException) -> int | None:
+    return error.retry_after if isinstance(error, ApiError) else None
+
+
+def _repeat(
+    clock: Clock,
+    call: Callable[[], T],
+    allowance_for: Callable[[BaseException], _Allowance | None],
+    retries: int,
+) -> T:
+    failures = _Failures(clock, allowance_for)
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(failures.admit),
+        stop=tenacity.stop_after_attempt(retries + 1),
+        wait=lambda _: failures.next_wait,
+        sleep=clock.sleep,
+        reraise=True,
+    )(call)
+
+
+class _Failures:
+    """One call's failures. Each allowance is spent apart, so a reset after many 429s is still retried.
+
+    tenacity's own limit on time is not used, because it reads the system's clock.
+    """
+
+    def __init__(self, clock: Clock, allowance_for: Callable[[BaseException], _Allowance | None]) -> None:
+        self._clock, self._allowance_for = clock, allowance_for
+        self._times: dict[_Allowance, list[float]] = {}
+        self.next_wait = 0.0
+
+    def admit(self, error: BaseException) -> bool:
+        """Counts a failure, and says whether another try is allowed."""
+        allowance = self._allowance_for(error)
+        if allowance is None:
+            return False
+        times = self._times.setdefault(allowance, [])
+        times.append(self._clock.monotonic())
+        if asked := _retry_after(error):
+            self.next_wait = min(asked, _LONGEST_RETRY_AFTER)
+        else:
+            backoff = min(allowance.first_wait * 2 ** (len(times) - 1), allowance.longest_wait)
+            self.next_wait = random.uniform(backoff / 2, backoff)
+        return len(times) <= allowance.retries and times[-1] - times[0] < allowance.seconds
