@@ -24,7 +24,7 @@ def running(policy=DEFAULT, replicas=3, **options):
     for _ in range(replicas):
         world.start()
     world.run_until(world.settled, within=15)
-    world.run(policy.haste)
+    world.run(policy.short_wait)
     world.writes.clear()
     return world
 

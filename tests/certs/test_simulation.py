@@ -25,7 +25,7 @@ def die_after_a_write(world):
 
 
 def roll(world):
-    world.random.choice(world.live()).drain(world.random.uniform(0, 4 * world.policy.patience))
+    world.random.choice(world.live()).drain(world.random.uniform(0, 4 * world.policy.bundle_wait))
     world.start()
 
 
@@ -34,11 +34,11 @@ def join(world):
 
 
 def stall(world):
-    world.random.choice(world.live()).stall = world.random.uniform(0, 2 * world.policy.haste)
+    world.random.choice(world.live()).stall = world.random.uniform(0, 2 * world.policy.short_wait)
 
 
 def outage(world):
-    world.down_until = world.now + world.random.uniform(0, 1.5 * world.policy.patience)
+    world.down_until = world.now + world.random.uniform(0, 1.5 * world.policy.bundle_wait)
 
 
 def lose_secret(world):
@@ -61,7 +61,7 @@ def touch(world):
 def add_crd(world):
     """With `wanted` from a recent step, as the rotator requires."""
     replica = world.random.choice(world.live())
-    if replica.rotator.leaf and world.now - replica.informed < world.policy.haste / 2:
+    if replica.rotator.leaf and world.now - replica.informed < world.policy.short_wait / 2:
         world.set_bundle(f"crd{len(world.history)}", replica.rotator.wanted)
 
 
@@ -73,15 +73,15 @@ HARMLESS = [join, join, touch, add_crd]
 def simulate(seed, rotator=Rotator):
     draw = random.Random(seed)
     policy = Policy("sim", *draw.choice(LIFETIMES))
-    lifetime, haste = policy.ca_lifetime, policy.haste
+    lifetime, short_wait = policy.ca_lifetime, policy.short_wait
     world = World(policy, seed, crds=draw.randint(1, 3), rotator=rotator)
     faults = draw.choices(DELAYING, k=draw.randint(0, 3)) + draw.choices(HARMLESS, k=draw.randint(0, 3))
     installed = draw.random() < 0.85
-    slowest = policy.patience if installed and lose_secret not in faults else haste
+    slowest = policy.bundle_wait if installed and lose_secret not in faults else short_wait
     world.weather = Weather(
-        latency=haste * draw.choice([0.001, 0.02, 0.05]),
+        latency=short_wait * draw.choice([0.001, 0.02, 0.05]),
         errors=draw.choice([0, 0.005, 0.02]),
-        lag=haste * draw.choice([0, 0.1, 0.25]),
+        lag=short_wait * draw.choice([0, 0.1, 0.25]),
         skew=min(lifetime / 100, policy.cert_lifetime / 10) * draw.randint(0, 1),
         delays=[slowest * 0.999, slowest * draw.random()],
         reaping=min(15, lifetime / 4),
@@ -126,13 +126,13 @@ class IgnoresClaims(Rotator):
 
 
 class ForgetsHandshakes(Rotator):
-    async def _release(self):
-        self._switched = float("-inf")
-        await super()._release()
+    async def _release_old_claims(self):
+        self._switched_at = float("-inf")
+        await super()._release_old_claims()
 
 
 class NeverReleases(Rotator):
-    async def _release(self):
+    async def _release_old_claims(self):
         pass
 
 

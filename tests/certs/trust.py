@@ -20,7 +20,7 @@ def assert_always_trusted(world, but=()):
 def _serving(world):
     """When a handshake may rest on each CA."""
     roots = {_load(ca).subject.public_bytes(): ca for ca in world.authorities}
-    handshake = world.policy.haste / 2
+    handshake = world.policy.short_wait / 2
     for replica in world.replicas:
         stopped, spans = min(replica.stopped, world.now), []
         ends = [start for start, _ in replica.served[1:]] + [stopped]

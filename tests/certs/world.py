@@ -174,13 +174,13 @@ class Replica:
             world.after(self._step.send(None), self._resume)
         except StopIteration as done:
             self.informed = self._began
-            self._rest(busy=done.value)
+            self._rest(busy=done.value.change_under_way)
         except Outage:
             self._rest(busy=True)
 
     def _rest(self, busy):
         world = self.world
-        wait = 0 if self._woken else min(1, world.policy.haste / 4) if busy else world.idle
+        wait = 0 if self._woken else min(1, world.policy.short_wait / 4) if busy else world.idle
         self._step, self._due = None, world.now + wait
         world.after(wait, lambda: world.now >= self._due and self._step is None and self.wake())
 

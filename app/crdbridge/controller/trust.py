@@ -82,7 +82,8 @@ class OwnTrust:
         return self.rotator.wanted
 
     async def step(self) -> bool:
-        return await self.rotator.step(self._hosts(), passive=self._roster.me.state == DRAINING)
+        progress = await self.rotator.step(self._hosts(), passive=self._roster.me.state == DRAINING)
+        return progress.change_under_way
 
     def renew(self) -> None:
         self.rotator.renew(self._hosts())

@@ -1,4 +1,4 @@
-"""`crdbridge.testing.ControlPlane`."""
+"""`crdbridge.testing.ControlPlane`: the public face of a local control plane, for users' tests."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The optional dependencies."""
+"""Turning a missing optional dependency into a message that says how to install it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

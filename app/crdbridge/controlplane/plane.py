@@ -1,9 +1,10 @@
-"""etcd and kube-apiserver on loopback."""
+"""Starting and stopping etcd and kube-apiserver on loopback."""
 
 import os
 import re
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,10 @@ _ETCD_OPTIONS = (
 )
 
 
+class _PortTaken(CrdbridgeError):
+    """Another process took a port between our choosing it and the server binding it."""
+
+
 class LocalPlane:
     """What `ControlPlane` wraps, with the controls that crdbridge's own tests need."""
 
@@ -29,18 +34,10 @@ class LocalPlane:
 
     def __enter__(self) -> Self:
         self.bin = tools.kubernetes(self._version)
-        attempts = _ATTEMPTS
-        while True:
-            self.processes = ProcessGroup()
-            try:
-                self._start()
-                return self
-            except BaseException as error:
-                self.processes.close()
-                attempts -= 1
-                # Another process can take a port between our choosing it and the server binding it.
-                if not attempts or "address already in use" not in str(error):
-                    raise
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(_PortTaken):
+                return self._start_or_clean_up()
+        return self._start_or_clean_up()
 
     def __exit__(self, *_: object) -> None:
         self.processes.close()
@@ -76,6 +73,7 @@ class LocalPlane:
             "--disable-admission-plugins=ServiceAccount",
             *self._credentials.flags,
         ]
+        # Before 1.20 it also listens on a port with no authentication.
         if re.search(r"v1\.1\d\.", self._run("kube-apiserver", ["--version"], {})):
             flags.append("--insecure-port=0")
         # The default namespace can appear after /readyz passes.
@@ -85,6 +83,15 @@ class LocalPlane:
             [*flags, *self._extra_flags],
             lambda: all(answers(url, self._credentials.token, self._credentials.ca) for url in urls),
         )
+
+    def _start_or_clean_up(self) -> Self:
+        self.processes = ProcessGroup()
+        try:
+            self._start()
+        except BaseException:
+            self.processes.close()
+            raise
+        return self
 
     def _start(self) -> None:
         self.folder = self.processes.folder
@@ -111,7 +118,10 @@ class LocalPlane:
         ]
         # etcd's help leaves out some flags, so each is put to the parser.
         for spellings in _ETCD_OPTIONS:
-            flags += [flag for flag in spellings if self._etcd_accepts(flag)][:1]
+            for flag in spellings:
+                if self._etcd_accepts(flag):
+                    flags.append(flag)
+                    break
         self._launch("etcd", flags, lambda: answers(f"{self.etcd_url}/health"))
 
     def _etcd_accepts(self, flag: str) -> bool:
@@ -126,7 +136,11 @@ class LocalPlane:
             wait_until(ready, process, name)
         except CrdbridgeError as error:
             tail = "\n".join(log.read_text(errors="replace").strip().splitlines()[-10:])
-            raise CrdbridgeError(f"{error}. Its log ends:\n{tail}") from None
+            message = f"{error}. Its log ends:\n{tail}"
+            # Both servers exit with the same status whatever the cause, so only the log tells.
+            if "address already in use" in tail:
+                raise _PortTaken(message) from None
+            raise CrdbridgeError(message) from None
         return process
 
     def _run(

@@ -11,7 +11,7 @@ from crdbridge_converters.values import Object, show
 
 
 def refuse_misspelt(obj: Document, crd: Crd) -> None:
-    """It would pass as another kind, unnoticed."""
+    """Raise if the object's kind is missing, or is the CRD's misspelt. It would be skipped unnoticed."""
     kind = obj.value.get("kind")
     if kind == crd.kind or crd.version_of({**obj.value, "kind": crd.kind}) is None:
         return

@@ -1,4 +1,4 @@
-"""A file's text with new values in its documents, and everything else as it was."""
+"""Putting new values into a file's documents, and leaving the rest of its text as it was."""
 
 import json
 import re
@@ -19,8 +19,10 @@ def edited(documents: Sequence[Document], values: Sequence[Object], moves: Seque
     """`documents` are all those of one file, from `read_documents`, with their values unchanged."""
     content = documents[0].text.content
     newline = match[0] if (match := _NEWLINE.search(content)) else "\n"
-    parts, done = [], 0
-    for document, value, moved in zip(documents, values, moves or [{}] * len(values), strict=True):
+    moves = moves or [{}] * len(values)
+    parts = []
+    done = 0
+    for document, value, moved in zip(documents, values, moves, strict=True):
         if same(document.value, value):
             continue
         start, end = document.parsed.span
@@ -28,23 +30,24 @@ def edited(documents: Sequence[Document], values: Sequence[Object], moves: Seque
         if not before.endswith("---"):
             start = done + len(before)  # The first key's indent is the document's.
         body = _NEWLINE.sub("\n", content[start:end])
-        body = _json(body, document.value, value) or _yaml(body, document, value, moved)
+        body = _edited_json(body, document.value, value) or _edited_yaml(body, document, value, moved)
         parts += [content[done:start], body.replace("\n", newline)]
         done = end
     result = "".join(parts) + content[done:]
     if not _reads_as(result, list(values)):
-        raise _refusal(documents[0])
+        raise _cannot_edit(documents[0])
     return result
 
 
-def _yaml(body: str, document: Document, value: Object, moves: Moves) -> str:
+def _edited_yaml(body: str, document: Document, value: Object, moves: Moves) -> str:
     for candidate in splices(body, document.value, value, moves):
         if _reads_as(candidate, [value]):
             return candidate
-    raise _refusal(document)
+    raise _cannot_edit(document)
 
 
-def _json(body: str, old: Object, new: Object) -> str | None:
+def _edited_json(body: str, old: Object, new: Object) -> str | None:
+    """In the style of `body`. None if that is not JSON."""
     try:
         json.loads(body)
     except ValueError:
@@ -52,7 +55,7 @@ def _json(body: str, old: Object, new: Object) -> str | None:
     core = body.strip()
     indent = re.search(r"\n([ \t]*)", core)
     text = json.dumps(
-        _in_order(old, new),
+        _in_old_key_order(old, new),
         indent=indent[1] if indent else None,
         separators=None if indent or '": ' in core else (",", ":"),
         ensure_ascii=core.isascii() and "\\u" in core,
@@ -60,11 +63,11 @@ def _json(body: str, old: Object, new: Object) -> str | None:
     return body.replace(core, text)
 
 
-def _in_order(old: Any, new: Any) -> Any:
+def _in_old_key_order(old: Any, new: Any) -> Any:
     if isinstance(old, dict) and isinstance(new, dict):
-        return {key: _in_order(old.get(key), new[key]) for key in {**old, **new} if key in new}
+        return {key: _in_old_key_order(old.get(key), new[key]) for key in {**old, **new} if key in new}
     if isinstance(old, list) and isinstance(new, list):
-        return [*map(_in_order, old, new), *new[len(old) :]]
+        return [*map(_in_old_key_order, old, new), *new[len(old) :]]
     return new
 
 
@@ -74,5 +77,5 @@ def _reads_as(text: str, values: list[Object]) -> bool:
     return False
 
 
-def _refusal(document: Document) -> CrdbridgeError:
+def _cannot_edit(document: Document) -> CrdbridgeError:
     return CrdbridgeError(f"{document.where()}: cannot be edited without changing its meaning")

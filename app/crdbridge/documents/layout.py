@@ -21,7 +21,9 @@ class Entry:
     key: str = ""
     key_end: int = 0
     flow: bool = False
+    """Whether the value is written in brackets or braces."""
     aliased: bool = False
+    """Whether it has an alias (`*name`) anywhere in it."""
     entries: list["Entry"] = field(default_factory=list)
 
 
@@ -54,20 +56,22 @@ class Layout:
             entry = self._entry(child)
             if isinstance(event, yaml.MappingStartEvent):
                 key, entry = entry, self._entry(next(self._events))
-                entry.start, entry.key_end, entry.key = key.start, key.end, _key(child)
+                entry.start = key.start
+                entry.key_end = key.end
+                entry.key = _key(child)
                 entry.aliased |= key.aliased
             elif not event.flow_style:
                 entry.start = self._dashes[bisect_left(self._dashes, entry.start) - 1]
             entries.append(entry)
         flow = bool(event.flow_style)
         closing: Any = child.end_mark
-        opaque = flow or any(entry.key == "<<" for entry in entries)
+        edited_as_a_whole = flow or any(entry.key == "<<" for entry in entries)
         return Entry(
             start,
             closing.index if flow else entries[-1].end,
             flow=flow and bool(entries),
             aliased=any(entry.aliased for entry in entries),
-            entries=[] if opaque else entries,
+            entries=[] if edited_as_a_whole else entries,
         )
 
     def line_start(self, index: int) -> int:

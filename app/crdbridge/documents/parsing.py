@@ -1,4 +1,4 @@
-"""Text to values, with the line of each."""
+"""Parsing YAML and JSON text into values, with the line that each was written on."""
 
 import json
 import math
@@ -26,9 +26,21 @@ _TEMPLATE = re.compile(r"^(?:[ \t-]*|[^#\n\"']*: +[^#\s\"']*)\{\{", re.MULTILINE
 
 
 class Unreadable(Exception):
+    """The text is not YAML or JSON that kubectl would accept."""
+
     def __init__(self, reason: str, line: int) -> None:
         super().__init__(reason)
         self.line = line
+
+
+class _UnusableKey(Unreadable):
+    """A key is null, a list or a mapping, as YAML takes `{{ .Values.name }}` to be."""
+
+
+class _DuplicateJsonKey(Exception):
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.key = key
 
 
 @dataclass(slots=True)
@@ -67,25 +79,29 @@ def parse(text: str) -> list[Parsed]:
 
 def outline_of_json(text: str, line: int) -> Outline:
     try:
-        return _as_yaml(text, line)[0].outline or Outline(line)
+        return _parse_json_as_yaml(text, line)[0].outline or Outline(line)
     except (Unreadable, yaml.YAMLError):
         return Outline(line)
 
 
-def _as_yaml(text: str, line: int) -> list[Parsed]:
+def _parse_json_as_yaml(text: str, line: int) -> list[Parsed]:
     """The JSON parser gives no lines. The YAML parser does, but takes no tabs or surrogate escapes."""
-    return list(_Builder("\n" * (line - 1) + re.sub(r"\t|(?<=\\u)[dD]", _harmless, text)).documents())
+    yaml_safe = re.sub(r"\t|(?<=\\u)[dD]", _yaml_safe_stand_in, text)
+    lines_above = "\n" * (line - 1)
+    return list(_Builder(lines_above + yaml_safe).documents())
 
 
-def _harmless(match: re.Match[str]) -> str:
+def _yaml_safe_stand_in(match: re.Match[str]) -> str:
+    """A space for a tab, and a "c" for the "d" that starts a surrogate's number."""
     return " " if match[0] == "\t" else "c"
 
 
 def _parse_json(text: str) -> Iterator[Parsed]:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique)
+    decoder = json.JSONDecoder(object_pairs_hook=_mapping_without_duplicates)
     line, start, end = 1, 0, 0
     while (blank := _BLANK.match(text, end)) and blank.end() < len(text):
-        line, start = line + text.count("\n", start, blank.end()), blank.end()
+        line += text.count("\n", start, blank.end())
+        start = blank.end()
         try:
             value, end = decoder.raw_decode(text, start)
             value = checked_clone(value)
@@ -93,22 +109,23 @@ def _parse_json(text: str) -> Iterator[Parsed]:
             raise
         except RecursionError:
             raise Unreadable(TOO_DEEP, line) from None
-        except KeyError as error:
+        except _DuplicateJsonKey as error:
+            # Only the YAML parser can name the key's line, which it does by raising Unreadable.
             try:
-                _as_yaml(text[start:], line)
+                _parse_json_as_yaml(text[start:], line)
             except yaml.YAMLError:
-                raise Unreadable(f"duplicate key {show(error.args[0])}", line) from None
-            raise Unreadable(f"duplicate key {ascii(error.args[0])[:80]}", line) from None
+                raise Unreadable(f"duplicate key {show(error.key)}", line) from None
+            raise Unreadable(f"duplicate key {ascii(error.key)[:80]}", line) from None
         except ValueError as error:
             raise Unreadable(f"the document holds {error}", line) from None
         yield Parsed(value, line, (start, end), None)
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _mapping_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise KeyError(key.encode(errors="replace").decode())
+            raise _DuplicateJsonKey(key.encode(errors="replace").decode())
         mapping[key] = value
     return mapping
 
@@ -118,40 +135,57 @@ def _parse_yaml(text: str) -> list[Parsed]:
     text = _JOINED_BOM.sub(r"--- \1", text)
     try:
         return list(_Builder(text).documents())
-    except Unreadable as error:
-        failure, suspect = error, str(error).startswith("a key cannot")
+    except _UnusableKey as error:
+        raise _template_error(text, error.line) or error from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and some builds have a limit too.
-            raise Unreadable(TOO_DEEP, line) from None
-        context = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
-        near = "\n".join(text.split("\n")[max(line - 2, 0) : line])
-        hint = next((f"; {hint}" for sign, hint in _HINTS.items() if re.search(sign, near, re.MULTILINE)), "")
-        failure, suspect = Unreadable(f"not valid YAML: {error.problem}{context}{hint}", line), True
+        raise _syntax_error(text, error) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        failure, suspect = Unreadable(f"not valid YAML: {error.reason}", line), False
-    if suspect and (template := _TEMPLATE.search(text)):
-        line = text.count("\n", 0, template.end()) + 1
-        if abs(line - failure.line) <= 2:
-            raise Unreadable("this looks like a Helm template: render it first, with `helm template`", line)
-    raise failure
+        raise Unreadable(f"not valid YAML: {error.reason}", line) from None
+
+
+def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Unreadable:
+    line = error.problem_mark.line + 1 if error.problem_mark else 1
+    # libyaml looks ahead, and some builds have a depth limit too. It has no type or code for that error.
+    if "nesting depth" in str(error.problem):
+        return Unreadable(TOO_DEEP, line)
+    if template_error := _template_error(text, line):
+        return template_error
+    reason = f"not valid YAML: {error.problem}"
+    if error.context_mark:
+        reason += f", {error.context} from line {error.context_mark.line + 1}"
+    last_two_lines = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    for sign, hint in _HINTS.items():
+        if re.search(sign, last_two_lines, re.MULTILINE):
+            return Unreadable(f"{reason}; {hint}", line)
+    return Unreadable(reason, line)
+
+
+def _template_error(text: str, failed_line: int) -> Unreadable | None:
+    """A better explanation, if parsing failed close to a template's `{{`."""
+    template = _TEMPLATE.search(text)
+    if not template:
+        return None
+    line = text.count("\n", 0, template.end()) + 1
+    if abs(line - failed_line) > 2:
+        return None
+    return Unreadable("this looks like a Helm template: render it first, with `helm template`", line)
 
 
 class _Builder:
     """Builds from the C parser's events: its own composer has no depth limit, and crashes the process."""
 
     def __init__(self, text: str) -> None:
-        self._next: Any = yaml.CBaseLoader(text).get_event
+        self._next_event: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, tuple[Any, Outline]] = {}
-        self._aliased = 0
+        self._aliased_bytes = 0
         self._line = 1
 
     def documents(self) -> Iterator[Parsed]:
-        while not isinstance(event := self._next(), yaml.StreamEndEvent):
+        while not isinstance(event := self._next_event(), yaml.StreamEndEvent):
             if isinstance(event, yaml.DocumentStartEvent):
                 self._anchors.clear()
-                first = self._next()
+                first = self._next_event()
                 try:
                     value, outline = self._node(first, 0)
                     if self._anchors:
@@ -160,7 +194,7 @@ class _Builder:
                     raise Unreadable(TOO_DEEP, self._line) from None
                 except ValueError as error:
                     raise Unreadable(str(error), self._line) from None
-                span = (first.start_mark.index, self._next().start_mark.index)
+                span = (first.start_mark.index, self._next_event().start_mark.index)
                 if value is not None:
                     yield Parsed(value, outline.line, span, outline)
 
@@ -185,10 +219,7 @@ class _Builder:
         elif kind is yaml.MappingStartEvent:
             value, outline.children = self._mapping(depth + 1)
         else:
-            value, outline.children = [], {}
-            while type(item_event := self._next()) is not yaml.SequenceEndEvent:
-                item, outline.children[len(value)] = self._node(item_event, depth + 1)
-                value.append(item)
+            value, outline.children = self._sequence(depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = (value, outline)
         return value, outline
@@ -197,33 +228,49 @@ class _Builder:
         if name not in self._anchors:
             raise ValueError(f"the alias *{name} has no finished anchor before it in this document")
         value, outline = self._anchors[name]
-        self._aliased += len(encode(value))
-        if self._aliased > MAX_ALIASED:
+        self._aliased_bytes += len(encode(value))
+        if self._aliased_bytes > MAX_ALIASED:
             raise ValueError(f"aliases expand past the limit of {MAX_ALIASED >> 20} MiB")
         return value, outline.children
+
+    def _sequence(self, depth: int) -> tuple[list[Any], dict[str | int, Outline]]:
+        items: list[Any] = []
+        children: dict[str | int, Outline] = {}
+        while type(event := self._next_event()) is not yaml.SequenceEndEvent:
+            item, outline = self._node(event, depth)
+            children[len(items)] = outline
+            items.append(item)
+        return items, children
 
     def _mapping(self, depth: int) -> tuple[dict[str, Any], dict[str | int, Outline]]:
         mapping: dict[str, Any] = {}
         children: dict[str | int, Outline] = {}
         written: dict[str, int] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
+        while type(event := self._next_event()) is not yaml.MappingEndEvent:
             key, at = self._node(event, depth)
-            name = scalars.key_text(key)
+            try:
+                name = scalars.key_text(key)
+            except ValueError as error:
+                raise _UnusableKey(str(error), self._line) from None
             if name in written and name != "<<":
                 raise ValueError(f"duplicate key {show(name)}, first on line {written[name]}")
-            value, outline = self._node(self._next(), depth)
+            value, outline = self._node(self._next_event(), depth)
             if name != "<<" or getattr(event, "style", None):
-                written[name], mapping[name] = at.line, value
+                written[name] = at.line
+                mapping[name] = value
                 children[name] = Outline(at.line, key, outline.children)
                 continue
             # In kubectl a merge overrides the keys written above it.
-            many = isinstance(value, list)
-            sources = (
-                zip(value, (outline.children or {}).values(), strict=True) if many else [(value, outline)]
-            )
-            for source, inner in reversed(list(sources)):
+            for source, inner in reversed(_merge_sources(value, outline)):
                 if not isinstance(source, dict):
                     raise ValueError("<< merges a mapping, or a list of mappings")
                 mapping.update(source)
                 children.update(inner.children or {})
         return mapping, children
+
+
+def _merge_sources(value: Any, outline: Outline) -> list[tuple[Any, Outline]]:
+    """`<<` takes one mapping or a list of them."""
+    if isinstance(value, list):
+        return list(zip(value, (outline.children or {}).values(), strict=True))
+    return [(value, outline)]

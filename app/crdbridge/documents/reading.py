@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ class Document:
         return self.text.source
 
     def outline(self, place: Place = ()) -> Outline:
-        """Of the place, or of its nearest parent that is written down."""
+        """The outline of the place, or of its nearest parent that is written down."""
         start, end = self.parsed.span
         node = self.parsed.outline or outline_of_json(self.text.content[start:end], self.parsed.line)
         for step in (*self.prefix, *place):
@@ -80,7 +80,7 @@ def _is_list(value: Object) -> bool:
     return listing and isinstance(value.get("items", ""), list | None)
 
 
-def _expect_object(value: Any, where: Any, place: Place = ()) -> None:
+def _expect_object(value: Any, where: Callable[[Place], str], place: Place = ()) -> None:
     if not isinstance(value, dict):
         found = "a list" if isinstance(value, list) else "a single value"
         raise InputError(f"{where(place)}: expected an object, with `key: value` lines, but found {found}")
@@ -160,6 +160,7 @@ def crd_in(document: Document) -> Crd:
 
 
 def holds_no(wanted: str, paths: Iterable[PathLike], objects: list[Document]) -> InputError:
+    """The error for files that lack what a command needs. It says what they hold instead."""
     names = [os.fspath(path) for path in paths]
     if not objects:
         return InputError(f"{', '.join(names)}: holds no {wanted}")

@@ -35,6 +35,7 @@ def replace_files(contents: Mapping[Text, str]) -> None:
 
 
 def _stage(text: Text, content: str, cleanup: ExitStack) -> tuple[Path, Path]:
+    """Write the content beside its file. Gives the temporary file, and the file that it will replace."""
     target = Path(text.source).resolve()
     if not target.is_file():
         raise OSError("it is not a regular file")

@@ -48,7 +48,7 @@ def plain(text: str) -> Any:
 
 
 def tagged(text: str, tag: str) -> Any:
-    """Raises ValueError."""
+    """The value of a scalar with a tag, such as `!!str`. Raises ValueError."""
     name = tag.removeprefix(TAG)
     if name in ("str", "timestamp", "!"):
         return text

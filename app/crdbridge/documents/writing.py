@@ -1,4 +1,4 @@
-"""YAML that kubectl reads to the same values."""
+"""Writing YAML that kubectl reads back to the same values."""
 
 import re
 from collections.abc import Iterable

@@ -1,11 +1,11 @@
-"""APP: a .py file, a rules file, a folder of them, or `module[:attribute]`."""
+"""Finding the Resources in an APP: a .py file, a rules file, a folder of them, or `module[:attribute]`."""
 
 import os
 import re
 from fnmatch import fnmatch
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdbridge.documents.reading import SUFFIXES, documents_in, read_documents, read_text
 from crdbridge.loader.importing import import_file, import_named
@@ -24,9 +24,15 @@ _NOT_CONVERTERS = (
 _RULES_KEY = re.compile(r"""(^|[{,]\s*)["']?(crd|steps)["']?\s*:|^\s+["']?(crd|steps)["']?:""", re.MULTILINE)
 
 
+class _Loaded(NamedTuple):
+    resource: Resource
+    source: str
+    """Where it was defined, for messages."""
+
+
 def load_app(*specs: str) -> list[Resource]:
     """Every Resource, checked. Python files are imported, so a process loads each of them once."""
-    found: dict[str, tuple[Resource, str]] = {}
+    found: dict[str, _Loaded] = {}
     for spec in dict.fromkeys(specs):
         loaded = _load(spec)
         if not loaded:
@@ -36,7 +42,7 @@ def load_app(*specs: str) -> list[Resource]:
             )
         for resource, source in loaded:
             name = registry_of(resource).crd.name
-            first, first_source = found.setdefault(name, (resource, source))
+            first, first_source = found.setdefault(name, _Loaded(resource, source))
             if first is not resource:
                 raise InputError(f"{name} has two Resources, in {first_source} and in {source}: keep one")
     # Only now: one file may add steps to another's Resource.
@@ -49,13 +55,15 @@ def app_paths(*specs: str) -> list[Path]:
     """The folders to watch. A file's siblings count: it may import them, or name them as its CRD."""
     folders = []
     for spec in specs:
-        target, _ = _split(spec)
-        path = Path(target if _is_path(target) else import_named(target).__file__ or ".").absolute()
+        target, _ = _split_attribute(spec)
+        if not _is_path(target):
+            target = import_named(target).__file__ or "."
+        path = Path(target).absolute()
         folders.append(path if path.is_dir() else path.parent)
     return list(dict.fromkeys(folders))
 
 
-def _split(spec: str) -> tuple[str, str]:
+def _split_attribute(spec: str) -> tuple[str, str]:
     target, colon, attribute = spec.rpartition(":")
     return (target, attribute) if colon and not os.path.exists(spec) else (spec, "")
 
@@ -65,10 +73,11 @@ def _is_path(target: str) -> bool:
     return os.path.exists(target) or target.endswith((".py", *SUFFIXES)) or not is_name
 
 
-def _load(spec: str) -> list[tuple[Resource, str]]:
-    target, attribute = _split(spec)
+def _load(spec: str) -> list[_Loaded]:
+    target, attribute = _split_attribute(spec)
     path = Path(target)
-    if not _is_path(target) or (attribute and os.path.isdir(target) and target.isidentifier()):
+    is_package_attribute = attribute and os.path.isdir(target) and target.isidentifier()
+    if not _is_path(target) or is_package_attribute:
         return _from_module(import_named(target), target, attribute)
     if not os.path.exists(target):
         raise InputError(f"{target}: no such file or folder")
@@ -79,7 +88,7 @@ def _load(spec: str) -> list[tuple[Resource, str]]:
     return _from_folder(path) if path.is_dir() else _from_rules(path, named=True)
 
 
-def _from_module(module: ModuleType, source: str, attribute: str = "") -> list[tuple[Resource, str]]:
+def _from_module(module: ModuleType, source: str, attribute: str = "") -> list[_Loaded]:
     found = {name: value for name, value in vars(module).items() if isinstance(value, Resource)}
     if attribute:
         value = getattr(module, attribute, None)
@@ -88,11 +97,11 @@ def _from_module(module: ModuleType, source: str, attribute: str = "") -> list[t
             raise InputError(
                 f"{source} has no Resource named {attribute}; it has {', '.join(found) or 'none'}"
             )
-        return [(item, f"{source}:{attribute}") for item in values]
-    return [(resource, f"{source}:{name}") for name, resource in found.items()]
+        return [_Loaded(item, f"{source}:{attribute}") for item in values]
+    return [_Loaded(resource, f"{source}:{name}") for name, resource in found.items()]
 
 
-def _from_folder(folder: Path) -> list[tuple[Resource, str]]:
+def _from_folder(folder: Path) -> list[_Loaded]:
     found = []
     try:
         paths = sorted(folder.iterdir())
@@ -108,7 +117,7 @@ def _from_folder(folder: Path) -> list[tuple[Resource, str]]:
     return found
 
 
-def _from_rules(path: Path, *, named: bool) -> list[tuple[Resource, str]]:
+def _from_rules(path: Path, *, named: bool) -> list[_Loaded]:
     """A folder's other YAML is skipped, even if broken, unless it has the keys of a rules file."""
     if named:
         documents = read_documents(path)
@@ -119,4 +128,4 @@ def _from_rules(path: Path, *, named: bool) -> list[tuple[Resource, str]]:
         return []
     from crdbridge.loader.rules_file import is_rules, resource_in  # pydantic is slow to import.
 
-    return [(resource_in(doc), doc.where()) for doc in documents if named or is_rules(doc)]
+    return [_Loaded(resource_in(doc), doc.where()) for doc in documents if named or is_rules(doc)]

@@ -18,16 +18,16 @@ _NOT_THE_USERS = ("<", sysconfig.get_path("stdlib"), *crdbridge.__path__, *crdbr
 
 
 def import_file(path: Path) -> ModuleType:
-    """Under the name that its siblings import it by, so that it runs once."""
+    """Import it under the name that its siblings import it by, so that it runs once."""
     # Not resolved: a ConfigMap's files link into a folder that the kubelet deletes on each update.
     path = path.absolute()
     root, name = path.parent, path.stem
-    with _reported(str(path)):
-        _search(root)
+    with _failures_as_input_errors(str(path)):
+        _add_to_import_path(root)
         while (root / "__init__.py").is_file() and root.name.isidentifier():
             root, name = root.parent, f"{root.name}.{name}".removesuffix(".__init__")
         if root != path.parent:
-            _search(root)
+            _add_to_import_path(root)
         if _imports_as(name, path):
             return importlib.import_module(name)
         # The name is taken, as for `operator.py`, or is no module name at all.
@@ -40,8 +40,8 @@ def import_file(path: Path) -> ModuleType:
 
 
 def import_named(name: str) -> ModuleType:
-    with _reported(name):
-        _search(Path.cwd())
+    with _failures_as_input_errors(name):
+        _add_to_import_path(Path.cwd())
         try:
             return importlib.import_module(name)
         except ModuleNotFoundError as error:
@@ -50,7 +50,7 @@ def import_named(name: str) -> ModuleType:
             raise
 
 
-def _search(folder: Path) -> None:
+def _add_to_import_path(folder: Path) -> None:
     # Last, so that a user's `secrets.py` or `kubernetes.py` cannot replace what crdbridge imports later.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
@@ -66,7 +66,7 @@ def _imports_as(name: str, path: Path) -> bool:
 
 
 @contextmanager
-def _reported(app: str) -> Iterator[None]:
+def _failures_as_input_errors(app: str) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             yield

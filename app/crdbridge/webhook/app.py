@@ -1,4 +1,4 @@
-"""The FastAPI applications."""
+"""The routes of the webhook's port, of the admin port, and of `create_app`."""
 
 from collections.abc import Callable
 from importlib.metadata import version
@@ -58,6 +58,9 @@ def webhook_app(endpoint: Endpoint) -> ASGIApp:
     rest = FastAPI(openapi_url=None)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await (endpoint if scope["path"].endswith("/convert") else rest)(scope, receive, send)
+        if scope["path"].endswith("/convert"):
+            await endpoint(scope, receive, send)
+        else:
+            await rest(scope, receive, send)
 
     return app

@@ -1,4 +1,4 @@
-"""The resources that one server converts."""
+"""The resources that one server converts, and finding the one that an object belongs to."""
 
 from collections.abc import Iterable
 from itertools import product
@@ -15,7 +15,9 @@ class Catalog:
         self.pipelines: dict[str, Pipeline] = {}
         """By CRD name. A replica swaps one in when the live CRD changes."""
         self.unknown = self.metrics.series("", "", "", "")
+        """Where to count an object that no resource converts."""
         self._routes: dict[tuple[str, str, str], tuple[str, str, Series]] = {}
+        """From (kind, apiVersion, desired apiVersion) to (CRD name, target version, metrics)."""
         for pipeline in pipelines:
             crd = pipeline.crd
             if self.pipelines.setdefault(crd.name, pipeline) is not pipeline:
@@ -33,12 +35,13 @@ class Catalog:
         route = self._routes.get((str(kind), str(api_version), desired))
         if route is None:
             crds = [pipeline.crd for pipeline in self.pipelines.values()]
+            of_this_kind = [crd for crd in crds if crd.kind == kind]
             known = "; ".join(
-                f"{crd.kind} of {crd.group} at {', '.join(crd.versions)}"
-                for crd in [crd for crd in crds if crd.kind == kind] or crds
+                f"{crd.kind} of {crd.group} at {', '.join(crd.versions)}" for crd in of_this_kind or crds
             )
             raise ConversionError(
                 f"{show(kind)} {name_of(obj)}: no converter from {show(api_version)} to {show(desired)}. "
                 f"This webhook converts {known}"
             )
-        return self.pipelines[route[0]], route[1], route[2]
+        crd_name, target, series = route
+        return self.pipelines[crd_name], target, series

@@ -1,6 +1,7 @@
 """`POST /convert` as a bare ASGI application, since a framework's route would double its cost."""
 
 import asyncio
+from enum import Enum, auto
 
 from starlette.types import Message, Receive, Scope, Send
 
@@ -10,10 +11,15 @@ from crdbridge.webhook.review import NotAReview, answer
 from crdbridge_converters.values import encode
 
 DEFAULT_MAX_BODY = 256 * 2**20
-_LARGE = 2**20
+_LARGE_BYTES = 2**20
 _LARGE_AT_ONCE = 2
-_PATIENCE = 5
-"""Seconds that a client may take over each MiB, so that it cannot sit on a large review's turn."""
+_SECONDS_PER_MIB = 5
+"""Seconds that a client may take over each MiB, so that it cannot hold a large review's slot for ever."""
+
+
+class _Body(Enum):
+    COMPLETE = auto()
+    UNFINISHED = auto()
 
 
 class _Refusal(Exception):
@@ -27,7 +33,7 @@ class Endpoint:
         self.draining = False
         self._catalog = catalog
         self._max_body = max_body
-        self._turns = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._large_review_slots = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -35,13 +41,13 @@ class Endpoint:
                 raise _Refusal(405, "send a ConversionReview with POST")
             for name, value in scope["headers"]:
                 if name == b"content-length" and value.isdigit():
-                    self._admit(int(value[:30]))
+                    self._check_size(int(value[:30]))
             message = await receive()
             if message.get("more_body"):
-                await self._in_parts(message, receive, send)
+                await self._answer_body_in_parts(message, receive, send)
             elif message["type"] == "http.request":
                 body = message.get("body", b"")
-                self._admit(len(body))
+                self._check_size(len(body))
                 await self._reply(send, 200, await answer(self._catalog, body))
         except NotAReview as error:
             await self._refuse(send, 400, f"the body is not a ConversionReview: {error}")
@@ -50,37 +56,37 @@ class Endpoint:
         except (ConnectionError, TimeoutError):
             logs.warning("a client left, or stopped reading its reply")
 
-    async def _in_parts(self, first: Message, receive: Receive, send: Send) -> None:
+    async def _answer_body_in_parts(self, first: Message, receive: Receive, send: Send) -> None:
         body = bytearray(first["body"])
-        if await self._read_more(body, receive):
+        if await self._read_more(body, receive) is _Body.COMPLETE:
             await self._reply(send, 200, await answer(self._catalog, body))
             return
         # The rest waits in the socket, which bounds memory however many large reviews arrive.
-        async with self._turns:
-            while not await self._read_more(body, receive):
+        async with self._large_review_slots:
+            while await self._read_more(body, receive) is _Body.UNFINISHED:
                 pass
             pieces = await answer(self._catalog, body)
             del body
             await self._reply(send, 200, pieces)
 
-    async def _read_more(self, body: bytearray, receive: Receive) -> bool:
-        """Read about a MiB. True at the end of the body."""
-        goal = len(body) + _LARGE
+    async def _read_more(self, body: bytearray, receive: Receive) -> _Body:
+        """Add about a MiB to `body`."""
+        goal = len(body) + _LARGE_BYTES
         try:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_SECONDS_PER_MIB):
                 while len(body) < goal:
                     message = await receive()
                     if message["type"] != "http.request":
                         raise ConnectionError
                     body += message.get("body", b"")
-                    self._admit(len(body))
+                    self._check_size(len(body))
                     if not message.get("more_body"):
-                        return True
+                        return _Body.COMPLETE
         except TimeoutError:
-            raise _Refusal(408, f"the body came slower than 1 MiB in {_PATIENCE} s") from None
-        return False
+            raise _Refusal(408, f"the body came slower than 1 MiB in {_SECONDS_PER_MIB} s") from None
+        return _Body.UNFINISHED
 
-    def _admit(self, size: int) -> None:
+    def _check_size(self, size: int) -> None:
         if size > self._max_body:
             raise _Refusal(413, f"the body is over the limit of {self._max_body} bytes (--max-body)")
 
@@ -95,6 +101,6 @@ class Endpoint:
             headers.append((b"connection", b"close"))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         while len(pieces) > 1:
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(_SECONDS_PER_MIB):
                 await send({"type": "http.response.body", "body": pieces.pop(0), "more_body": True})
         await send({"type": "http.response.body", "body": pieces[0]})

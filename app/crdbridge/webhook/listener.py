@@ -1,4 +1,4 @@
-"""uvicorn on one port."""
+"""Serving an ASGI application on one port, with uvicorn."""
 
 import socket
 import ssl
@@ -11,8 +11,8 @@ from starlette.types import ASGIApp
 from crdbridge_converters.errors import CrdbridgeError
 
 # The apiserver closes idle connections after 90 s. Closing first would race with its next request.
-_KEEP_ALIVE = 120
-_LAST_REPLIES = 10
+_KEEP_ALIVE_SECONDS = 120
+_SHUTDOWN_SECONDS = 10
 
 
 class Listener(uvicorn.Server):
@@ -30,8 +30,8 @@ class Listener(uvicorn.Server):
                 proxy_headers=False,
                 server_header=False,
                 date_header=False,
-                timeout_keep_alive=_KEEP_ALIVE,
-                timeout_graceful_shutdown=_LAST_REPLIES,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
                 ssl_context_factory=(lambda *_: tls) if tls else None,
             )
         )

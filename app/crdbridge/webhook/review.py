@@ -11,13 +11,13 @@ from crdbridge.webhook.catalog import Catalog
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import TOO_DEEP, Object, encode
 
-_SLICE_SECONDS = 0.001
+_YIELD_EVERY_SECONDS = 0.001
 _BRACE = ord("{")
 _PIECE_BYTES = 256 * 1024
 
 
 class NotAReview(Exception):
-    pass
+    """The request's body is not a ConversionReview."""
 
 
 class _Request(msgspec.Struct, rename="camel", gc=False):
@@ -59,7 +59,7 @@ async def answer(catalog: Catalog, body: bytes | bytearray) -> list[bytes]:
     try:
         for index, raw in enumerate(request.objects or ()):
             series = catalog.unknown
-            obj = _read(raw, index)
+            obj = _decode_for_conversion(raw, index)
             pipeline, target, series = catalog.find(obj, request.desired)
             if index:
                 piece += b","
@@ -70,7 +70,7 @@ async def answer(catalog: Catalog, body: bytes | bytearray) -> list[bytes]:
             if len(piece) > _PIECE_BYTES:
                 pieces.append(bytes(piece))
                 piece.clear()
-            if index and perf_counter() - resumed > _SLICE_SECONDS:
+            if index and perf_counter() - resumed > _YIELD_EVERY_SECONDS:
                 await asyncio.sleep(0)  # Lets small reviews pass a large one.
                 resumed = perf_counter()
         pieces.append(bytes(piece + b"]}}"))
@@ -84,13 +84,12 @@ async def answer(catalog: Catalog, body: bytes | bytearray) -> list[bytes]:
     return pieces
 
 
-def _read(raw: msgspec.Raw, index: int) -> Object:
+def _decode_for_conversion(raw: msgspec.Raw, index: int) -> Object:
     try:
         parts = _decode_parts(raw)
         # managedFields is half of a typical object and no converter sees it, so it stays as bytes.
-        metadata = (
-            _decode_parts(parts["metadata"]) if memoryview(parts.get("metadata", b" "))[0] == _BRACE else {}
-        )
+        has_metadata_object = memoryview(parts.get("metadata", b" "))[0] == _BRACE
+        metadata = _decode_parts(parts["metadata"]) if has_metadata_object else {}
         if (managed := metadata.pop("managedFields", None)) is None:
             return _decode_object(raw)
         obj = _decode_object(encode(parts | {"metadata": metadata}))
