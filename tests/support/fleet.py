@@ -54,11 +54,11 @@ class Fleet:
         """Clients whose every round begins with new TLS handshakes."""
         return Load(self._plane, self.group, self.proxy.hang_up)
 
-    def launch(self, *args):
+    def launch(self, *args, env=None):
         """One more replica, which may never become ready. The arguments are its APP and flags."""
         flags = ["--url", self.url, "--name", self.name, "--kubeconfig", self._plane.kubeconfig]
         flags += ["--drain", "2s", "--lease-duration", f"{LEASE_SECONDS}s", *self._flags]
-        return self.join(Serve(*args, *flags))
+        return self.join(Serve(*args, *flags, env=env))
 
     def join(self, replica):
         self.proxy.add(replica.port, replica.admin_port)
@@ -66,20 +66,20 @@ class Fleet:
         self.replicas.append(replica)
         return replica
 
-    def start(self, count, *args):
+    def start(self, count, *args, env=None):
         """That many more replicas at once, in service on return."""
-        return [self.in_service(replica) for replica in [self.launch(*args) for _ in range(count)]]
+        return [self.in_service(replica) for replica in [self.launch(*args, env=env) for _ in range(count)]]
 
     def in_service(self, replica):
         replica.wait_ready()
         until(lambda: self.proxy.routes_to(replica.port))
         return replica
 
-    def roll(self, *args):
+    def roll(self, *args, env=None):
         """A rolling update with maxSurge 1 and maxUnavailable 0. It returns when the old ones have exited."""
         old = list(self.replicas)
         for replica in old:
-            self.start(1, *args)
+            self.start(1, *args, env=env)
             replica.process.terminate()
         for replica in old:
             self._reap(replica)

@@ -1,0 +1,97 @@
+# The installation's name, and its Service's. Empty means RELEASE-crdbridge. Keep it once installed.
+name: ""
+
+# The semantic version of your converters. Raise it with each change to them or to a CRD.
+release: 0.0.0
+
+image:
+  # Required: an image built from crdbridge's Dockerfile, or one built on that.
+  repository: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Converters, rules files and CRDs by file name, mounted at /etc/crdbridge.
+# A name that ends in .gz takes base64.
+files: {}
+# What to serve, as paths or modules in the image. Empty means /etc/crdbridge.
+apps: []
+
+crds:
+  # apply: install and upgrade the CRDs. attach: write only their spec.conversion.
+  mode: apply
+  # For RBAC: the CRDs that the chart cannot read from `files`, being gzipped or in the image.
+  names: []
+  # Take over a CRD that names another webhook.
+  adopt: false
+
+migrate:
+  # Rewrite stored objects after the storage version changes. This grants `patch` on them.
+  enabled: true
+  settle: 60s
+
+# The hook that fails an install, upgrade or rollback whose CRDs are held back.
+wait:
+  enabled: true
+  # Keep it below Helm's own --timeout.
+  timeout: 4m
+
+replicas: 2
+# How long a stopping pod goes on answering. Its grace period is 35 s longer.
+drainSeconds: 15
+# More flags for `crdbridge serve`.
+extraArgs: []
+
+# "::" for IPv6 or dual-stack pods.
+host: 0.0.0.0
+# Managed clusters' firewalls let the apiserver reach 10250.
+port: 10250
+adminPort: 8080
+# For an apiserver that cannot reach pod addresses. Choose ports that are free on the nodes.
+hostNetwork: false
+service:
+  port: 443
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 1280Mi
+podAnnotations: {}
+podLabels: {}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+certManager:
+  enabled: false
+  # An issuer that fills in ca.crt. Empty makes a CA for this installation.
+  issuerRef: {}
+
+# From `replicas` up to maxReplicas.
+autoscaling:
+  enabled: false
+  maxReplicas: 6
+  cpuPercent: 80
+
+# Lets in the two ports only. Each list holds NetworkPolicy peers, and empty means anyone.
+networkPolicy:
+  enabled: false
+  webhookFrom: []
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+
+# A PrometheusRule.
+alerts:
+  enabled: false
+  labels: {}

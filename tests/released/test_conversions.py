@@ -1,0 +1,44 @@
+"""The release's rules files and programs convert as they did, and what it carried comes back whole."""
+
+import json
+
+import pytest
+
+from tests.released.frozen import convert, run_convert, sample
+
+ROUND_TRIPS, ONE_WAY = sample("conversions")["round trips"], sample("conversions")["one way"]
+
+
+@pytest.mark.parametrize("name", ROUND_TRIPS)
+def test_what_the_release_carried_comes_back_whole(name):
+    case = ROUND_TRIPS[name]
+    version = case["given"][0]["apiVersion"]
+    assert convert(case["app"], case["converted"], version) == case["given"]
+
+
+@pytest.mark.parametrize("name", ROUND_TRIPS | ONE_WAY)
+def test_conversion_gives_what_the_release_gave(name):
+    """Annotations too, since the release's replicas read them during a rollout and after a rollback."""
+    case = (ROUND_TRIPS | ONE_WAY)[name]
+    assert convert(case["app"], case["given"], case["to"]) == case["converted"]
+
+
+def test_object_that_the_release_labelled_incomplete_is_not_written_back():
+    case = ONE_WAY["incomplete"]
+    done = run_convert(case["app"], case["converted"], "v2")
+    assert done.returncode == 1 and "carry.crdbridge/incomplete" in done.stderr
+
+
+def test_samples_have_every_kind_of_entry():
+    entries = [
+        json.loads(text)
+        for case in ROUND_TRIPS.values()
+        for obj in case["converted"]
+        for key, text in obj["metadata"]["annotations"].items()
+        if key.startswith("carry.crdbridge/")
+    ]
+    steps = [step for entry in entries for step in entry["path"]]
+    assert {entry.get("op", "set") for entry in entries} == {"set", "unset", "order"}
+    assert {entry.get("homeless", False) for entry in entries} == {True, False}
+    assert {type(step) for step in steps} == {str, dict, list}
+    assert {len(step) for step in steps if isinstance(step, list)} == {2, 3}
