@@ -5,7 +5,7 @@ EXAMPLE := examples/crontab
 # The tests start hundreds of Pythons, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test soak bench
+.PHONY: run lint quick test soak bench
 
 run: .venv/.installed
 	@$(BIN)/crdbridge dev $(EXAMPLE)/converters.py -- sh -ec '\
@@ -16,15 +16,21 @@ run: .venv/.installed
 	@printf '\nEverything has stopped. To keep a cluster running while you edit the converters:\n\n'
 	@printf '    $(BIN)/crdbridge dev $(EXAMPLE)/converters.py\n\n'
 
-test: .venv/.installed
+lint: .venv/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 3 --dist loadfile
+
+quick: lint
+	$(BIN)/pytest -n 2 --dist worksteal --quick
+
+# Files start in the order that tests/conftest.py gives them.
+test: lint
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 soak: .venv/.installed
-	$(BIN)/pytest -n 2 --dist loadfile -m soak
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m soak
 	ROTATIONS=50 $(BIN)/pytest -s tests/e2e/test_rotation.py
 	SCHEDULES=20000 $(BIN)/pytest tests/certs
 	OBJECTS=10000 $(BIN)/pytest -s tests/e2e/test_upgrades.py -k migration

@@ -1,5 +1,7 @@
 import os
 
+pytest_plugins = ["tests.support.quick"]
+
 
 def pytest_configure():
     # Before collection, since the kubernetes client reads KUBECONFIG on import. Subprocesses inherit it.
@@ -7,3 +9,9 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_MASTER", "HELM_KUBE", "CRDBRIDGE_")):
             del os.environ[name]
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left alone with one at the end."""
+    with_apiserver = {item.path for item in items if item.get_closest_marker("apiserver")}
+    items.sort(key=lambda item: (item.path.parent.name != "e2e", item.path not in with_apiserver))

@@ -102,6 +102,7 @@ def simulate(seed, rotator=Rotator):
     assert_always_trusted(world)
 
 
+@pytest.mark.slow
 def test_every_serving_certificate_is_always_trusted_and_the_rotation_ends():
     for seed in range(SCHEDULES):
         try:

@@ -194,6 +194,7 @@ def test_suggestions_for_random_schemas_load(tmp_path):
 
 
 @needs_corpus
+@pytest.mark.slow
 def test_every_corpus_crd_loads_with_none_and_with_all_of_its_suggestions(tmp_path):
     loaded = 0
     for index, file in enumerate(files_in([CORPUS])):

@@ -45,6 +45,7 @@ def test_use_outside_a_with_block_is_explained():
         ControlPlane().kubectl("version")
 
 
+@pytest.mark.apiserver
 def test_taken_port_is_replaced_and_data_survives_an_apiserver_restart(scratch, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         choices = [free_ports(3), [*free_ports(2), taken.getsockname()[1]]]
@@ -63,6 +64,7 @@ def test_taken_port_is_replaced_and_data_survives_an_apiserver_restart(scratch, 
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.apiserver
 def test_failed_start_gives_the_cause_and_leaves_nothing(scratch):
     with pytest.raises(CrdbridgeError, match="unknown flag: --wrong"), LocalPlane(None, ["--wrong"]):
         pass

@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from crdbridge import ConversionError, Resource
 from crdbridge.loader.resource import registry_of
 from crdbridge.rules import duration, move, only
@@ -87,6 +89,7 @@ def cases(chance):
             yield pipeline, there | {"spec": random_value(chance, 2)}, source
 
 
+@pytest.mark.slow
 def test_short_cuts_change_no_result(monkeypatch):
     chance, everything, taken = random.Random(0), [], Counter()
     for _ in range(400):

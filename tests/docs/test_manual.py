@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from crdbridge.cli import COMMANDS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -28,6 +30,7 @@ def run(script, folder, **env):
     return done.stdout
 
 
+@pytest.mark.apiserver
 def test_tutorial_runs_to_its_end(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     output = run(commands_in("docs/tutorial.md"), tmp_path)
@@ -35,6 +38,7 @@ def test_tutorial_runs_to_its_end(tmp_path):
     assert "versions: v1\n" in output and "Detached" in output
 
 
+@pytest.mark.apiserver
 def test_readme_runs_from_an_installed_copy(tmp_path):
     # This environment stands in for the one that make builds, and `make test` is what is running.
     stand_ins = f"""

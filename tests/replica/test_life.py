@@ -39,6 +39,7 @@ def new_kubeconfig(plane):
     return json.dumps(config)
 
 
+@pytest.mark.apiserver
 def test_replica_rests_then_outlives_an_outage_and_its_token(audited):
     site, kubeconfig = audited, audited.folder / "kubeconfig"
     kubeconfig.write_text(new_kubeconfig(site.plane))

@@ -43,6 +43,7 @@ def scratch(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.apiserver
 def test_command_sees_converted_objects_and_gives_its_status(scratch):
     script = "kubectl create -f crontab.yaml >&2; kubectl get crontabs.v1.example.com backup -o json; exit 7"
     command = [*DEV, "converters.py", "--", "sh", "-c", script]
@@ -62,6 +63,7 @@ def test_broken_app_is_refused_before_anything_starts(tmp_path):
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.apiserver
 def test_edits_reload_and_a_broken_one_keeps_the_old_webhook(tmp_path, scratch):
     for name in ("app", "crds"):
         (tmp_path / name).mkdir()

@@ -132,6 +132,7 @@ def test_carried_values_and_managed_fields_of_what_is_removed(judge, tmp_path):
     assert harmed(found) == [("object-pruned", "w", "spec.extra")]
 
 
+@pytest.mark.apiserver
 def test_exact_evaluates_cel_and_spares_what_was_already_invalid(judge):
     def ruled(*rules):
         return crd(v1=fields(n=INTEGER | {"x-kubernetes-validations": [{"rule": rule} for rule in rules]}))

@@ -16,6 +16,8 @@ from tests.support.arranged import NEW, OLD, SPECS, Widgets, owners, stored_as
 from tests.support.schemas import STRING
 from tests.support.serving import cli, until
 
+pytestmark = pytest.mark.apiserver
+
 
 @pytest.fixture(scope="module")
 def newest():
