@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import chart, cluster, cpu, scale
+from bench import chart, cluster, cpu, scale, startup
 from bench.servers import BASELINE, Workshop
 
 
@@ -29,32 +29,63 @@ def cpu_table(results):
     table(*rows)
 
 
+def conversion_tables(workshop, args):
+    print(workshop.go_version, flush=True)
+    if args.only in (None, "cpu"):
+        cpu_table(results := cpu.measure(workshop, rounds=41, seconds=0.12))
+        if args.chart:
+            args.chart.write_text(chart.svg(results))
+    if args.only in (None, "scale"):
+        rows = (
+            (name, f"{figure:.1f} {unit}{verdict(figure, limit)}", str(limit or ""))
+            for name, figure, unit, limit in scale.measure(workshop, 9, args.reviews)
+        )
+        table(("with rules", "measured", "at most"), *rows)
+    if args.only in (None, "cluster"):
+        names = (cluster.NONE, BASELINE, "crdbridge")
+        results = cluster.measure(workshop, 3, 5000)
+        rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
+        table(("through the apiserver", *names), *rows)
+
+
+def startup_table(folder):
+    starts = {count: startup.measure(folder / f"rules-{count}", count) for count in (10, 100)}
+    head = (
+        f"apiserver {startup.ROUND_TRIP * 1000:.0f} ms away",
+        "ready after (at most 20 s)",
+        "established by then",
+        "most threads",
+        "Lease writes until ready",
+        f"in the next {startup.SECONDS_AFTER_READY} s",
+    )
+    rows = (
+        (
+            f"{count} CRDs",
+            f"{start.seconds_to_ready:.1f} s{verdict(start.seconds_to_ready, 20)}",
+            str(start.established_when_ready),
+            str(start.most_threads),
+            str(start.lease_writes_before_ready),
+            str(start.lease_writes_after_ready),
+        )
+        for count, start in starts.items()
+    )
+    table(head, *rows)
+    if any(start.established_when_ready != count for count, start in starts.items()):
+        raise SystemExit("serve was ready before all its CRDs were established")
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", choices=("cpu", "scale", "cluster"))
+    parser.add_argument("--only", choices=("cpu", "scale", "cluster", "startup"))
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        workshop = Workshop(Path(folder))
-        print(
-            f"Python {platform.python_version()}, {workshop.go_version}, {os.cpu_count()} cores", flush=True
-        )
-        if args.only in (None, "cpu"):
-            cpu_table(results := cpu.measure(workshop, rounds=41, seconds=0.12))
-            if args.chart:
-                args.chart.write_text(chart.svg(results))
-        if args.only in (None, "scale"):
-            rows = (
-                (name, f"{figure:.1f} {unit}{verdict(figure, limit)}", str(limit or ""))
-                for name, figure, unit, limit in scale.measure(workshop, 9, args.reviews)
-            )
-            table(("with rules", "measured", "at most"), *rows)
-        if args.only in (None, "cluster"):
-            names = (cluster.NONE, BASELINE, "crdbridge")
-            results = cluster.measure(workshop, 3, 5000)
-            rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
-            table(("through the apiserver", *names), *rows)
+        if args.only != "startup":
+            conversion_tables(Workshop(Path(folder)), args)
+        if args.only in (None, "startup"):
+            startup_table(Path(folder))
 
 
 main()
