@@ -1,7 +1,10 @@
 """The rules that `Resource.between` takes."""
 
-from crdbridge_converters.rules.declaring import fill, key, only
-from crdbridge_converters.rules.moving import duration, move
-from crdbridge_converters.rules.splitting import split
+from crdbridge_converters.rules.duration import duration
+from crdbridge_converters.rules.fill import fill
+from crdbridge_converters.rules.key import key
+from crdbridge_converters.rules.move import move
+from crdbridge_converters.rules.only import only
+from crdbridge_converters.rules.split import split
 
 __all__ = ["duration", "fill", "key", "move", "only", "split"]

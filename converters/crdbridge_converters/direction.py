@@ -3,24 +3,31 @@
 from functools import cached_property, lru_cache
 
 from crdbridge_converters.calling import Function, guard
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError, ConverterBug
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.base import Action, Fields, Rule
-from crdbridge_converters.rules.declaring import Declaration, Key, Only
+from crdbridge_converters.rules.base import UNSURE, Action, Rule
+from crdbridge_converters.rules.declaration import Declaration
+from crdbridge_converters.rules.fields import Fields
+from crdbridge_converters.rules.key import Key
+from crdbridge_converters.rules.only import Only
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic, render
-from crdbridge_converters.values import Object, clone, show
+from crdbridge_converters.schema.pruning import pruned_places
+from crdbridge_converters.schema_choice import SchemaChoice
+from crdbridge_converters.values import Object, Place, clone, dig, show
 
 
 class Direction:
     back: "Direction"
 
-    def __init__(self, step: Step, source: str, group: str, schemas: dict[str, Schema], live: bool) -> None:
+    def __init__(self, step: Step, source: str, file: Crd, schemas: SchemaChoice) -> None:
         self.source, self.target = source, step.other(source)
-        self.source_schema, self.target_schema = schemas[self.source], schemas[self.target]
-        self._api_version = f"{group}/{self.target}"
-        self._live = live
-        self._up = source == step.low
+        self.schemas = schemas
+        self.source_schema, self.target_schema = schemas.first[self.source], schemas.first[self.target]
+        self._api_version = f"{file.group}/{self.target}"
+        self._way = step.way_from(source)
+        self._up = self._way.up
         self._rules = step.rules_from(source)
         function = step.functions.get(source)
         self._function = guard(*function) if function else None
@@ -32,41 +39,48 @@ class Direction:
         self._provable = not step.functions and all(rule.provable for rule in self._rules)
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
-        self._actions = [action for rule in self._rules if (action := self._action(rule))]
-        self._changes = any(not isinstance(rule, Only) or rule.version == source for rule in self._rules)
+        self._actions = self._bind(step, file)
+        self._rules_change = any(not isinstance(rule, Only) or rule.version == source for rule in self._rules)
 
-    def _action(self, rule: Rule) -> Action | None:
-        if (
-            isinstance(rule, Only)
-            and rule.version == self.source
-            and (schema := self._simple_schema(rule.path))
-        ):
+    def _bind(self, step: Step, file: Crd) -> list[Action]:
+        """A rule writes what its reverse reads. The file's schema answers where the chosen one cannot."""
+        chosen = reversed(step.input_schemas(self.target, self.target_schema))
+        in_file = reversed(step.input_schemas(self.target, file.versions[self.target].schema))
+        actions = []
+        for rule, outputs, file_outputs in zip(self._rules, chosen, in_file, strict=True):
+            if action := self._action(rule, outputs or file_outputs):
+                actions.append(action)
+        return actions
+
+    def _action(self, rule: Rule, outputs: dict[Path, Schema]) -> Action | None:
+        if isinstance(rule, Only) and (schema := self._simple_schema(rule)):
             self.simple_fields[tuple(map(str, rule.path))] = schema
-            return rule.remove_simple
-        return rule.action(self._up, self.source)
+            return rule.simple_removal()
+        return rule.action(self._way, outputs)
 
-    def _simple_schema(self, path: Path) -> Schema | None:
+    def _simple_schema(self, only: Only) -> Schema | None:
+        if only.version != self.source:
+            return None
+        path = only.path
         plain = all(isinstance(step, str) for step in path) and path[0] != "metadata"
         moved = any(rule.follow(path, up) != path for rule in self._rules for up in (True, False))
         dropped = any(covered(each, path) for each in self.uncarried)
-        return (
-            self.source_schema.at(path)
-            if plain and not (moved or dropped or self.has_place_for(path))
-            else None
-        )
+        if not plain or moved or dropped or self.has_place_for(path):
+            return None
+        return self.source_schema.at(path)
 
     def run(self, obj: Object) -> Object:
         """Convert without carry. The argument is used up."""
         return self.attempt(obj)[0]
 
     def attempt(self, obj: Object) -> tuple[Object, bool]:
-        """As `run`. True if the rules prove that the way back gives the object, less its simple fields."""
+        """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
         proven = self._provable
         try:
             if self._function and not self._up:
                 obj = self._function(obj)
             for action in self._actions:
-                if action(obj):
+                if action(obj) is UNSURE:
                     proven = False
             obj.setdefault("metadata", {})
             if self._function and self._up:
@@ -76,20 +90,38 @@ class Direction:
             error.versions = (self.source, self.target)
             raise
         obj["apiVersion"] = self._api_version
-        for place, holder in self.target_schema.undeclared(obj):
-            proven = False
-            if self._live or self._came_declared(generic(place)):
-                del holder[str(place[-1])]
-        return obj, proven
+        undeclared = pruned_places(self.target_schema, obj)
+        if self.schemas.second:
+            undeclared = self._with_second_choice(undeclared, self.schemas.second[self.target], obj)
+        if undeclared:
+            self._prune(obj, undeclared)
+        return obj, proven and not undeclared
+
+    def _with_second_choice(self, undeclared: list[Place], second: Schema, obj: Object) -> list[Place]:
+        """Each field is pruned by the CRD that declares it at the source."""
+
+        def goes_by_second(place: Place) -> bool:
+            return self.schemas.only_second_declares(self.source, self.back.follow(generic(place)))
+
+        by_first = [place for place in undeclared if not goes_by_second(place)]
+        return by_first + [place for place in pruned_places(second, obj) if goes_by_second(place)]
+
+    def _prune(self, obj: Object, undeclared: list[Place]) -> None:
+        for place in undeclared:
+            if self.schemas.live or self._came_declared(generic(place)):
+                # Its parent may be in the list too, where two CRDs made it.
+                (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
 
     def run_unchecked(self, obj: Object) -> Object | None:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""
         try:
             if self._unguarded and not self._up:
-                # A copy, since the function may have put its own constants there.
-                obj = clone(_call(self._unguarded, obj)) if self._changes else _call(self._unguarded, obj)
-            for action in self._actions if self._changes else ():
-                action(obj)
+                obj = _call(self._unguarded, obj)
+                if self._rules_change:
+                    obj = clone(obj)  # The function may have put its own constants there.
+            if self._rules_change:
+                for action in self._actions:
+                    action(obj)
             if self._unguarded and self._up:
                 obj = _call(self._unguarded, obj)
             return obj | {"apiVersion": self._api_version}
@@ -98,13 +130,20 @@ class Direction:
 
     def _check_metadata(self, metadata: Object) -> None:
         for part in ("labels", "annotations"):
-            entries = metadata.get(part) or {}
-            for name, value in entries.items() if type(entries) is dict else ((None, None),):
+            entries = metadata.get(part)
+            if not entries:
+                continue
+            if type(entries) is not dict:
+                raise self._not_strings((part,), entries)
+            for name, value in entries.items():
                 if type(value) is not str:
-                    path = render(("metadata", part) if name is None else ("metadata", part, name))
-                    bug = ConverterBug(f"{part} map strings to strings, so it cannot be {show(value)}", path)
-                    bug.origin = self._origin
-                    raise bug
+                    raise self._not_strings((part, name), value)
+
+    def _not_strings(self, fields: Fields, value: object) -> ConverterBug:
+        reason = f"{fields[0]} map strings to strings, so it cannot be {show(value)}"
+        bug = ConverterBug(reason, render(("metadata", *fields)))
+        bug.origin = self._origin
+        return bug
 
     def _came_declared(self, path: Path) -> bool:
         """Did the source declare this field? If not, it is a stray to pass on, or a converter's slip."""
@@ -146,7 +185,10 @@ class Direction:
 
     def _has_place_for(self, path: Path) -> bool:
         """Does the target declare a source path, where the rules take it?"""
-        return self.target_schema.at(self.follow(path)) is not None
+        target = self.target_schema
+        if self.schemas.second and self.schemas.only_second_declares(self.source, path):
+            target = self.schemas.second[self.target]
+        return target.at(self.follow(path)) is not None
 
     def _list_keys(self, path: Path) -> tuple[str, ...]:
         """What identifies the items of a source list: a `key` rule, or either version's schema."""

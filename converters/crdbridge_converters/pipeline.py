@@ -3,14 +3,36 @@
 from itertools import pairwise
 
 from crdbridge_converters.carry.conversion import Conversion
-from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Registry
 from crdbridge_converters.schema.paths import generic
+from crdbridge_converters.schema.pruning import pruned_places
+from crdbridge_converters.schema_choice import SchemaChoice, Schemas
 from crdbridge_converters.values import TOO_DEEP, Object, name_of, show, too_deep
+
+Ends = tuple[str, str]
+"""A source version and a target version."""
+
+
+class _Compiled:
+    """Every step and route, for one choice of schemas."""
+
+    def __init__(self, registry: Registry, routes: dict[Ends, list[str]], schemas: SchemaChoice) -> None:
+        self.schemas = schemas
+        self.directions: dict[Ends, Direction] = {}
+        for step in registry.steps.values():
+            up = Direction(step, step.low, registry.crd, schemas)
+            down = Direction(step, step.high, registry.crd, schemas)
+            up.back, down.back = down, up
+            self.directions[step.low, step.high] = up
+            self.directions[step.high, step.low] = down
+        self.simple_carry = {direction: SimpleCarry(direction) for direction in self.directions.values()}
+        self.routes = {
+            ends: [self.directions[pair] for pair in pairwise(route)] for ends, route in routes.items()
+        }
 
 
 class Pipeline:
@@ -18,6 +40,7 @@ class Pipeline:
         """`live` is the cluster's CRD, whose schemas and storage version then outrank the file's.
 
         `pending` says that the file's CRD may replace it at any moment, and before we hear of that.
+        A field that either of the two declares is then kept.
         """
         routes = registry.routes()
         self.registry = registry
@@ -25,21 +48,13 @@ class Pipeline:
         self.crd = registry.crd
         self.storage = (live or self.crd).storage
         self._live = live is not None
-        self._successor = Pipeline(registry, self.crd) if pending else None
-        versions = {**self.crd.versions, **(live.versions if live else {})}
-        self.schemas = schemas = {name: version.schema for name, version in versions.items()}
-        self.directions: dict[tuple[str, str], Direction] = {}
-        for step in registry.steps.values():
-            up, down = (
-                Direction(step, end, self.crd.group, schemas, live is not None)
-                for end in (step.low, step.high)
-            )
-            up.back, down.back = down, up
-            self.directions[step.low, step.high], self.directions[step.high, step.low] = up, down
-        self._simple_carry = {direction: SimpleCarry(direction) for direction in self.directions.values()}
-        self._routes = {
-            ends: [self.directions[pair] for pair in pairwise(route)] for ends, route in routes.items()
-        }
+        self.schemas = _schemas_of(self.crd) | _schemas_of(live or self.crd)
+        upcoming = self.schemas | _schemas_of(self.crd) if pending else None
+        self._current = _Compiled(registry, routes, SchemaChoice(self.schemas, upcoming, self._live))
+        self._upcoming: _Compiled | None = None
+        if upcoming:
+            self._upcoming = _Compiled(registry, routes, SchemaChoice(upcoming, self.schemas, self._live))
+        self.directions = self._current.directions
         self._versions = {f"{self.crd.group}/{name}": name for name in self.crd.versions}
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
@@ -52,18 +67,18 @@ class Pipeline:
             (metadata.get("namespace"), metadata.get("name")) if type(metadata) is dict else ("", "")
         )
         try:
-            chosen, route = self, self._route(obj, target)
+            route = self._route(obj, target)
             if not route:
                 return obj
             # Half of a typical object, and nothing that a converter may change.
             managed = metadata.pop("managedFields", None)
-            if self._successor and self._is_ahead(obj, route[0].source, self._successor):
-                chosen = self._successor
-                route = chosen._route(obj, target)
+            compiled = self._current
+            if self._upcoming and self._has_upcoming_field(obj, route[0].source):
+                compiled = self._upcoming
+                route = compiled.routes[route[0].source, target]
             if self.registry.carry:
-                obj = Conversion(
-                    route, chosen._simple_carry, self.storage, self._live, [] if notes is None else notes
-                ).run(obj)
+                notes = [] if notes is None else notes
+                obj = Conversion(route, compiled.simple_carry, self.storage, self._live, notes).run(obj)
             else:
                 for direction in route:
                     obj = direction.run(obj)
@@ -74,22 +89,21 @@ class Pipeline:
             raise
         return obj
 
-    def _is_ahead(self, obj: Object, source: str, successor: "Pipeline") -> bool:
-        """The apiserver prunes before it calls, so a field that only the file has shows it is live."""
-        fields = [(source, generic(place)) for place, _ in self.schemas[source].undeclared(obj)]
-        fields += [
-            (entry.version, entry.field) for entry in entries_in(obj) if entry.version in self.crd.versions
-        ]
+    def _has_upcoming_field(self, obj: Object, source: str) -> bool:
+        """The apiserver prunes before it calls, so a field that only the file has makes its CRD the likelier.
+
+        A carried value shows nothing, since an annotation outlives the CRD that it was written under.
+        """
         return any(
-            successor.schemas[version].at(field) and not self.schemas[version].at(field)
-            for version, field in fields
+            self._current.schemas.only_second_declares(source, generic(place))
+            for place in pruned_places(self.schemas[source], obj)
         )
 
     def _route(self, obj: Object, target: str) -> list[Direction]:
         if obj.get("kind") != self.crd.kind:
             raise ConversionError(f"{show(obj.get('kind'))} is not {self.crd.kind}", "kind")
         api_version = obj.get("apiVersion")
-        route = self._routes.get((self._versions.get(str(api_version), ""), target))
+        route = self._current.routes.get((self._versions.get(str(api_version), ""), target))
         if route is None:
             known = f"the converters know {', '.join(self.crd.versions)} of {self.crd.group}"
             raise ConversionError(f"cannot convert {show(api_version)} to {show(target)}: {known}")
@@ -98,3 +112,7 @@ class Pipeline:
         if too_deep(obj):
             raise ConversionError(f"the object is {TOO_DEEP}")
         return route
+
+
+def _schemas_of(crd: Crd) -> Schemas:
+    return {name: version.schema for name, version in crd.versions.items()}

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import Origin, RegistryError
-from crdbridge_converters.rules.base import Rule
-from crdbridge_converters.rules.declaring import Key
+from crdbridge_converters.rules.base import Rule, Way
+from crdbridge_converters.rules.key import Key
 from crdbridge_converters.rules.shape import Shape, UnknownPath
-from crdbridge_converters.schema.paths import render
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Path, render
 
 
 @dataclass
@@ -25,7 +26,24 @@ class Step:
         return self.high if version == self.low else self.low
 
     def rules_from(self, version: str) -> tuple[Rule, ...]:
-        return (self.rules or ())[:: 1 if version == self.low else -1]
+        rules = self.rules or ()
+        return rules if version == self.low else rules[::-1]
+
+    def way_from(self, version: str) -> Way:
+        return Way(up=version == self.low, source=version)
+
+    def input_schemas(self, version: str, schema: Schema) -> list[dict[Path, Schema]]:
+        """For each rule from a version, the schemas of what it reads. Empty if `schema` lacks that."""
+        way, shape = self.way_from(version), Shape(schema)
+        found = []
+        for rule in self.rules_from(version):
+            try:
+                schemas = {path: shape.find(path).schema for path, _ in rule.inputs(way)}
+                rule.reshape(shape, way)
+            except (UnknownPath, RegistryError):
+                schemas = {}
+            found.append(schemas)
+        return found
 
 
 class Registry:
@@ -116,7 +134,7 @@ class Registry:
             shape = Shape(self.crd.versions[source].schema)
             for rule in step.rules_from(source):
                 try:
-                    rule.reshape(shape, up, source)
+                    rule.reshape(shape, step.way_from(source))
                 except UnknownPath as unknown:
                     if isinstance(rule, Key) and up:
                         keys_missed.add(rule)

@@ -1,8 +1,13 @@
+from dataclasses import FrozenInstanceError
+
 import pytest
 
-from crdbridge import ConversionError
+from crdbridge import ConversionError, Resource
+from crdbridge.loader.resource import registry_of
 from crdbridge.rules import duration, fill, key, move, only, split
-from tests.support.schemas import FREE, INTEGER, STRING, array, fields, two_versions, widget
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.pipeline import Pipeline
+from tests.support.schemas import FREE, INTEGER, STRING, array, crd, fields, two_versions, widget
 
 PARTS = ["spec.at.host", "spec.at.port"]
 
@@ -104,3 +109,62 @@ def test_later_rule_is_checked_against_the_shape_that_earlier_ones_left():
 def test_unusable_path_is_refused(path):
     with pytest.raises(ConversionError, match="test_rules"):
         move(path, "spec.b")
+
+
+def test_rule_that_two_steps_share_goes_by_each_steps_own_schemas():
+    rule = split("spec.a", PARTS, ":")
+    numbered, named = (fields(at=fields(host=STRING, port=port)) for port in (INTEGER, STRING))
+    resource = Resource.from_crd(crd(v1=fields(a=STRING), v2=numbered, v3=named))
+    resource.between("v1", "v2", rule)
+    resource.between("v1", "v3", rule)
+    other = two_versions(fields(a=STRING), named, rule)
+    obj = widget("v1", {"a": "db:80"})
+    for _ in range(2):
+        assert resource.convert(obj, "v2")["spec"]["at"]["port"] == 80
+        assert resource.convert(obj, "v3")["spec"]["at"]["port"] == "80"
+        assert other.convert(obj, "v2")["spec"]["at"]["port"] == "80"
+
+
+@pytest.mark.parametrize(("live", "port"), [({"port": STRING}, "80"), ({"port": INTEGER}, 80)])
+def test_split_goes_by_the_live_type(live, port):
+    old, rule = fields(a=STRING), split("spec.a", PARTS, ":")
+    resource = two_versions(old, fields(at=fields(host=STRING, port=INTEGER)), rule)
+    pipeline = Pipeline(registry_of(resource), Crd(crd(v1=old, v2=fields(at=fields(host=STRING, **live)))))
+    assert pipeline.convert(widget("v1", {"a": "db:80"}), "v2")["spec"]["at"]["port"] == port
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        move("spec.a", "spec.b"),
+        move("spec.a", "spec.b", values={1: 2}),
+        duration("spec.a", "spec.b"),
+        split("spec.a", PARTS, ":"),
+        fill("spec.a", "v2", 1),
+        only("spec.a", "v2"),
+        key("spec.l", "id"),
+    ],
+)
+def test_rule_cannot_be_changed(rule):
+    with pytest.raises(FrozenInstanceError):
+        rule.remembered = 1
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: move("spec.l[].a", "spec.b"), "fields of the same items"),
+        (lambda: move("spec.a", "spec.b", on_conflict="drop"), "on_conflict is"),
+        (lambda: move("spec.a", "spec.b", values={1: 2}, up=int), "either values, or up and down"),
+        (lambda: move("spec.a", "spec.b", values={1: object()}), "must map JSON values"),
+        (lambda: duration("spec.a", "spec.b", unit="d"), "unit is one of"),
+        (lambda: split("spec.a", ["spec.b", "spec.b"], ":"), "two or more different paths"),
+        (lambda: split("spec.a", ["spec.l[].b", "spec.c"], ":"), "fields of the same items"),
+        (lambda: fill("spec.a", "v2", float("nan")), "cannot fill in NaN"),
+        (lambda: only("metadata.name", "v2"), "only labels and annotations"),
+        (lambda: key("spec.l"), "at least one field"),
+    ],
+)
+def test_wrong_argument_is_refused_at_the_users_line(make, message):
+    with pytest.raises(ConversionError, match=rf"{message}.*\(test_rules.py:\d+\)"):
+        make()

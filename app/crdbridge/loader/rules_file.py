@@ -1,5 +1,6 @@
 """The rules file: `between` and its rules as YAML. Reading one never runs code."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -140,8 +141,7 @@ def _rule(document: Document, place: Place) -> Rule:
     except RegistryError as error:
         error.origin = origin
         raise
-    rule.origin = origin
-    return rule
+    return replace(rule, origin=origin)
 
 
 def _validated(model: type[_Model], document: Document, place: Place) -> _Model:

@@ -11,9 +11,6 @@ from crdbridge.verify.pools import Pools, constraints, valid
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.declaring import Declaration
-from crdbridge_converters.rules.moving import MapValues, Move
-from crdbridge_converters.rules.splitting import Split
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Every, Path, Repeat, covered
 from crdbridge_converters.values import Place
@@ -86,18 +83,9 @@ def fields_of(pipeline: Pipeline, version: str, pools: Pools) -> list[Field]:
 
 def _named(step: Step, version: str) -> Iterator[tuple[Path, list[Any]]]:
     """The paths that the rules read when they leave a version, with the values that they look for."""
-    up = version == step.low
     for rule in step.rules or ():
-        if isinstance(rule, Move):
-            yield rule._ends[up][0], rule._inputs[up] if isinstance(rule, MapValues) else []
-        elif isinstance(rule, Split):
-            parts = ("1", "a", "", rule._absent or "0")
-            if up:
-                yield rule._whole_path, [rule._sep.join([part] * len(rule._parts)) for part in parts]
-            else:
-                yield from ((path, [*parts, f"a{rule._sep}b"]) for path in rule._part_paths)
-        elif isinstance(rule, Declaration) and rule.version == version:
-            yield rule.path, []
+        for path, examples in rule.inputs(step.way_from(version)):
+            yield path, list(examples)
 
 
 def _under_open(

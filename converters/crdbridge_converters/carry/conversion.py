@@ -131,7 +131,7 @@ class Conversion:
         for entry in losses.between(incoming, returned):
             if restorable(direction.back, entry):
                 self._carried[entry.key] = (entry, entry.text())
-            elif entry.value is not None and direction.source_schema.at(entry.field):
+            elif entry.value is not None and direction.schemas.declare(direction.source, entry.field):
                 source, target = direction.source, direction.target
                 reason = f"{target} cannot hold this value, and it breaks the schema of {source}"
                 self._fail(

@@ -11,7 +11,9 @@ from crdbridge_converters.carry.items import DefaultedLists
 from crdbridge_converters.carry.patching import Locator, Patch, patched
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import covered
+from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema.validation import accepts
 from crdbridge_converters.values import Object, Place, canonical, clone, decode, encode, encode_sorted, same
 
@@ -19,7 +21,7 @@ _TRIALS = 512
 
 
 class TooManyConflicts(Exception):
-    pass
+    """Telling the carried values from the edits would take more conversions than are allowed."""
 
 
 def restorable(direction: Direction, entry: Entry) -> bool:
@@ -35,13 +37,17 @@ def restorable(direction: Direction, entry: Entry) -> bool:
         return True
     if entry.op == "order":
         return type(entry.value) is list and all(type(name) is str for name in entry.value)
-    schema = direction.target_schema.at(field)
-    if schema is None or not accepts(schema, entry.value) or schema.undeclared(entry.value):
+    return any(_fits(schemas[direction.target], entry) for schemas in direction.schemas.each)
+
+
+def _fits(root: Schema, entry: Entry) -> bool:
+    field = entry.field
+    schema = root.at(field)
+    if schema is None or not accepts(schema, entry.value) or pruned_places(schema, entry.value):
         return False
     # A selector's key fields are written too, where it makes an item.
     return all(
-        (key := direction.target_schema.at((*field[: at + 1], name)))
-        and (value is None or accepts(key, value))
+        (key := root.at((*field[: at + 1], name))) and (value is None or accepts(key, value))
         for at, step in enumerate(entry.path)
         if isinstance(step, dict) and at >= entry.parent
         for name, value in step.items()
@@ -89,8 +95,12 @@ class Restorer:
         near: list[Patch] = []
         for patch in patches:
             place = (*patch.place, *patch.entry.field[len(patch.place) :])
-            if place not in edited:
-                (near if any(place[:cut] in edited for cut in range(len(place))) else clear).append(patch)
+            if place in edited:
+                continue
+            if any(place[:cut] in edited for cut in range(len(place))):
+                near.append(patch)
+            else:
+                clear.append(patch)
         self._bisect(clear)
         with suppress(TooManyConflicts):
             self._bisect(near)

@@ -7,7 +7,7 @@ from typing import Any
 
 from crdbridge_converters.carry.entry import FORMAT, Entry
 from crdbridge_converters.direction import Direction
-from crdbridge_converters.rules.base import SCALARS, Fields, holder
+from crdbridge_converters.rules.fields import SCALARS, Fields, holder
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.validation import scalar_check
 from crdbridge_converters.values import Object

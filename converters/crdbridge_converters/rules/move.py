@@ -1,0 +1,217 @@
+"""`move`: a field gets another path, and perhaps another value. Rules such as `duration` build on it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from crdbridge_converters.calling import blame, returned
+from crdbridge_converters.errors import ConversionError, RegistryError
+from crdbridge_converters.rules.base import (
+    REVERSIBLE,
+    UNSURE,
+    Action,
+    Input,
+    Outcome,
+    Rule,
+    Way,
+    caller,
+    parse_path,
+)
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, put, take
+from crdbridge_converters.rules.scope import check_same_scope, for_each, scope_of, split_scope
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, render
+from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
+
+Mapper = Callable[[Any], Any]
+Check = Callable[[Any, Any], bool]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Move(Rule):
+    low: Path
+    high: Path
+    map_up: Mapper | None = None
+    map_down: Mapper | None = None
+    one_way: bool = False
+    keep_occupied: bool = False
+
+    def ends(self, up: bool) -> tuple[Path, Path]:
+        """From where, and to where."""
+        return (self.low, self.high) if up else (self.high, self.low)
+
+    def mapper(self, up: bool) -> Mapper | None:
+        return self.map_up if up else self.map_down
+
+    @property
+    def provable(self) -> bool:
+        nested = _is_under(self.low, self.high) or _is_under(self.high, self.low)
+        repeats = any(isinstance(part, Repeat) for part in self.low)
+        return not (self.one_way or self.keep_occupied or nested or repeats)
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        if self.one_way and not way.up:
+            return None
+        scope, (old, new) = split_scope(*self.ends(way.up))
+        old_name, new_name = old[-1], new[-1]
+        mapper = self.mapper(way.up)
+        maps, maps_back = bool(self.map_up or self.map_down), self.maps_back(way.up)
+        unwraps = _is_under(old, new)
+
+        def relocate(node: Object) -> Outcome:
+            value = take(node, old)
+            if value is ABSENT:
+                parent = holder(node, new) or {}
+                if unwraps and parent.get(new_name) == {}:
+                    del parent[new_name]  # An empty wrapper has nothing to unwrap, and is of the wrong type.
+                return UNSURE if new_name in parent else REVERSIBLE
+            result = value if mapper is None or value is None else mapper(value)
+            sure = _is_clear(node, new) and (not maps or maps_back(value, result))
+            put(node, new, result, keep=self.keep_occupied)
+            return REVERSIBLE if sure else UNSURE
+
+        def rename(node: Object) -> Outcome:
+            """The same, where no parent is made or emptied."""
+            parent = holder(node, old) if old[1:] else node
+            if not parent or new_name in parent:
+                return relocate(node)
+            if old_name not in parent:
+                return REVERSIBLE
+            value = parent.pop(old_name)
+            parent[new_name] = result = value if mapper is None or value is None else mapper(value)
+            return REVERSIBLE if not maps or maps_back(value, result) else UNSURE
+
+        return for_each(scope, old, rename if old[:-1] == new[:-1] else relocate, self.origin)
+
+    def maps_back(self, up: bool) -> Check:
+        """Tells from a value and its result whether the result is sure to map back to the value."""
+        inverse = self.mapper(not up) or (lambda result: result)
+
+        def check(value: Any, result: Any) -> bool:
+            if type(value) not in SCALARS or type(result) not in SCALARS:
+                return False
+            try:
+                back = inverse(result)
+            except ConversionError:
+                return False
+            return type(back) is type(value) and back == value
+
+        return check
+
+    def inputs(self, way: Way) -> list[Input]:
+        return [Input(self.ends(way.up)[0])]
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        old, new = self.ends(way.up)
+        moved = shape.find(old) if self.one_way and not way.up else shape.take(old)
+        shape.put(new, Shape() if self.mapper(way.up) else moved)
+
+    def follow(self, path: Path, up: bool) -> Path:
+        old, new = self.ends(up)
+        length = None if self.one_way and not up else covered(old, path)
+        if length is None:
+            return path
+        scope = len(scope_of(old))
+        return (*path[: length - len(old) + scope], *new[scope:], *path[length:])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MapValues(Move):
+    low_values: tuple[Any, ...]
+    high_values: tuple[Any, ...]
+
+    def inputs(self, way: Way) -> list[Input]:
+        return [Input(self.low, self.low_values) if way.up else Input(self.high, self.high_values)]
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        ((path, values),) = self.inputs(way)
+        if shape.find(path).schema.type == "string":
+            for value in values:
+                if isinstance(value, bool | int | float):
+                    reason = f"{render(path)} is a string in {way.source}, so {show(value)} can never match"
+                    raise RegistryError(f"{reason}: quote it", self.origin)
+        super().reshape(shape, way)
+
+
+def _is_under(inner: Path, outer: Path) -> bool:
+    return inner != outer and inner[: len(outer)] == outer
+
+
+def _is_clear(node: Object, fields: Fields) -> bool:
+    """Would taking the field out again leave the node as it is now?"""
+    for name in fields[:-1]:
+        if name not in node:
+            return True
+        node = node[name]
+        if type(node) is not dict or not node:
+            return False
+    return fields[-1] not in node
+
+
+def _lookup(pairs: list[list[Any]]) -> Mapper:
+    table = {canonical(old): new for old, new in pairs}
+    return lambda value: clone(table.get(canonical(value), value))
+
+
+def _guarded(function: Mapper) -> Mapper:
+    origin = caller()
+
+    def mapper(value: Any) -> Any:
+        try:
+            result = function(value)
+        except (Exception, SystemExit) as error:
+            raise blame(error, origin) from error
+        return returned(result, origin, whole=False)
+
+    return mapper
+
+
+def parse_ends(from_: str, to: str, *, maps: bool) -> tuple[Path, Path]:
+    low, high = parse_path(from_), parse_path(to)
+    if not maps:
+        # To move every item is to move the list.
+        while low[1:] and low[-1] == high[-1] and isinstance(low[-1], Every):
+            low, high = low[:-1], high[:-1]
+    check_same_scope(low, high)
+    return low, high
+
+
+def move(
+    from_: str,
+    to: str,
+    *,
+    values: Mapping[Any, Any] | None = None,
+    up: Mapper | None = None,
+    down: Mapper | None = None,
+    one_way: bool = False,
+    on_conflict: Literal["raise", "keep"] = "raise",
+) -> Rule:
+    """Move or rename a field, and remove the parents that this empties.
+
+    `values` maps old values to new ones and passes others through; `up` and `down` are value functions.
+    `one_way` does nothing going down. An occupied target raises, unless `on_conflict` is "keep".
+    """
+    if on_conflict not in ("raise", "keep"):
+        raise RegistryError(f'on_conflict is "raise" or "keep", not {on_conflict!r}', caller())
+    keep = on_conflict == "keep"
+    low, high = parse_ends(from_, to, maps=bool(up or down) or values is not None)
+    if values is None:
+        map_up, map_down = up and _guarded(up), down and _guarded(down)
+        return Move(low=low, high=high, map_up=map_up, map_down=map_down, one_way=one_way, keep_occupied=keep)
+    if up or down:
+        raise RegistryError("move takes either values, or up and down", caller())
+    try:
+        pairs = checked_clone(list(values.items()))
+    except (ValueError, AttributeError):
+        raise RegistryError("values must map JSON values to JSON values", caller()) from None
+    return MapValues(
+        low=low,
+        high=high,
+        low_values=tuple(old for old, _ in pairs),
+        high_values=tuple(new for _, new in pairs),
+        map_up=_lookup(pairs),
+        map_down=_lookup([[new, old] for old, new in reversed(pairs)]),
+        one_way=one_way,
+        keep_occupied=keep,
+    )

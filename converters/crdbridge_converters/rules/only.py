@@ -1,0 +1,67 @@
+"""`only`: a field that one version has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from crdbridge_converters.rules.base import (
+    REVERSIBLE,
+    UNSURE,
+    Action,
+    Outcome,
+    Rule,
+    Way,
+)
+from crdbridge_converters.rules.declaration import Declaration, parse_field
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder
+from crdbridge_converters.rules.scope import for_each, split_scope
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Path
+from crdbridge_converters.values import Object
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Only(Declaration):
+    carry: bool
+
+    @property
+    def provable(self) -> bool:
+        return True
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
+        scope, (fields,) = split_scope(self.path)
+        name = fields[-1]
+
+        def remove(node: Object) -> Outcome:
+            parent = holder(node, fields)
+            return REVERSIBLE if parent is None or parent.pop(name, ABSENT) is ABSENT else UNSURE
+
+        def expect_absent(node: Object) -> Outcome:
+            parent = holder(node, fields)
+            return REVERSIBLE if parent is None or name not in parent else UNSURE
+
+        return for_each(scope, fields, remove if way.source == self.version else expect_absent, self.origin)
+
+    def simple_removal(self) -> Action:
+        """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
+        _, (fields,) = split_scope(self.path)
+        name = fields[-1]
+
+        def remove(obj: Object) -> Outcome:
+            parent = holder(obj, fields)
+            if parent is None or name not in parent:
+                return REVERSIBLE
+            return REVERSIBLE if type(parent.pop(name)) in SCALARS else UNSURE
+
+        return remove
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        if way.source == self.version:
+            shape.take(self.path)
+        else:
+            shape.put(self.path, Shape())
+
+
+def only(path: str, version: str, carry: bool = True) -> Rule:
+    """Say that only `version` has this field. It is carried at the other, unless `carry` is false."""
+    return Only(path=parse_field(path), version=version, carry=carry)
