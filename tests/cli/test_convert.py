@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from tests.support.widgets import PYTHON, write_app
 
@@ -100,3 +101,18 @@ def test_a_misspelt_kind_does_not_pass_through(convert):
     result = convert("-", "--to", "v2", stdin=OLD.replace("Widget", "widget"))
     assert result.returncode == 2
     assert '<stdin>:3: the kind is spelt Widget, not "widget"' in result.stderr
+
+
+def test_a_folder_is_converted_and_its_other_yaml_is_skipped_with_a_reason(convert, tmp_path):
+    (tmp_path / "manifests").mkdir()
+    (tmp_path / "manifests/widget.yaml").write_text(OLD)
+    (tmp_path / "manifests/values.yaml").write_text("replicas: 2\n")
+    result = convert("manifests", "--to", "v2")
+    assert list(yaml.safe_load_all(result.stdout)) == [yaml.safe_load(NEW)]
+    assert "skipped manifests/values.yaml:1: not a Kubernetes object" in result.stderr
+
+
+def test_finding_nothing_to_convert_is_a_warning(convert):
+    result = convert("-", "--to", "v2", stdin=OTHER)
+    assert result.returncode == 0
+    assert "nothing to convert: found no Widget.files.test" in result.stderr

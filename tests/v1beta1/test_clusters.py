@@ -8,11 +8,11 @@ from crdbridge.controlplane.processes import free_ports
 from crdbridge.documents.reading import read_crds
 from crdbridge.testing import ControlPlane
 from crdbridge.v1beta1.backporting import backport
-from tests.legacy.crds import V1BETA1, Installed, legacy, saved
 from tests.support.api import CRDS, connect
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget
 from tests.support.serving import Serve, cli, unique, until, write_app
+from tests.v1beta1.crds import V1BETA1, Installed, legacy, saved
 
 SCHEMA = {"type": "object", "properties": {"spec": fields(size=INTEGER)}}
 STEPS = [{"between": ["v1", "v2"], "rules": [{"move": {"from": "spec.size", "to": "spec.count"}}]}]

@@ -11,10 +11,10 @@ from crdbridge.upgrade.check.upgrade import Upgrade
 from crdbridge.v1beta1.crd_files import Sources
 from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
-from tests.legacy.crds import legacy, saved
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.schemas import INTEGER, STRING
 from tests.support.serving import EXAMPLE, cli
+from tests.v1beta1.crds import legacy, saved
 
 BEFORE = """\
 # A licence.

@@ -9,10 +9,10 @@ from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.paths import generic, walk
 from crdbridge_converters.values import clone, dig
-from tests.legacy.crds import Installed, legacy
 from tests.support.api import apply
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.serving import cli
+from tests.v1beta1.crds import Installed, legacy
 
 LEGACY = sorted((CORPUS / "legacy").glob("*/*.crd.yaml"))
 VARIED = ("enmasse/addressspace", "flagger/canary")
