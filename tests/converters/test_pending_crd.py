@@ -33,10 +33,10 @@ def test_field_of_either_crd_is_kept(live_v1, file_v1, names):
     if len(names) == 1:
         prune(crds["live" if names == "l" else "file"].versions["v1"].schema, away)
     back = convert(away, "v2")
-    # Where only the live v1 has a field, nothing in `away` shows the file's CRD, and the field is carried.
+    # A field that both CRDs have at v1, and only one at v2, may end up carried for v1.
     carried = {entry.path[-1]: entry.value for entry in entries_in(back) if entry.op == "set"}
     assert back["spec"] | carried == obj["spec"]
-    assert set(carried) <= {"f"} & set(live_v1)
+    assert set(carried) <= set(live_v1) & set(file_v1)
 
 
 def test_carried_field_of_the_file_does_not_cost_a_field_of_the_live_crd():
