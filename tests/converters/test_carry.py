@@ -183,6 +183,13 @@ def test_deleting_the_parent_deletes_what_was_carried_under_it():
     assert trip(resource, {"p": {"a": "1", "x": "2"}}, lambda spec: spec["q"].clear()) == {"p": {"x": "2"}}
 
 
+@pytest.mark.parametrize(("nullable", "back"), [(False, {"x": "2"}), (True, None)])
+def test_parent_that_server_side_apply_emptied_to_null_keeps_what_is_carried(nullable, back):
+    old, new = (each | {"nullable": nullable} for each in (fields(a=STRING, x=STRING), fields(a=STRING)))
+    resource = two_versions(fields(p=old), fields(q=new), move("spec.p", "spec.q"))
+    assert trip(resource, {"p": {"a": "1", "x": "2"}}, lambda spec: spec.update(q=None)) == {"p": back}
+
+
 def test_every_version_of_a_chain_gets_its_own_fields_back():
     resource = Resource.from_crd(
         crd(v1=fields(a=STRING, x=STRING), v2=fields(b=STRING), v3=fields(c=STRING, z=BOOLEAN))

@@ -12,6 +12,7 @@ from tests.support.schemas import INTEGER, STRING, crd, fields, keyed, widget
 from tests.support.serving import Serve, established, uninstall, unique, write_app
 
 HISTORIES = int(os.environ.get("HISTORIES", 20))
+CONFLICT, INVALID = 409, 422
 SHARED = {"size": INTEGER}
 OWN = {
     "v1": {"legacy": STRING},
@@ -123,50 +124,78 @@ def outcome(subject, step):
     try:
         subject.write(*step)
     except ApiError as error:
-        # With one version too, an apply that empties an object leaves a null, and gets 422.
-        assert error.code in (409, 422), error
+        # Every generated value is valid, so the only invalid one is a null that the apiserver made itself.
+        assert error.code == CONFLICT or (error.code == INVALID and '"null"' in str(error)), error
         return error.code
     return 200
 
 
+def views(subject):
+    return [subject.read(version) for version in SCHEMAS]
+
+
+def random_step(chance, turn, storage, deleted):
+    """`deleted` has the jobs that writes at the storage version deleted, unseen by the webhook."""
+    verb = chance.choice(["apply", "force", "force", "force", "patch", "update"]) if turn else "force"
+    version = chance.choice(["v1", "v2"])
+    drop = chance.choice(list(SCHEMAS[version]["properties"]))
+    spec = make(SCHEMAS[version], chance)
+    if version == storage and "jobs" in spec:
+        # Making one of those again is a documented limit, which a test below pins.
+        spec["jobs"] = [job for job in spec["jobs"] if job["name"] not in deleted] or [{"name": f"n{turn}"}]
+    return verb, version, chance.choice("abc"), spec, drop
+
+
 @pytest.mark.parametrize("storage", ["v1", "v2"])
-def test_no_field_is_silently_lost_or_brought_back(groups, storage):
+def test_history_ends_as_it_would_with_no_webhook(groups, storage):
     cluster, names = groups
-    visible, native, silent = [], [], []
-    for seed in range(HISTORIES):
+    # 18 and 32 empty `spec` by an apply, 8 and 31 empty `opts`, and 148 prunes across versions.
+    for seed in sorted({*range(HISTORIES), 18, 32, 8, 31, 148}):
         chance = random.Random(seed)
         subject = Subject(cluster, names[storage], f"h{seed}")
         reference = Subject(cluster, names["union"], f"h{seed}-{storage}", union=True, single=True)
-        steps, jobs, buried = [], set(), set()
+        steps, jobs, deleted = [], set(), set()
         for turn in range(8):
-            verb = chance.choice(["apply", "force", "force", "force", "patch", "update"]) if turn else "force"
-            version = chance.choice(["v1", "v2"])
-            drop = chance.choice(list(SCHEMAS[version]["properties"]))
-            spec = make(SCHEMAS[version], chance)
-            if version == storage and "jobs" in spec:
-                # The one known limit, which the next test pins.
-                spec["jobs"] = [job for job in spec["jobs"] if job["name"] not in buried] or [
-                    {"name": f"n{turn}"}
-                ]
-            steps.append((verb, version, chance.choice("abc"), spec, drop))
-            if (code := outcome(subject, steps[-1])) != outcome(reference, steps[-1]):
-                visible.append(seed)
-                break
-            got, wanted = ([side.read(at) for at in SCHEMAS] for side in (subject, reference))
-            if got != wanted:
-                # The apiserver's own pruning differs across versions, even equal ones with no webhook.
-                twin = Subject(cluster, names["union"], f"twin{seed}-{storage}", union=True)
-                for step in steps:
-                    outcome(twin, step)
-                (native if got == [twin.read(at) for at in SCHEMAS] else silent).append(
-                    (seed, steps, got, wanted)
-                )
-                break
+            step = random_step(chance, turn, storage, deleted)
+            code = outcome(reference, step)
+            if code == INVALID:
+                continue  # The apiserver refuses this with one version, so no result is the right one.
+            steps.append(step)
+            assert outcome(subject, step) == code, (seed, steps)
+            got = views(subject)
+            if reference.single and got != views(reference):
+                # The apiserver prunes differently across versions, even equal ones. Expect just that.
+                reference = Subject(cluster, names["union"], f"equal{seed}-{storage}", union=True)
+                for earlier in steps:
+                    outcome(reference, earlier)
+            assert got == views(reference), (seed, steps)
             before, jobs = jobs, set(got[0].get("jobs", ()))
-            buried = buried | (before - jobs) if version == storage or code != 200 else set()
-    print(f"stored at {storage}: {len(silent)} silent, {len(native)} native, {len(visible)} visible")
-    assert not silent
-    assert len(visible) <= HISTORIES // 5
+            if step[1] == storage or code != 200:
+                deleted |= before - jobs
+            else:
+                deleted = set()
+
+
+@pytest.mark.parametrize("storage", ["v1", "v2"])
+def test_apply_that_gives_up_every_field_of_the_other_version_succeeds(groups, storage):
+    cluster, names = groups
+    subject = Subject(cluster, names[storage], "emptied")
+    subject.write("apply", "v1", "a", {"legacy": "x"}, "")
+    subject.write("apply", "v2", "a", {"zone": "z"}, "")
+    assert views(subject) == [{}, {"zone": "z", "level": 1}]
+
+
+@pytest.mark.parametrize(("single", "job"), [(True, {"name": "j", "image": 2}), (False, {"name": "j"})])
+def test_apiserver_prunes_a_field_whose_item_is_owned_at_another_version(groups, single, job):
+    """With no webhook. This is why a history may follow two equal versions, and not one."""
+    cluster, names = groups
+    subject = Subject(cluster, names["union"], f"pruned-{single}".lower(), union=True, single=single)
+    subject.write("apply", "v2", "first", {"size": 1}, "")
+    subject.write("update", "v1", "item-owner", {"jobs": [{"name": "j"}]}, "")
+    subject.write("update", "v2", "field-owner", {"jobs": [{"name": "j", "image": 2}]}, "")
+    subject.write("apply", "v2", "sharer", {"jobs": [{"name": "j", "image": 2}]}, "")
+    subject.write("apply", "v2", "sharer", {"zone": "z"}, "")
+    assert subject.read("v2")["jobs"] == {"j": job}
 
 
 def test_item_deleted_and_made_again_at_the_storage_version_gets_its_carried_value_back(groups):

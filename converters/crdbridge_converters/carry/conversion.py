@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from crdbridge_converters.carry.emptied import reopen_emptied
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, is_from_later_release, read
 from crdbridge_converters.carry.items import DefaultedLists
 from crdbridge_converters.carry.losses import Losses
@@ -62,16 +63,23 @@ class Conversion:
         return [entry for key in keys if (entry := self._carried.pop(key)[0])]
 
     def _convert_step(self, direction: Direction, obj: Object) -> Object:
+        """Restore what was carried for the target, and carry what the target cannot hold.
+
+        `leaving` and `returning` are SimpleCarry's values, or None where the general way is needed.
+        """
         incoming = encode_sorted(obj)
-        leaving = self._simple_carry[direction].values_in(obj)
         entries: list[Entry] = []
         if self._carried:
             # The object is at the source version, so what is carried for that version is stale.
             self._notes += ["ignored"] * len(self._take_entries(direction.source))
             entries = self._take_entries(direction.target)
-        returning = (
-            self._simple_carry[direction.back].values_of(entries, obj) if entries and leaving == [] else None
-        )
+            if entries and b"null" in incoming:
+                reopen_emptied(direction, obj, entries)
+                incoming = encode_sorted(obj)
+        leaving = self._simple_carry[direction].values_in(obj)
+        returning = None
+        if entries and leaving == []:
+            returning = self._simple_carry[direction.back].values_of(entries, obj)
         converted, proven = direction.attempt(obj)
         if returning and has_room(converted, returning):
             put_in(converted, returning)

@@ -50,7 +50,9 @@ class Locator:
                 found = index
             node, place = node[found], (*place, found)
         rest = entry.path[len(place) :]
-        if len(place) - (node is None and bool(rest)) < entry.parent or (rest and entry.op == "unset"):
+        # A null holds nothing, so the path exists only as far as its parent.
+        existing = len(place) - 1 if node is None and rest else len(place)
+        if existing < entry.parent or (rest and entry.op == "unset"):
             return None
         # Of items that are not there, only a keyed one can be made, or a whole one inserted.
         if any(isinstance(step, list) and (len(step) != 2 or step is not rest[-1]) for step in rest):
@@ -67,9 +69,11 @@ class Locator:
         keys = tuple(like) if isinstance(like, dict) else ()
         if (place, keys) not in self._indexes:
             items = self._defaulted.at(place, items)
-            named = (
-                [{key: dig(item, key) for key in keys} for item in items] if keys else selectors(items, ())
-            )
+            named: list[Selector]
+            if keys:
+                named = [{key: dig(item, key) for key in keys} for item in items]
+            else:
+                named = selectors(items, ())
             index = self._indexes[place, keys] = {}
             for at, name in enumerate(map(canonical, named)):
                 index[name] = None if name in index else at
