@@ -6,9 +6,10 @@ import time
 import pytest
 
 from crdbridge import ConversionError, Resource
+from crdbridge.catalogue import Id
 from crdbridge.rules import duration, key, move, only
 from crdbridge.testing import verify
-from crdbridge.verify.faults import KINDS
+from crdbridge.verify.fixes import FIXES
 from tests.support.schemas import (
     BOOLEAN,
     FREE,
@@ -29,7 +30,7 @@ SECONDS = {"type": "string", "pattern": "^[0-9]{1,4}s$"}
 
 def everything(resource, **options):
     """Every finding, with errors waived so that they are returned too."""
-    return verify(resource, allow=KINDS, **options)
+    return verify(resource, allow=FIXES, **options)
 
 
 def summary(findings):
@@ -144,7 +145,7 @@ def test_refusal_is_an_error_only_at_the_storage_version(storage, id, raises):
     resource = two_versions(fields(t=STRING), new, duration("spec.t", "spec.s"), storage=storage)
     (finding,) = [each for each in everything(resource) if "refused" in each.id]
     assert (finding.id, finding.path, finding.object["spec"]) == (id, "spec.t", {"t": ""})
-    assert (KINDS[id][0] == "error") == raises
+    assert (Id(id).severity == "error") == raises
 
 
 @pytest.mark.parametrize(
@@ -224,3 +225,18 @@ def test_real_objects_are_named_and_counted():
     objects = [widget("v1", {"a": f"secret-{n}"}, name=f"w{n}", namespace="prod") for n in range(3)]
     (finding,) = everything(resource, objects=objects)
     assert finding.object == "prod/w0" and "2 more" in finding.message and "secret" not in str(finding)
+
+
+def test_refusing_only_a_partial_object_is_a_warning():
+    def need_a(spec):
+        if "a" not in spec:
+            raise ConversionError("is missing", "spec.a")
+
+    spec = SPEC | {"required": ["a"], "default": {"a": "a"}}
+    (finding,) = verify(functions(need_a, old=spec, new=spec))
+    assert (finding.id, finding.severity, finding.path) == ("partial-object-refused", "warning", "spec.a")
+
+
+def test_real_object_that_breaks_its_schema_is_reported_by_field():
+    found = verify(two_versions(SPEC, SPEC), objects=[widget("v1", {"n": "one", "typo": 1, "a": None})])
+    assert summary(found) == {("invalid-object", "v1", "spec.n"), ("invalid-object", "v1", "spec.typo")}

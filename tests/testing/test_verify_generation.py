@@ -6,8 +6,8 @@ import pytest
 
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.testing import verify
-from crdbridge.verify.generating import Generator
-from crdbridge.verify.pools import Pools
+from crdbridge.verify.field_values import FieldValues
+from crdbridge.verify.samples import Generator
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.values import encode
 from tests.support.schemas import (
@@ -59,7 +59,7 @@ HARD = fields(
 
 
 def generate(spec, seed=0):
-    generator = Generator(pipeline_of(two_versions(spec, spec)), "v1", Pools(seed), seed)
+    generator = Generator(pipeline_of(two_versions(spec, spec)), "v1", FieldValues(seed), seed)
     return [sample.obj for sample in generator.samples() if sample.whole], generator.unreached()
 
 
@@ -86,7 +86,7 @@ def test_apiserver_accepts_what_is_generated_and_changes_none_of_it(control_plan
     ],
 )
 def test_edge_values_are_tried(raw, expected):
-    values = Pools(0).of(Schema(raw))
+    values = FieldValues(0).of(Schema(raw))
     assert all(value in values for value in expected)
 
 

@@ -47,8 +47,8 @@ def command(
         # Or Hypothesis leaves a folder of its own wherever the command is run.
         cache = platformdirs.user_cache_path("crdbridge") / "hypothesis"
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
-        from crdbridge.verify.real import read_given, stored_in
-        from crdbridge.verify.trial import Trial
+        from crdbridge.verify.real_objects import read_given, stored_in
+        from crdbridge.verify.verification import Verification
 
     findings = []
     # A converter's print() would repeat thousands of times, and break `-o json`.
@@ -57,11 +57,12 @@ def command(
         crds = [pipeline.crd for pipeline in pipelines]
         given = read_given(objects or (), crds)
         for pipeline in pipelines:
-            trial = Trial(pipeline, seed)
-            trial.try_real(given)
+            verification = Verification(pipeline, seed)
+            verification.try_real(given)
             if cluster:
-                trial.try_real(stored_in(Cluster(kubeconfig, context), pipeline.crd), stored=True)
-            trial.try_generated()
-            findings += trial.findings()
-            say(f"{pipeline.crd.name}: tried {trial.generated} generated objects and {trial.given} real")
+                verification.try_real(stored_in(Cluster(kubeconfig, context), pipeline.crd), stored=True)
+            verification.try_generated()
+            findings += verification.findings()
+            tried = f"{verification.generated} generated objects and {verification.given} real"
+            say(f"{pipeline.crd.name}: tried {tried}")
     report(waive(findings, allow or (), *crds), output)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from crdbridge.controlplane.control_plane import ControlPlane
-    from crdbridge.verify.public import verify
+    from crdbridge.verify.python_api import verify
 
 __all__ = ["ControlPlane", "verify"]
 
-_HOMES = {"verify": "crdbridge.verify.public", "ControlPlane": "crdbridge.controlplane.control_plane"}
+_HOMES = {"verify": "crdbridge.verify.python_api", "ControlPlane": "crdbridge.controlplane.control_plane"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,22 +1,30 @@
-"""A version's fields, and which of them its steps give a reason to doubt."""
+"""A version's fields, each with the values to try and a priority that its steps give it."""
 
-import inspect
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType, FunctionType
+from enum import IntEnum
 from typing import Any
 
-from crdbridge.verify.pools import Pools, constraints, valid
+from crdbridge.verify.field_values import FieldValues, constraints, valid
+from crdbridge.verify.function_constants import constants_of
+from crdbridge.verify.object_builder import FieldRequest
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Step
-from crdbridge_converters.schema.node import ANYTHING, Schema
-from crdbridge_converters.schema.paths import Every, Path, Repeat, covered
-from crdbridge_converters.values import Place
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Path, Repeat, covered
 
 _DEPTHS = (1, 2)
+_MAX_CONSTANTS = 20
 _STRING = Schema({"type": "string"})
+
+
+class Priority(IntEnum):
+    NONE = 0
+    LOW = 1
+    """A function names the field, or another version lacks its parent."""
+    HIGH = 2
+    """A rule names it, or the versions differ in it."""
 
 
 @dataclass(frozen=True)
@@ -24,74 +32,84 @@ class Field:
     path: Path
     node: Schema
     values: list[Any]
-    heat: int
-    """2 if a rule names it or the versions differ in it; 1 under such a field, or if a function names it."""
+    priority: Priority
+
+    def request(self, values: list[Any]) -> FieldRequest:
+        return FieldRequest(self.path, self.node, values)
 
 
-def path_of(schema: Schema, place: Place | Path) -> Path:
-    """With `[]` for an index and `*` for a map's key, so that one fault has one path."""
-    path: Path = ()
-    node = schema
-    for step in place:
-        segment = Every.ITEM if isinstance(step, int) else step
-        if (
-            isinstance(segment, str)
-            and node.values
-            and segment not in node.properties
-            and path[:1] != ("metadata",)
-        ):
-            segment = Every.VALUE
-        path += (segment,)
-        node = node.child(segment) or ANYTHING
-    return path
-
-
-def fields_of(pipeline: Pipeline, version: str, pools: Pools) -> list[Field]:
+def fields_of(pipeline: Pipeline, version: str, field_values: FieldValues) -> list[Field]:
     schema = pipeline.schemas[version]
-    directions = [direction for direction in pipeline.directions.values() if direction.source == version]
-    steps = [pipeline.registry.steps[frozenset((version, direction.target))] for direction in directions]
-    named = [each for step in steps for each in _named(step, version)]
-    words = list(dict.fromkeys(word for step in steps for word in _words(step, version)))
+    steps = _OutgoingSteps(pipeline, version)
     nodes = {path: node for path, node in schema.walk() if path}
-    # What functions compare a field with is among their constants, as are the fields' names.
-    names = {path[-1] for each in pipeline.schemas.values() for path, _ in each.walk() if path}
-    constants = [word for word in words if word not in names][:20]
-    extra = dict(_under_open(schema, nodes, [path for path, _ in named], directions))
+    undeclared = dict(
+        _known_only_to_rules(schema, nodes, [path for path, _ in steps.read_by_rules], steps.directions)
+    )
     fields = []
-    for path, node in (nodes | extra).items():
-        lengths = [(covered(pattern, path), inputs) for pattern, inputs in named]
-        hints = [value for length, inputs in lengths if length == len(path) for value in inputs]
-        others = [direction.target_schema.at(direction.follow(path)) for direction in directions]
-        differs = any(other is None or constraints(other) != constraints(node) for other in others)
-        last = next((segment for segment in reversed(path) if isinstance(segment, str)), None)
-        inside = any(
-            direction.target_schema.at(direction.follow(path[:-1])) is None for direction in directions
-        )
-        if any(length == len(path) for length, _ in lengths) or (differs and not inside):
-            heat = 2
-        else:
-            heat = int(differs or last in words)
-        if heat and not node.children:
-            hints += [value for other in others if other for value in other.raw.get("enum") or ()]
-            hints += constants if last in words and node.type in ("string", "integer") else ()
-        values = pools.of(node)
-        if hints and not node.children and "format" not in node.raw:
-            values = valid(node, [*values[:2], *hints, *values[2:]])
-        fields.append(Field(path, node, values, heat))
+    for path, node in (nodes | undeclared).items():
+        priority = steps.priority(path, node)
+        values = field_values.of(node)
+        takes_any_scalar = not node.children and "format" not in node.raw
+        if priority and takes_any_scalar and (looked_for := steps.values_looked_for(path, node)):
+            values = valid(node, [*values[:2], *looked_for, *values[2:]])
+        fields.append(Field(path, node, values, priority))
     return fields
 
 
-def _named(step: Step, version: str) -> Iterator[tuple[Path, list[Any]]]:
+class _OutgoingSteps:
+    """What the steps that leave a version say about its fields."""
+
+    def __init__(self, pipeline: Pipeline, version: str) -> None:
+        self.directions = [each for each in pipeline.directions.values() if each.source == version]
+        steps = [pipeline.registry.steps[frozenset((version, each.target))] for each in self.directions]
+        self.read_by_rules = [each for step in steps for each in _read_by_rules(step, version)]
+        functions = [step.functions[version][0] for step in steps if version in step.functions]
+        self._constants = dict.fromkeys(each for function in functions for each in constants_of(function))
+        # A function's constants are the fields' names, and what it compares the fields with.
+        names = {path[-1] for schema in pipeline.schemas.values() for path, _ in schema.walk() if path}
+        self._compared_with = [each for each in self._constants if each not in names][:_MAX_CONSTANTS]
+
+    def priority(self, path: Path, node: Schema) -> Priority:
+        if self._rule_inputs(path):
+            return Priority.HIGH
+        counterparts = self._counterparts(path)
+        if any(other is None or constraints(other) != constraints(node) for other in counterparts):
+            parent_is_lacking = None in self._counterparts(path[:-1])
+            return Priority.LOW if parent_is_lacking else Priority.HIGH
+        return Priority.LOW if self._function_names(path) else Priority.NONE
+
+    def values_looked_for(self, path: Path, node: Schema) -> list[Any]:
+        values = [value for inputs in self._rule_inputs(path) for value in inputs]
+        for other in self._counterparts(path):
+            if other:
+                values += other.raw.get("enum") or ()
+        if self._function_names(path) and node.type in ("string", "integer"):
+            values += self._compared_with
+        return values
+
+    def _rule_inputs(self, path: Path) -> list[list[Any]]:
+        """For each rule that reads the field, the values that it looks for."""
+        return [inputs for pattern, inputs in self.read_by_rules if covered(pattern, path) == len(path)]
+
+    def _counterparts(self, path: Path) -> list[Schema | None]:
+        return [each.target_schema.at(each.follow(path)) for each in self.directions]
+
+    def _function_names(self, path: Path) -> bool:
+        name = next((segment for segment in reversed(path) if isinstance(segment, str)), None)
+        return name in self._constants
+
+
+def _read_by_rules(step: Step, version: str) -> Iterator[tuple[Path, list[Any]]]:
     """The paths that the rules read when they leave a version, with the values that they look for."""
     for rule in step.rules or ():
         for path, examples in rule.inputs(step.way_from(version)):
             yield path, list(examples)
 
 
-def _under_open(
+def _known_only_to_rules(
     schema: Schema, nodes: dict[Path, Schema], patterns: list[Path], directions: list[Direction]
 ) -> Iterator[tuple[Path, Schema]]:
-    """Fields that only the rules know of: the deeper levels of a recursion, and what an open schema holds."""
+    """The deeper levels of a recursion, and what an open schema holds."""
     for pattern in patterns:
         cut = next((index for index, segment in enumerate(pattern) if isinstance(segment, Repeat)), None)
         if cut is None:
@@ -108,29 +126,3 @@ def _under_open(
                     deeper = (*path[:cut], *repeat.body * depth, *path[cut:])
                     if deeper not in nodes and schema.at(deeper):
                         yield deeper, node
-
-
-def _words(step: Step, version: str) -> Iterator[str | int]:
-    """The constants of a step's function, and of the helpers and tables that it uses."""
-    if version not in step.functions:
-        return
-    function = inspect.unwrap(step.functions[version][0])
-    names = getattr(function, "__globals__", {})
-    queue: list[Any] = [function]
-    seen: set[int] = set()
-    for item in queue:
-        if id(item) in seen or len(seen) > 10_000:
-            continue
-        seen.add(id(item))
-        if isinstance(item, FunctionType) and item.__globals__ is names:
-            queue.append(item.__code__)
-        elif isinstance(item, CodeType):
-            queue += [*item.co_consts, *(names.get(name) for name in item.co_names)]
-        elif isinstance(item, dict):
-            queue += [*item, *item.values()]
-        elif isinstance(item, list | tuple | set | frozenset):
-            queue += sorted(item, key=repr) if isinstance(item, set | frozenset) else item
-        elif type(item) is int and abs(item) < 2**31:
-            yield item
-        elif type(item) is str and re.fullmatch(r"[!-~]{1,63}", item):
-            yield from dict.fromkeys((item, *item.split(".")))

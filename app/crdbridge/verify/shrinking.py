@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from crdbridge.verify.fields import path_of
-from crdbridge.verify.generating import Sample
-from crdbridge.verify.pools import Pools, size
+from crdbridge.verify.field_paths import path_of
+from crdbridge.verify.field_values import FieldValues, size
+from crdbridge.verify.samples import Sample
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import walk
 from crdbridge_converters.schema.validation import violations
@@ -16,11 +16,13 @@ _ATTEMPTS = 400
 _REMOVE: Any = object()
 
 
-def shrink(sample: Sample, schema: Schema, pools: Pools, fails: Callable[[Sample], bool]) -> Sample:
+def shrink(
+    sample: Sample, schema: Schema, field_values: FieldValues, fails: Callable[[Sample], bool]
+) -> Sample:
     """Hypothesis shrinks one failure a run, by replaying it. A run here has many, each already small."""
     tried: set[tuple[int, bytes]] = set()
     while len(tried) < _ATTEMPTS:
-        for obj in _simpler(sample.obj, schema, pools):
+        for obj in _simpler(sample.obj, schema, field_values):
             if sample.whole:
                 schema.apply_defaults(obj)
             if (measure := size(obj))[0] >= size(sample.obj)[0] or measure in tried:
@@ -35,14 +37,14 @@ def shrink(sample: Sample, schema: Schema, pools: Pools, fails: Callable[[Sample
     return sample
 
 
-def _simpler(obj: Object, schema: Schema, pools: Pools) -> Iterator[Object]:
+def _simpler(obj: Object, schema: Schema, field_values: FieldValues) -> Iterator[Object]:
     places = [(place, value) for place, value in walk(obj) if place and not _fixed(schema, place)]
     for place, _ in places:
         yield _with(obj, place, _REMOVE)
     for place, value in places:
         node = schema.at(path_of(schema, place))
         if node and (node.type or node.raw.get("anyOf")) and not isinstance(value, dict | list):
-            for plainer in sorted(pools.of(node), key=size)[:6]:
+            for plainer in sorted(field_values.of(node), key=size)[:6]:
                 yield _with(obj, place, plainer)
 
 

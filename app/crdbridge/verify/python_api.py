@@ -14,8 +14,8 @@ from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge_converters.rules.base import caller
 
 with dev_extra():
-    from crdbridge.verify.real import read_given
-    from crdbridge.verify.trial import Trial
+    from crdbridge.verify.real_objects import read_given
+    from crdbridge.verify.verification import Verification
 
 
 def verify(
@@ -40,10 +40,10 @@ def verify(
     real = read_given([each if isinstance(each, dict) else folder / each for each in given], crds)
     found = []
     for pipeline in pipelines:
-        trial = Trial(pipeline, seed)
-        trial.try_real(real)
-        trial.try_generated()
-        found += trial.findings()
+        verification = Verification(pipeline, seed)
+        verification.try_real(real)
+        verification.try_generated()
+        found += verification.findings()
     found = waive(found, [allow] if isinstance(allow, str) else allow, *crds)
     if failed := errors(found):
         raise AssertionError("\n".join(map(_describe, failed)))

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from crdbridge.verify.faults import Fault
-from crdbridge.verify.fields import path_of
+from crdbridge.catalogue import Id
+from crdbridge.verify.fault import Fault
+from crdbridge.verify.field_paths import path_of
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
@@ -14,12 +15,12 @@ from crdbridge_converters.schema.paths import Path, covered, render, walk
 from crdbridge_converters.values import Object, canonical, clone, dig, same
 
 
-class Carried:
+class CarryChecks:
     """A function may map anything, so a path is mapped once a value is seen to return without carry."""
 
     def __init__(self) -> None:
         self._mapped: dict[Direction, set[Path]] = defaultdict(set)
-        self._respelt: dict[tuple[Direction, Path], bytes] = {}
+        self._first_returned: dict[tuple[Direction, Path], bytes] = {}
         self._suspects: dict[Fault, tuple[Direction, Path]] = {}
 
     def faults(self, direction: Direction, obj: Object, output: Object) -> Iterator[Fault]:
@@ -38,7 +39,7 @@ class Carried:
                 )
                 items = path_of(schema, entry.field[:cut])
                 if not direction.list_keys(items):
-                    yield Fault("keyless-carry", direction.source, render(items), message=message)
+                    yield Fault(Id.KEYLESS_CARRY, direction.source, render(items), message=message)
             path = path_of(schema, entry.field)
             node = schema.at(path)
             if entry.op != "set" or (node and node.children and not entry.value):
@@ -48,7 +49,7 @@ class Carried:
                     f"nothing maps this field to {direction.target}, "
                     "so it survives there only in an annotation"
                 )
-                fault = Fault("carried-only", direction.source, render(path), direction.target, message)
+                fault = Fault(Id.CARRIED_ONLY, direction.source, render(path), direction.target, message)
                 self._suspects[fault] = (direction, path)
                 yield fault
 
@@ -80,7 +81,12 @@ class Carried:
                 continue
             after = dig(returned, *place)
             kept = same(value, after) or same(value, dig(output, *place))
-            # A value that is always respelt still depends on what went in, as a constant does not.
-            spelling = None if after is None else canonical(after)
-            if kept or (spelling and self._respelt.setdefault((direction, path), spelling) != spelling):
+            if kept or self._comes_back_varied(direction, path, after):
                 mapped.update(path[:length] for length in range(len(path) + 1))
+
+    def _comes_back_varied(self, direction: Direction, path: Path, returned: object) -> bool:
+        """A value that is always respelt still depends on what went in, as a constant does not."""
+        if returned is None:
+            return False
+        first = self._first_returned.setdefault((direction, path), canonical(returned))
+        return canonical(returned) != first

@@ -1,21 +1,24 @@
 """Real objects, from files and from a cluster."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
+from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import PathLike, Text, documents_in, read_objects
 from crdbridge.upgrade.live import read_crd
-from crdbridge.verify.faults import Fault
-from crdbridge.verify.fields import path_of
-from crdbridge.verify.generating import Sample
+from crdbridge.verify.fault import Fault
+from crdbridge.verify.field_paths import path_of
+from crdbridge.verify.samples import Sample
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.schema.paths import render
+from crdbridge_converters.schema.pruning import as_stored, pruned_places
 from crdbridge_converters.schema.validation import violations
-from crdbridge_converters.values import NotJson, Object, checked_clone, clone, encode, name_of
+from crdbridge_converters.values import NotJson, Object, checked_clone, encode, name_of
 
 
 def read_given(given: Iterable[PathLike | dict[str, Any]], crds: list[Crd]) -> list[Object]:
@@ -48,23 +51,28 @@ def stored_in(cluster: Cluster, crd: Crd) -> Iterator[Object]:
     return (head | obj for obj in cluster.items(urls.objects(live, usable[0])))
 
 
-def admit(crd: Crd, given: Object, stored: bool) -> tuple[Sample, list[Fault], bool]:
-    """The object as the apiserver would pass it on, what is wrong with it, and whether to convert it."""
-    obj: Object = clone(given)
-    obj["metadata"] = obj.get("metadata") or {}
-    version = str(crd.version_of(obj))
+@dataclass(frozen=True)
+class Admitted:
+    sample: Sample
+    """The object as the apiserver would pass it on."""
+    faults: list[Fault]
+    convertible: bool
+
+
+def admit(crd: Crd, given: Object, *, stored: bool) -> Admitted:
+    version = str(crd.version_of(given))
     schema = crd.versions[version].schema
-    wrong = []
-    for place, holder in schema.undeclared(obj):
-        del holder[str(place[-1])]
-        wrong.append((place, "is not declared, so the apiserver drops it"))
-    schema.apply_defaults(obj)
+    obj = as_stored(schema, given)
+    obj["metadata"] = obj.get("metadata") or {}
     broken = violations(schema, obj)
-    wrong += [(each.place, f"breaks the schema's `{each.keyword}`") for each in broken]
+    reasons = [
+        (place, "is not declared, so the apiserver drops it") for place in pruned_places(schema, given)
+    ]
+    reasons += [(each.place, f"breaks the schema's `{each.keyword}`") for each in broken]
     faults = [
-        Fault("invalid-object", version, render(path_of(schema, place)) or None, message=message)
-        for place, message in wrong
+        Fault(Id.INVALID_OBJECT, version, render(path_of(schema, place)) or None, message=reason)
+        for place, reason in reasons
     ]
     # What is stored gets converted, whatever today's schema says of it.
-    sample = Sample(obj, version, stored or not broken, name_of(obj))
-    return sample, faults, stored or all(each.keyword != "type" for each in broken)
+    sample = Sample(obj, version, whole=stored or not broken, name=name_of(obj))
+    return Admitted(sample, faults, convertible=stored or all(each.keyword != "type" for each in broken))

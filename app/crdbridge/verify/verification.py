@@ -5,28 +5,30 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
-from crdbridge.verify.cel import guard_of
-from crdbridge.verify.defaults import differing_defaults
-from crdbridge.verify.faults import KINDS, Fault
-from crdbridge.verify.generating import Generator, Sample
-from crdbridge.verify.judging import Judge
-from crdbridge.verify.pools import Pools, size
-from crdbridge.verify.real import admit
+from crdbridge.verify.cel_guards import guard_of
+from crdbridge.verify.conversion_checks import ConversionChecks
+from crdbridge.verify.default_checks import differing_defaults
+from crdbridge.verify.fault import Fault
+from crdbridge.verify.field_values import FieldValues, size
+from crdbridge.verify.fixes import FIXES
+from crdbridge.verify.real_objects import admit
+from crdbridge.verify.samples import Generator, Sample
 from crdbridge.verify.shrinking import shrink
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, encode, show
 
 _REPEATED = 2000
-_REFUSED = ("stored-object-refused", "object-refused")
-_UNSHRUNK = ("not-deterministic", "default-differs")
+_REFUSED = (Id.STORED_OBJECT_REFUSED, Id.OBJECT_REFUSED)
+_UNSHRUNK = (Id.NOT_DETERMINISTIC, Id.DEFAULT_DIFFERS)
 
 
-class Trial:
+class Verification:
     def __init__(self, pipeline: Pipeline, seed: int) -> None:
         self._pipeline, self._seed = pipeline, seed
-        self._judge, self._pools = Judge(pipeline), Pools(seed)
+        self._checks, self._field_values = ConversionChecks(pipeline), FieldValues(seed)
         self._smallest: dict[Fault, tuple[Fault, Sample | None]] = {}
         self._real: dict[Fault, set[str]] = defaultdict(set)
         self._converted: list[tuple[Sample, dict[str, Object]]] = []
@@ -36,12 +38,14 @@ class Trial:
         for obj in objects:
             if self._pipeline.crd.version_of(obj) is not None:
                 self.given += 1
-                sample, faults, convertible = admit(self._pipeline.crd, obj, stored)
-                self._note(faults + (self._judge.faults(sample) if convertible else []), sample)
+                admitted = admit(self._pipeline.crd, obj, stored=stored)
+                self._note(admitted.faults, admitted.sample)
+                if admitted.convertible:
+                    self._note(self._checks.faults(admitted.sample), admitted.sample)
 
     def try_generated(self) -> None:
         for version in self._pipeline.crd.versions:
-            generator = Generator(self._pipeline, version, self._pools, self._seed)
+            generator = Generator(self._pipeline, version, self._field_values, self._seed)
             directions = [
                 direction for direction in self._pipeline.directions.values() if direction.source == version
             ]
@@ -51,14 +55,14 @@ class Trial:
                     continue
                 seen.add(text)
                 outputs: dict[str, Object] = {}
-                self._note(self._judge.faults(sample, outputs), sample)
+                self._note(self._checks.faults(sample, outputs), sample)
                 self._converted.append((sample, outputs))
                 if len(outputs) == len(self._pipeline.crd.versions) - 1:
                     generator.builder.accept()
             self.generated += len(seen)
             for path in generator.unreached():
                 message = "no valid object with this field could be generated, so it was not tested"
-                self._note([Fault("not-generated", version, render(path), message=message)], None)
+                self._note([Fault(Id.NOT_GENERATED, version, render(path), message=message)], None)
             for direction in directions:
                 for fault, shown in differing_defaults(direction, generator.builder):
                     self._note([fault], shown)
@@ -70,7 +74,7 @@ class Trial:
             time.sleep(1 - time.time() % 1)
         for sample, outputs in self._converted[:: 1 + len(self._converted) // _REPEATED]:
             for target, output in outputs.items():
-                self._note(self._judge.repeat(sample, target, output), sample)
+                self._note(self._checks.repeat(sample, target, output), sample)
 
     def _note(self, faults: list[Fault], sample: Sample | None) -> None:
         for fault in faults:
@@ -81,7 +85,7 @@ class Trial:
 
     def findings(self) -> list[Finding]:
         found = [self._finding(*each) for each in self._confirmed()]
-        order = list(KINDS)
+        order = [id.value for id in FIXES]
         return sorted(
             found, key=lambda each: (order.index(each.id), each.version, each.path or "", each.message)
         )
@@ -89,14 +93,14 @@ class Trial:
     def _confirmed(self) -> Iterator[tuple[Fault, Sample | None, str | None]]:
         """Each fault once, with its object and the path to report."""
         refused = {(f.version, f.path, f.cause) for f in self._smallest if f.id in _REFUSED}
-        unsteady = any(fault.id == "not-deterministic" for fault in self._smallest)
+        not_deterministic = any(fault.id == Id.NOT_DETERMINISTIC for fault in self._smallest)
         reported = set()
         for fault, sample in sorted(self._smallest.values(), key=lambda each: _rank(each[1])):
-            shown = self._judge.carried.confirm(fault) if fault.id == "carried-only" else fault
-            if fault.id == "partial-object-refused" and (fault.version, fault.path, fault.cause) in refused:
+            shown = self._checks.carried.confirm(fault) if fault.id == Id.CARRIED_ONLY else fault
+            if fault.id == Id.PARTIAL_OBJECT_REFUSED and (fault.version, fault.path, fault.cause) in refused:
                 continue
-            # What an unsteady converter loses differs from run to run, and says nothing new.
-            if unsteady and fault.id in ("round-trip-differs", "carried-only", "keyless-carry"):
+            # What such a converter loses differs from run to run, and says nothing new.
+            if not_deterministic and fault.id in (Id.ROUND_TRIP_DIFFERS, Id.CARRIED_ONLY, Id.KEYLESS_CARRY):
                 continue
             if shown and shown not in reported:
                 reported.add(shown)
@@ -107,32 +111,36 @@ class Trial:
             fault = replace(fault, message=f"{fault.message}; also in {others} more of the real objects")
         elif sample and not sample.name and fault.id not in _UNSHRUNK:
             fault, sample = self._shrunk(fault, sample)
-        severity, fix = KINDS[fault.id]
-        return Finding(
-            id=fault.id,
-            severity=severity,
-            crd=self._pipeline.crd.name,
+        return Finding.of(
+            fault.id,
+            self._pipeline.crd.name,
+            fault.message,
+            # Nothing is lost until the field's version is unserved, which is not verify's question.
+            severity="warning" if fault.id == Id.CARRIED_ONLY else None,
             version=fault.version,
             path=path,
             object=(sample.name or sample.obj) if sample else None,
-            message=fault.message,
-            fix=fix,
+            fix=FIXES[fault.id],
         )
 
     def _shrunk(self, fault: Fault, sample: Sample) -> tuple[Fault, Sample]:
         schema = self._pipeline.schemas[sample.version]
-        sample = shrink(sample, schema, self._pools, lambda smaller: fault in self._judge.faults(smaller))
-        shown = next((each for each in self._judge.faults(sample) if each == fault), fault)
-        if fault.id == "stored-object-refused" and (rule := guard_of(schema, sample.obj, fault.path)):
+        sample = shrink(
+            sample, schema, self._field_values, lambda smaller: fault in self._checks.faults(smaller)
+        )
+        shown = next((each for each in self._checks.faults(sample) if each == fault), fault)
+        if fault.id == Id.STORED_OBJECT_REFUSED and (rule := guard_of(schema, sample.obj, fault.path)):
             message = (
                 f"{shown.message}; the CEL rule {show(rule)} may keep this object out, but was not evaluated"
             )
-            shown = replace(shown, id="refusal-behind-cel", message=message)
+            shown = replace(shown, id=Id.REFUSAL_BEHIND_CEL, message=message)
         elif not sample.whole:
             shown = replace(shown, message=f"{shown.message}, on a partial object from server-side apply")
         return shown, sample
 
 
-def _rank(sample: Sample | None) -> tuple[bool, bool, int]:
-    """A real object says more than a made one, and a whole object more than a part."""
-    return (not sample.name, not sample.whole, size(sample.obj)[0]) if sample else (True, True, 0)
+def _rank(sample: Sample | None) -> tuple[int, int, int]:
+    """Lowest is best. A real object says more than a made one, and a whole object more than a part."""
+    if sample is None:
+        return 2, 0, 0
+    return (0 if sample.name else 1), (0 if sample.whole else 1), size(sample.obj)[0]

@@ -43,7 +43,7 @@ def _in_python(pattern: str) -> str:
 
 @lru_cache(maxsize=1024)
 def matching(pattern: str, seed_: int) -> tuple[str, ...]:
-    """Candidates, which the caller validates. None if the pattern cannot be read."""
+    """Candidates, which the caller validates. Empty if the pattern cannot be read."""
     drawn: list[str] = []
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,11 +1,12 @@
 """The values worth trying in a field."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from crdbridge.verify.patterns import matching
+from crdbridge.verify.pattern_strings import matching
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
+from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, canonical, encode
 
@@ -44,6 +45,7 @@ _FORMATTED = {
     },
 }
 _ANY: tuple[Any, ...] = ({}, "a", 0, False, [], {"a": "a"}, {"a": {"b": [1.5, None]}})
+_LONGEST_STRING = 4096
 _IGNORED = ("description", "x-kubernetes-validations", "title")
 
 
@@ -58,7 +60,7 @@ def constraints(node: Schema) -> Object:
     return {key: value for key, value in node.raw.items() if key not in nested}
 
 
-class Pools:
+class FieldValues:
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._by_node: dict[Schema, list[Any]] = {}
@@ -75,29 +77,39 @@ class Pools:
         return self._by_node[node]
 
     def _candidates(self, node: Schema, raw: Object) -> list[Any]:
-        extra = [None] * bool(raw.get("nullable")) + [raw[key] for key in ("default",) if key in raw]
+        found = self._of_its_type(node, raw)
+        if raw.get("nullable"):
+            found.append(None)
+        if "default" in raw:
+            found.append(raw["default"])
+        return found
+
+    def _of_its_type(self, node: Schema, raw: Object) -> list[Any]:
         if raw.get("enum"):
-            return [*raw["enum"], *extra]
+            return list(raw["enum"])
         if node.is_resource:
-            return [{"apiVersion": "v1", "kind": "A"}, *extra]
-        found: list[Any] = []
-        branches = [each for key in ("allOf", "anyOf", "oneOf") for each in raw.get(key) or ()]
-        for branch in (raw, *(raw | each for each in branches if isinstance(each, dict))):
-            found += branch.get("enum") or ()
-            if node.type in ("integer", "number") or raw.get(INT_OR_STRING):
-                found += _numbers(branch)
-            if node.type == "string" or raw.get(INT_OR_STRING):
-                found += self._strings(branch)
+            return [{"apiVersion": "v1", "kind": "A"}]
         if node.type == "boolean":
-            found = [False, True]
-        elif node.type == "array":
-            found = [[]]
-        elif node.type == "object":
-            free = node.open and node.values is None
-            found = [value for value in _ANY if isinstance(value, dict) and (free or not value)]
-        elif not found:
-            found = [value for value in _ANY if not node.undeclared(value)]
-        return [*found, *extra]
+            return [False, True]
+        if node.type == "array":
+            return [[]]
+        if node.type == "object":
+            free_form = node.open and node.values is None
+            return [value for value in _ANY if isinstance(value, dict)] if free_form else [{}]
+        return self._scalars(node, raw) or [value for value in _ANY if not pruned_places(node, value)]
+
+    def _scalars(self, node: Schema, raw: Object) -> list[Any]:
+        variants = [raw]
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            variants += [raw | branch for branch in raw.get(keyword) or () if isinstance(branch, dict)]
+        found: list[Any] = []
+        for variant in variants:
+            found += variant.get("enum") or ()
+            if node.type in ("integer", "number") or raw.get(INT_OR_STRING):
+                found += _numbers(variant)
+            if node.type == "string" or raw.get(INT_OR_STRING):
+                found += self._strings(variant)
+        return found
 
     def _strings(self, raw: Object) -> list[str]:
         found = list(_FORMATTED.get(raw.get("format", ""), ()))
@@ -107,28 +119,32 @@ class Pools:
         if raw.get("pattern"):
             found += sorted(matching(raw["pattern"], self._seed), key=size)
         stems = [text for text in found if text]
-        for length in (int(raw[key]) for key in ("minLength", "maxLength") if 0 < raw.get(key, 0) <= 4096):
-            fitted = (
-                text[:length]
-                for stem in stems
-                for text in (stem.ljust(length, stem[-1]), stem.rjust(length, stem[0]))
-            )
-            found += valid(Schema(raw), fitted)[:2]
+        for keyword in ("minLength", "maxLength"):
+            length = int(raw.get(keyword) or 0)
+            if 0 < length <= _LONGEST_STRING:
+                found += valid(Schema(raw), _of_length(length, stems))[:2]
         return found
+
+
+def _of_length(length: int, stems: list[str]) -> Iterator[str]:
+    for stem in stems:
+        yield stem.ljust(length, stem[-1])[:length]
+        yield stem.rjust(length, stem[0])[:length]
 
 
 def _numbers(raw: Object) -> list[Any]:
     bits = 31 if raw.get("format") == "int32" else 63
-    low, high = raw.get("minimum"), raw.get("maximum")
+    bounds = [raw[keyword] for keyword in ("minimum", "maximum") if raw.get(keyword) is not None]
     found: list[Any] = [0, 1, -1, 2, 90, 3600]
-    for bound in (bound for bound in (low, high) if bound is not None):
+    for bound in bounds:
         found += [math.floor(bound) + step for step in (0, 1, -1)]
     found += [2**31 - 1, 2**bits - 1, -(2**bits)]
     if step := raw.get("multipleOf"):
         found += [(number // step + up) * step for number in found for up in (0, 1)]
     if raw.get("type") == "number":
-        found += [0.5, -1.25, *(bound for bound in (low, high) if bound is not None)]
-        found += [(low + high) / 2] if low is not None and high is not None else []
+        found += [0.5, -1.25, *bounds]
+        if len(bounds) == 2:
+            found.append(sum(bounds) / 2)
     return [number for number in found if -(2**bits) <= number < 2**bits]
 
 

@@ -1,0 +1,17 @@
+"""Something wrong that one object showed. All the faults of one cause become one finding."""
+
+from dataclasses import dataclass, field
+
+from crdbridge.catalogue import Id
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Equal to another of the same cause, whatever object showed it."""
+
+    id: Id
+    version: str
+    path: str | None
+    cause: str = ""
+    """What tells faults at one path apart: a converter's line, a keyword or a step."""
+    message: str = field(default="", compare=False)

@@ -1,0 +1,129 @@
+"""Which objects to try at a version. They are small, so that one fault does not hide another."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice, product
+from random import Random
+
+from crdbridge.verify.field_paths import path_of
+from crdbridge.verify.field_values import FieldValues
+from crdbridge.verify.fields import Field, fields_of
+from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.paths import Path, walk
+from crdbridge_converters.values import Object
+
+_MINIMAL_OBJECTS = 20
+_SINGLE_VALUE_OBJECTS = 1200
+_PAIR_OBJECTS = 300
+_MIXED_OBJECTS = 250
+_PARTIAL_OBJECTS = 300
+_FEW_FIELDS = 100
+"""Below this, fields of no priority are tried alone and in pairs too."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    obj: Object
+    version: str
+    whole: bool = True
+    """Valid by its schema, or stored. The partial objects of server-side apply are not."""
+    name: str | None = None
+    """Of a real object."""
+
+
+class Generator:
+    def __init__(self, pipeline: Pipeline, version: str, field_values: FieldValues, seed: int) -> None:
+        self._version, self._schema = version, pipeline.schemas[version]
+        self._random = Random(f"{seed} {version}")
+        self.builder = ObjectBuilder(pipeline.crd, version, field_values, self._random)
+        self._fields = fields_of(pipeline, version, field_values)
+        self._prioritised = sorted(
+            (each for each in self._fields if each.priority), key=lambda each: -each.priority
+        )
+        self._by_parent: dict[Path, list[Field]] = {}
+        for each in self._fields:
+            self._by_parent.setdefault(each.path[:-1], []).append(each)
+        self._reached: set[Path] = set()
+
+    def samples(self) -> Iterator[Sample]:
+        yield from self._whole([[]] * _MINIMAL_OBJECTS)
+        yield from self._whole(self._with_siblings())
+        yield from self._whole(
+            islice(self._single_values(), max(_SINGLE_VALUE_OBJECTS, 2 * len(self._prioritised)))
+        )
+        yield from self._whole([_any_value(each)] for each in self._fields if each.path not in self._reached)
+        yield from self._whole(islice(self._pairs(), _PAIR_OBJECTS))
+        yield from self._whole(self._mixes(), varied=True)
+        for obj in self._partial():
+            if obj is not None:
+                yield Sample(obj, self._version, whole=False)
+
+    def unreached(self) -> list[Path]:
+        """The outermost fields that no valid object held."""
+        missed = dict.fromkeys(each.path for each in self._fields if each.path not in self._reached)
+        return [path for path in missed if path[:-1] not in missed]
+
+    def _whole(self, plans: Iterable[list[FieldRequest]], varied: bool = False) -> Iterator[Sample]:
+        for requests in plans:
+            if (obj := self.builder.build(requests, varied=varied)) is not None:
+                self._reached.update(path_of(self._schema, place) for place, _ in walk(obj))
+                yield Sample(obj, self._version)
+
+    def _with_siblings(self) -> Iterator[list[FieldRequest]]:
+        """Every field beside its siblings: empty, false or 0, and then not."""
+        for siblings in self._by_parent.values():
+            for index in (0, 1):
+                yield [each.request(each.values[index : index + 1] or each.values) for each in siblings]
+
+    def _single_values(self) -> Iterator[list[FieldRequest]]:
+        """Each value of each field, alone. Those of a higher priority go first, and get more turns."""
+        turns = [
+            (index / (0.1 + each.priority**2), number, index)
+            for number, each in enumerate(self._fields)
+            for index in range(len(each.values))
+            if each.priority or len(self._fields) < _FEW_FIELDS
+        ]
+        for _, number, index in sorted(turns):
+            each = self._fields[number]
+            yield [each.request([each.values[index]])]
+
+    def _pairs(self) -> Iterator[list[FieldRequest]]:
+        """Two fields at once, each zero and not, since a converter's branches often depend on two."""
+        fields = self._fields if len(self._fields) < _FEW_FIELDS else self._prioritised[:_FEW_FIELDS]
+        pairs = list(combinations([each for each in fields if not each.node.children], 2))
+        self._random.shuffle(pairs)
+        for pair in sorted(pairs, key=lambda pair: pair[0].path[:-1] != pair[1].path[:-1]):
+            for values in product(*(each.values[:2] for each in pair)):
+                yield [each.request([value]) for each, value in zip(pair, values, strict=True)]
+
+    def _mixes(self) -> Iterator[list[FieldRequest]]:
+        """Fields that meet: those with a priority with each other, with their siblings and with any."""
+        pick = self._random.choice
+        if not self._fields:
+            return
+        for _ in range(_MIXED_OBJECTS):
+            chosen = [pick(self._prioritised or self._fields) for _ in range(pick((1, 2, 4, 8)))]
+            siblings = self._by_parent[chosen[0].path[:-1]]
+            chosen += [*self._random.sample(siblings, min(len(siblings), pick((2, 6)))), pick(self._fields)]
+            yield [_any_value(each) for each in chosen]
+
+    def _partial(self) -> Iterator[Object | None]:
+        if (bare := self.builder.build([], partial=True)) is None:
+            return
+        head = {key: bare[key] for key in ("apiVersion", "kind")}
+        for start in (head, bare):
+            yield start
+            for each in self._by_parent.get((), ()):
+                yield start | {str(each.path[0]): None}
+                if each.node.type == "object":
+                    yield start | {str(each.path[0]): {}}
+        for each in (self._prioritised + self._fields)[:_PARTIAL_OBJECTS]:
+            obj = self.builder.build([each.request(each.values or [{}])], partial=True)
+            yield obj
+            if obj and each.priority and each.path[0] != "metadata":
+                yield {key: value for key, value in obj.items() if key != "metadata"}
+
+
+def _any_value(field: Field) -> FieldRequest:
+    return field.request(field.values)
