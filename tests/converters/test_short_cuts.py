@@ -12,6 +12,7 @@ from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.pruning import prune
 from crdbridge_converters.values import clone, encode_sorted
 from tests.support.schemas import FREE, STRING, array, crd, fields, widget
 
@@ -49,8 +50,7 @@ def random_value(chance, depth):
 
 
 def declared(pipeline, obj):
-    for place, holder in pipeline.schemas[obj["apiVersion"][-2:]].undeclared(obj):
-        del holder[place[-1]]
+    prune(pipeline.schemas[obj["apiVersion"][-2:]], obj)
     return obj
 
 

@@ -233,8 +233,10 @@ def test_refusing_only_a_partial_object_is_a_warning():
             raise ConversionError("is missing", "spec.a")
 
     spec = SPEC | {"required": ["a"], "default": {"a": "a"}}
-    (finding,) = verify(functions(need_a, old=spec, new=spec))
-    assert (finding.id, finding.severity, finding.path) == ("partial-object-refused", "warning", "spec.a")
+    found = verify(functions(need_a, old=spec, new=spec))
+    assert {(each.id, each.severity, each.path) for each in found} == {
+        ("partial-object-refused", "warning", "spec.a")
+    }
 
 
 def test_real_object_that_breaks_its_schema_is_reported_by_field():

@@ -6,8 +6,8 @@ from itertools import combinations, islice, product
 from random import Random
 
 from crdbridge.verify.field_paths import path_of
+from crdbridge.verify.field_priorities import Field, fields_of
 from crdbridge.verify.field_values import FieldValues
-from crdbridge.verify.fields import Field, fields_of
 from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import Path, walk
