@@ -1,4 +1,4 @@
-"""Skipping the trip back, and carrying spare scalars, give what the long way gives."""
+"""Skipping the trip back, and carrying simple fields, give what the long way gives."""
 
 import random
 from collections import Counter
@@ -22,9 +22,9 @@ IN_ITEMS = ["spec.l[].a", "spec.l[].b", "spec.l[].g.a"]
 SCALARS = ["1m30s", "90s", "a", "b", 90, 90.0, 1.5, True, None, "usual"]
 
 
-def random_spec_schema(chance, spares):
-    group = fields(a=ANY, b=ANY, **{"s": ANY} if spares else {})
-    own = {"s": ANY | {"default": "usual"}, "t": STRING} if spares else {}
+def random_spec_schema(chance, own_fields):
+    group = fields(a=ANY, b=ANY, **{"s": ANY} if own_fields else {})
+    own = {"s": ANY | {"default": "usual"}, "t": STRING} if own_fields else {}
     return fields(a=ANY, b=ANY, g=group, h=chance.choice([FREE, group]), l=array(FREE), **own)
 
 

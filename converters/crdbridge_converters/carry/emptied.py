@@ -1,7 +1,7 @@
 """Server-side apply leaves `null` where it has removed an object's last field.
 
-That object still holds what is carried under it, so it counts as empty and not as deleted. The null of an update
-or a patch never gets here: where a field is not nullable, the apiserver drops it before it calls.
+That object still holds what is carried under it, so it counts as empty and not as deleted. The null of an
+update or a patch never gets here: where a field is not nullable, the apiserver drops it before it calls.
 """
 
 from crdbridge_converters.carry.entry import Entry
