@@ -45,8 +45,7 @@ class Id(StrEnum):
     VERSION_REMOVED = (
         "version-removed",
         "error",
-        "it is still served or stored. A warning if it is unserved and the old file has no "
-        "`status.storedVersions`",
+        "it is still in use. A warning if it is unserved and the old file has no `status.storedVersions`",
     )
     VERSION_UNSERVED = ("version-unserved", "warning", "clients that name it stop working")
     STORAGE_CHANGED = ("storage-changed", "info", "objects must migrate before the old version can go")
@@ -137,6 +136,19 @@ class Id(StrEnum):
         "rewrite-failed",
         "error",
         "the apiserver or an admission webhook refused the object",
+        NEVER_WAIVED,
+    )
+    CONVERSION_FAILS = (
+        "conversion-fails",
+        "error",
+        "the apiserver cannot read an object at a version that stays served. A warning in `check` "
+        "and `apply`",
+        NEVER_WAIVED,
+    )
+    WEBHOOK_NEEDED = (
+        "webhook-needed",
+        "error",
+        "`detach` would take the webhook from a version that is in use and has a schema of its own",
         NEVER_WAIVED,
     )
     REWRITE_PRUNES = (
@@ -267,6 +279,11 @@ class Id(StrEnum):
         "replica-stalled",
         "error",
         "a replica stays unready because it lacks a version, as in a rollback",
+    )
+    RETIREMENT_UNFINISHED = (
+        "retirement-unfinished",
+        "warning",
+        "`retire` has begun on a version that the CRD still has",
     )
     HELD_BACK = (
         "held-back",

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 
 from crdbridge.catalogue import Id, Severity
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import InputError
+from crdbridge_converters.values import show
 
 ALLOW = "crdbridge/allow"
 
@@ -38,14 +40,42 @@ class Finding(BaseModel):
 def waive(findings: Iterable[Finding], allow: Iterable[str], *crds: Crd) -> list[Finding]:
     """A waived finding stays, as `info`. A waiver is `ID` or `ID:PATH`, given or in its CRD's annotation."""
     given = list(allow)
-    annotated = {crd.name: re.split(r"[,\s]+", str(crd.annotations.get(ALLOW, ""))) for crd in crds}
+    annotated: dict[str, list[str]] = {}
+    for crd in crds:
+        annotated.setdefault(crd.name, []).extend(annotated_waivers(crd))
     return [
         finding.model_copy(update={"severity": "info", "message": f"{finding.message} (waived)"})
         if finding.severity != "info"
+        and Id(finding.id).waivable
         and any(_covers(waiver, finding) for waiver in (*given, *annotated.get(finding.crd, ())))
         else finding
         for finding in findings
     ]
+
+
+def waivers(allow: Iterable[str] | None, *, only_known: bool = False) -> list[str]:
+    """The values of `--allow`, once none is found to name what cannot be waived."""
+    given = list(allow or ())
+    for id in (waiver.partition(":")[0] for waiver in given):
+        if id not in list(Id):
+            if only_known:
+                raise InputError(f"--allow: no finding has the id {show(id)}")
+        elif not Id(id).waivable:
+            raise InputError(f"--allow: {id} cannot be waived. It means that {Id(id).meaning}")
+    return given
+
+
+def annotated_waivers(crd: Crd) -> list[str]:
+    return str(crd.annotations.get(ALLOW, "")).replace(",", " ").split()
+
+
+def waiver_for(finding: Finding) -> str:
+    """The narrowest waiver that also covers the same field in other objects and list items."""
+    path = re.sub(r"\[\d+\]", "[]", finding.path or "")
+    # A list of waivers is split at commas and spaces, so the path stops before a key that has one.
+    if re.search(r"[,\s]", path):
+        path = path.partition('["')[0]
+    return f"{finding.id}:{path}" if path else finding.id
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,14 +1,17 @@
-"""The rollout's decisions, as tables."""
+"""A release's plan, as tables."""
 
 import json
-from dataclasses import fields as attributes
 
 import pytest
 
-from crdbridge.controller.readiness import stalls
-from crdbridge.controller.rollout import Claim, Write, next_step, unapplied
-from crdbridge.controller.settings import Settings
-from crdbridge.upgrade.member import DRAINING, READY, STALLED, STARTING, Hold, Member, Offer
+from crdbridge.lifecycle.actions import Patch, Replace
+from crdbridge.lifecycle.goals.release import Release
+from crdbridge.lifecycle.ownership import Installation
+from crdbridge.lifecycle.readiness import stalls
+from crdbridge.lifecycle.release_file import ReleaseFile
+from crdbridge.state.crd_state import State
+from crdbridge.state.holds import Hold
+from crdbridge.state.replicas import DRAINING, READY, STALLED, STARTING, CrdReport, Replica
 from crdbridge_converters.crd import Crd
 from tests.replica.installation import stanza
 from tests.support.schemas import STRING, crd, fields
@@ -30,55 +33,58 @@ def live(versions=TWO, url=HERE, storage=None, unserved=(), stored=(), **records
     return Crd(raw | {"status": {"storedVersions": list(stored)}})
 
 
-def member(versions=TWO, release="1.0.0", state=READY, **offer):
-    crds = {NAME: Offer(versions, versions.split(), **offer)} if versions else {}
-    return Member(release=release, state=state, address={"url": HERE}, crds=crds)
+def replica(versions=TWO, release="1.0.0", state=READY, **report):
+    crds = {NAME: CrdReport(versions, versions.split(), **report)} if versions else {}
+    return Replica(release=release, state=state, address={"url": HERE}, crds=crds)
 
 
 def decide(cluster, me, *others, was_ours=False, **flags):
     """The step in a word or two. Among equals the first name leads, and the others' names come first."""
-    unused = {field.name: None for field in attributes(Settings)}
-    lifetimes = dict.fromkeys(["ca_lifetime", "cert_lifetime", "lease_duration"], 1)
-    settings = Settings(**unused | lifetimes | {"name": "us", "namespace": "ns"} | flags)
-    members = {"me": me} | {f"a{n}": other for n, other in enumerate(others)}
-    match step := next_step(file(" ".join(me.versions(NAME))), cluster, was_ours, "me", members, settings):
-        case Write(crd=written):
-            return f"write {' '.join(written.served)}, store {written.storage}"
+    replicas = {"me": me} | {f"a{n}": other for n, other in enumerate(others)}
+    own = ReleaseFile(file(" ".join(me.versions(NAME))), me.digest(NAME), me.release)
+    goal = Release(own, Installation("ns/us", **flags), "me", was_ours=was_ours)
+    match step := goal.plan(State(NAME, cluster, replicas), now=0):
+        case Replace(body=body):
+            return f"write {' '.join(Crd(body).served)}, store {Crd(body).storage}"
         case Hold(reason=reason):
             return reason
-    return "claim" if isinstance(step, Claim) else step
+    return "claim" if isinstance(step, Patch) else step
 
 
-OLD, NEW = member(), member(THREE, "2.0.0")
+def unapplied(crd, digest, release, cluster):
+    return ReleaseFile(crd, digest, release).unapplied(cluster)
+
+
+OLD, NEW = replica(), replica(THREE, "2.0.0")
 ADD_V3 = "write v1 v2 v3, store v2"
 STEPS = {
-    "absent": (None, [member(state=STARTING)], {}, "write v1 v2, store v2"),
+    "absent": (None, [replica(state=STARTING)], {}, "write v1 v2, store v2"),
     "absent, attach": (None, [OLD], {"attach": True}, "absent"),
     "absent, two releases": (None, [NEW, OLD], {}, "rollout"),
     "at rest": (live(), [OLD, OLD], {}, None),
     "new version is served first": (live(), [NEW], {}, ADD_V3),
     "and stored later": (live(THREE, storage="v2", release="2.0.0"), [NEW], {}, "write v1 v2 v3, store v3"),
     "old replica runs": (live(), [NEW, OLD], {}, "rollout"),
-    "old replica drains": (live(), [NEW, member(state=DRAINING)], {}, "rollout"),
-    "old replica is stalled": (live(), [NEW, member(state=STALLED)], {}, ADD_V3),
-    "unreadable Lease": (live(), [NEW, Member()], {}, "rollout"),
-    "not yet ready": (live(), [member(THREE, "2.0.0", STARTING)], {}, None),
+    "old replica drains": (live(), [NEW, replica(state=DRAINING)], {}, "rollout"),
+    "old replica is stalled": (live(), [NEW, replica(state=STALLED)], {}, ADD_V3),
+    "unreadable Lease": (live(), [NEW, Replica()], {}, "rollout"),
+    "not yet ready": (live(), [replica(THREE, "2.0.0", STARTING)], {}, None),
     "another leads": (live(), [NEW, NEW], {}, None),
-    "the leader is held": (live(), [NEW, member(THREE, "2.0.0", held=Hold("probe", ""))], {}, "probe"),
+    "the leader is held": (live(), [NEW, replica(THREE, "2.0.0", held=Hold("probe", ""))], {}, "probe"),
     "attach never upgrades": (live(), [NEW], {"attach": True}, None),
     "rollback": (live(release="2.0.0", digest="newer"), [OLD], {}, None),
     "rollback past a version": (live(THREE, release="2.0.0"), [OLD], {}, "versions"),
-    "removal": (live(), [member("v2", "2.0.0")], {}, "removal"),
-    "removal of an unserved version": (live(unserved=["v1"]), [member("v2", "2.0.0")], {}, "removal"),
+    "removal": (live(), [replica("v2", "2.0.0")], {}, "removal"),
+    "removal of an unserved version": (live(unserved=["v1"]), [replica("v2", "2.0.0")], {}, "removal"),
     "removal of a cleaned version": (
         live(unserved=["v1"], cleaned="v1"),
-        [member("v2", "2.0.0")],
+        [replica("v2", "2.0.0")],
         {},
         "write v2, store v2",
     ),
     "cleaned, yet stored": (
         live(unserved=["v1"], stored=["v1"], cleaned="v1"),
-        [member("v2", "2.0.0")],
+        [replica("v2", "2.0.0")],
         {},
         "removal",
     ),
@@ -86,11 +92,16 @@ STEPS = {
     "detached": (live(url=None, detached="true"), [NEW], {"adopt": True}, "detached"),
     "another webhook": (live(owner=None, url=THERE), [OLD], {}, "webhook"),
     "adopted": (live(owner=None, url=THERE), [OLD], {"adopt": True}, "claim"),
-    "adopted only once ready": (live(owner=None, url=THERE), [member(state=STARTING)], {"adopt": True}, None),
+    "adopted only once ready": (
+        live(owner=None, url=THERE),
+        [replica(state=STARTING)],
+        {"adopt": True},
+        None,
+    ),
     "no owner": (live(owner=None, url=None), [OLD], {"attach": True}, "claim"),
     "no owner, a replica lacks v2": (
         live(owner=None, url=None),
-        [OLD, member(ONE)],
+        [OLD, replica(ONE)],
         {"attach": True},
         "rollout",
     ),
@@ -100,8 +111,8 @@ STEPS = {
 
 @pytest.mark.parametrize("case", STEPS)
 def test_next_step(case):
-    cluster, members, flags, expected = STEPS[case]
-    assert decide(cluster, *members, **flags) == expected
+    cluster, replicas, flags, expected = STEPS[case]
+    assert decide(cluster, *replicas, **flags) == expected
 
 
 @pytest.mark.parametrize(
@@ -151,16 +162,16 @@ def test_retired_version_stays_out_until_a_higher_release():
 STALLS = {
     "same versions": (live(), OLD, OLD, None),
     "another has more, unused": (live(), OLD, NEW, None),
-    "another is about to add one": (live(), OLD, member(THREE, needs=["v3"]), f"retire {NAME} v3"),
+    "another is about to add one": (live(), OLD, replica(THREE, needs=["v3"]), f"retire {NAME} v3"),
     "rollback past the stored version": (live(THREE), OLD, NEW, f"retire {NAME} v3 --storage v2"),
-    "removal": (live(), member("v2"), OLD, f"retire {NAME} v1"),
-    "removal of a cleaned version": (live(unserved=["v1"], cleaned="v1"), member("v2"), OLD, None),
+    "removal": (live(), replica("v2"), OLD, f"retire {NAME} v1"),
+    "removal of a cleaned version": (live(unserved=["v1"], cleaned="v1"), replica("v2"), OLD, None),
     "no one converts it": (live(THREE), OLD, OLD, None),
-    "only a stalled replica does": (live(THREE), OLD, member(THREE, state=STALLED), None),
-    "a draining replica does": (live(THREE), OLD, member(THREE, state=DRAINING), "v3 --storage v2"),
+    "only a stalled replica does": (live(THREE), OLD, replica(THREE, state=STALLED), None),
+    "a draining replica does": (live(THREE), OLD, replica(THREE, state=DRAINING), "v3 --storage v2"),
     "another webhook's CRD": (live(THREE, url=THERE), OLD, NEW, None),
-    "dropped CRD": (None, member(""), member(needs=["v1", "v2"]), f"crdbridge detach {NAME}"),
-    "dropped CRD of one version": (None, member(""), member(ONE, needs=["v1"]), None),
+    "dropped CRD": (None, replica(""), replica(needs=["v1", "v2"]), f"crdbridge detach {NAME}"),
+    "dropped CRD of one version": (None, replica(""), replica(ONE, needs=["v1"]), None),
 }
 
 

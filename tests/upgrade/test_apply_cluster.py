@@ -6,8 +6,8 @@ import pytest
 
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import errors
-from crdbridge.upgrade.apply import carry_out, plan
-from crdbridge.upgrade.check.run import check_files
+from crdbridge.lifecycle.applying import carry_out, prepare
+from crdbridge.lifecycle.checking import check_files
 from crdbridge_certs.issuing import new_authority
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -35,7 +35,7 @@ class Site(Installation):
 
     def apply(self, definition, *allow):
         cluster = self.cluster()
-        return carry_out(cluster, plan(cluster, Crd(definition), list(allow)), list(allow))
+        return carry_out(cluster, prepare(cluster, Crd(definition), list(allow)), list(allow))
 
     def check(self, definition):
         return list(check_files(self.file(definition), self.cluster, [], None, False, []))
@@ -127,12 +127,12 @@ def test_the_stanza_its_bundle_and_our_records_stay(site):
 def test_a_crd_that_changes_meanwhile_is_checked_again(site):
     site.apply(site.define(v1=A))
     cluster = site.cluster()
-    planned = plan(cluster, Crd(site.define(v1=AB)), [])
+    planned = prepare(cluster, Crd(site.define(v1=AB)), [])
     site.patch(site.crd_path, {"metadata": {"labels": {"theirs": "x"}}})
     assert carry_out(cluster, planned, []).outcome == "configured"
     assert site.crd()["metadata"]["labels"] == {"theirs": "x"}
 
-    planned = plan(cluster, Crd(site.define(v1=AB | {"description": "words"})), [])
+    planned = prepare(cluster, Crd(site.define(v1=AB | {"description": "words"})), [])
     site.apply(site.define(v1=fields(a=STRING, b=STRING, c=STRING)))
     before = site.crd()
     assert ids(carry_out(cluster, planned, []).findings) == ["field-removed"] and site.crd() == before

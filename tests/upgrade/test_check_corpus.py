@@ -4,9 +4,10 @@ import pytest
 
 from crdbridge.documents.reading import read_crd
 from crdbridge.findings import errors
-from crdbridge.upgrade.check.judging import check
-from crdbridge.upgrade.check.run import check_files
-from crdbridge.upgrade.check.upgrade import Upgrade
+from crdbridge.lifecycle.checking import check_files
+from crdbridge.safety.assess import assess
+from crdbridge.safety.evidence import Evidence
+from crdbridge.safety.proposal import Proposal
 from crdbridge_converters.crd import Crd
 from tests.support.corpus import CORPUS, needs_corpus
 
@@ -54,11 +55,11 @@ def test_removing_an_unserved_version_is_an_error_where_it_was_once_stored():
     )
     for stored, expected in ((["v1alpha2", "v1beta1"], ["version-removed"]), (["v1beta1"], [])):
         live = Crd(old.raw | {"status": {"storedVersions": stored}})
-        assert [each.id for each in check(Upgrade(live, new))] == expected
+        assert [each.id for each in assess(Proposal(live, new), Evidence())] == expected
 
 
 @pytest.mark.parametrize(
     "file", [*sorted(CORPUS.glob("upgrades/*/new.yaml")), *sorted(CORPUS.glob("conversions/*/crd.yaml"))]
 )
 def test_an_unchanged_crd_has_no_error(file):
-    assert not errors(check(Upgrade(read_crd(file), read_crd(file))))
+    assert not errors(assess(Proposal(read_crd(file), read_crd(file)), Evidence()))

@@ -4,19 +4,11 @@ import json
 import re
 import shlex
 import socket
-from pathlib import Path
 
 import pytest
 
-from crdbridge.doctor.case import IDS
 from tests.support.serving import cli, until
-from tests.upgrade.doctor_clinic import NEW, OLD, bundle, clinic_fixture, opened, webhook  # noqa: F401
-
-DOCS = Path(__file__).resolve().parents[2] / "docs" / "rescue.md"
-
-
-def test_docs_list_exactly_the_findings():
-    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", DOCS.read_text(), re.MULTILINE)) == sorted(IDS)
+from tests.upgrade.doctor_site import NEW, OLD, bundle, opened, site_fixture, webhook  # noqa: F401
 
 
 def test_whole_cluster_is_examined_past_a_hanging_webhook_and_nothing_is_written(control_plane, tmp_path):
@@ -71,36 +63,36 @@ def test_bad_input_is_a_clear_error(control_plane, args, status, text):
     assert done.returncode == status and text in done.stderr and "Traceback" not in done.stderr
 
 
-def test_each_refusal_is_a_finding_whose_fix_grants_it(clinic):
-    service = {"namespace": "default", "name": clinic.name}
-    clinic.install(webhook(service=service), {"crdbridge/owner": f"default/{clinic.name}"})
-    kubectl, name = clinic.plane.kubectl, clinic.name
+def test_each_refusal_is_a_finding_whose_fix_grants_it(site):
+    service = {"namespace": "default", "name": site.name}
+    site.install(webhook(service=service), {"crdbridge/owner": f"default/{site.name}"})
+    kubectl, name = site.plane.kubectl, site.name
     kubectl("create", "serviceaccount", name)
     kubectl("create", "clusterrole", name, "--verb=get", "--resource=customresourcedefinitions")
     kubectl("create", "clusterrolebinding", name, f"--clusterrole={name}", f"--serviceaccount=default:{name}")
-    config = json.loads(clinic.plane.kubeconfig.read_text())
+    config = json.loads(site.plane.kubeconfig.read_text())
     config["users"][0]["user"] = {"token": kubectl("create", "token", name).strip()}
-    limited = clinic.folder / "limited"
+    limited = site.folder / "limited"
     limited.write_text(json.dumps(config))
     account = f"--as=system:serviceaccount:default:{name}"
     until(lambda: "yes" in kubectl("auth", "can-i", "get", "crds", account, check=False))
 
-    clinic.expect(*["warning forbidden"] * 3, "error ca-bundle-empty", kubeconfig=limited)
-    refusals = [each for each in clinic.found if each.id == "forbidden"]
+    site.expect(*["warning forbidden"] * 3, "error ca-bundle-empty", kubeconfig=limited)
+    refusals = [each for each in site.found if each.id == "forbidden"]
     needs = {re.search(r"permission to (.*?):", each.message)[1] for each in refusals}
-    assert needs == {"get services", "list leases.coordination.k8s.io", f"list {clinic.crd_name}"}
+    assert needs == {"get services", "list leases.coordination.k8s.io", f"list {site.crd_name}"}
     for each in refusals:
-        clinic.run(each.fix)
-    clinic.expect("error service-missing", "error ca-bundle-empty", "warning no-replicas", kubeconfig=limited)
+        site.run(each.fix)
+    site.expect("error service-missing", "error ca-bundle-empty", "warning no-replicas", kubeconfig=limited)
 
 
-def test_running_out_of_time_is_said_and_the_other_checks_go_on(clinic):
-    clinic.install(v1=OLD, v2=NEW)
-    found = clinic.expect("warning not-checked", "error versions-differ", seconds=0)
+def test_running_out_of_time_is_said_and_the_other_checks_go_on(site):
+    site.install(v1=OLD, v2=NEW)
+    found = site.expect("warning not-checked", "error versions-differ", seconds=0)
     assert "--timeout=60s" in found["not-checked"].fix
 
 
-def test_findings_of_one_id_are_bounded(clinic):
-    clinic.install(**{f"v{number}": OLD for number in range(1, 14)}, v14=NEW)
-    clinic.expect(*["error versions-differ"] * 10)
-    assert clinic.found[-1].message.endswith("(and 3 more like it)")
+def test_findings_of_one_id_are_bounded(site):
+    site.install(**{f"v{number}": OLD for number in range(1, 14)}, v14=NEW)
+    site.expect(*["error versions-differ"] * 10)
+    assert site.found[-1].message.endswith("(and 3 more like it)")

@@ -5,13 +5,13 @@ from bisect import bisect_left
 
 import pytest
 
-from crdbridge.doctor.culprits import spell
 from crdbridge.doctor.listing import PAGE
+from crdbridge.doctor.unreadable_objects import spell
 from crdbridge.testing import ControlPlane
 from tests.support.api import apply
 from tests.support.schemas import widget
 from tests.support.serving import until
-from tests.upgrade.doctor_clinic import NEW, OLD, clinic_fixture, opened, webhook  # noqa: F401
+from tests.upgrade.doctor_site import NEW, OLD, opened, site_fixture, webhook  # noqa: F401
 
 
 @pytest.fixture(scope="module", params=[None, pytest.param("1.21", marks=pytest.mark.soak)])
@@ -25,13 +25,13 @@ def release(request, control_plane):
 
 @pytest.fixture
 def either(release, tmp_path):
-    with opened(release[0], tmp_path, release[1]) as clinic:
-        yield clinic
+    with opened(release[0], tmp_path, release[1]) as site:
+        yield site
 
 
-def remove_by_force(clinic):
-    clinic.patch({"status": {"storedVersions": ["v2"]}}, f"{clinic.path}/status")
-    clinic.reshape(v2=OLD)
+def remove_by_force(site):
+    site.patch({"status": {"storedVersions": ["v2"]}}, f"{site.path}/status")
+    site.reshape(v2=OLD)
 
 
 @pytest.mark.parametrize("scope", ["Namespaced", "Cluster"])
@@ -99,16 +99,16 @@ def test_unconvertible_objects_are_named_and_a_stopped_webhook_blames_none(eithe
     assert finding.object is None and "connection refused" in finding.message
 
 
-def test_object_that_no_served_version_can_read_is_named(clinic):
-    clinic.install(webhook(url=clinic.url), v1=OLD, v2=NEW, storage="v1")
-    clinic.serve("--crds", "attach")
-    clinic.store("v1", "odd", "kube-system", timeout="soon")
-    clinic.store("v1", "w")
-    clinic.reshape(v1=OLD, v2=NEW, unserved=["v1"])
-    [finding] = [each for each in clinic.findings() if each.severity == "error"]
+def test_object_that_no_served_version_can_read_is_named(site):
+    site.install(webhook(url=site.url), v1=OLD, v2=NEW, storage="v1")
+    site.serve("--crds", "attach")
+    site.store("v1", "odd", "kube-system", timeout="soon")
+    site.store("v1", "w")
+    site.reshape(v1=OLD, v2=NEW, unserved=["v1"])
+    [finding] = [each for each in site.findings() if each.severity == "error"]
     assert (finding.id, finding.object) == ("unlistable-object", "kube-system/odd")
-    clinic.run(finding.fix)
-    until(lambda: clinic.api.get(f"{clinic.objects('v1', 'kube-system')}/odd").is_success)
+    site.run(finding.fix)
+    until(lambda: site.api.get(f"{site.objects('v1', 'kube-system')}/odd").is_success)
 
 
 def test_spelling_always_ends_at_an_unreadable_key():

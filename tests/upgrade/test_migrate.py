@@ -8,9 +8,11 @@ import pytest
 
 from crdbridge.cluster.client import Cluster
 from crdbridge.controlplane.plane import LocalPlane
+from crdbridge.lifecycle.goals.migration import Migration
+from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
+from crdbridge.lifecycle.runner import Audience, Runner
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
-from crdbridge.upgrade.migration.run import Options, migrate
 from crdbridge_converters.errors import CrdbridgeError
 from tests.support.arranged import NEW, OLD, SPECS, Widgets, owners, stored_as
 from tests.support.schemas import STRING
@@ -52,7 +54,10 @@ class After:
 
 def migrate_with(widgets, observer, converters=True):
     registry = registry_of(load_app(str(widgets.app))[0]) if converters else None
-    return migrate(Cluster(str(widgets.plane.kubeconfig)), widgets.name, Options(0, 1000, registry), observer)
+    cluster = Cluster(str(widgets.plane.kubeconfig))
+    runner = Runner(cluster, widgets.name, Audience(observer), RewriteOptions(1000, registry))
+    runner.run(Migration(settle=0))
+    return runner.outcome
 
 
 def stored_versions(widgets):

@@ -1,9 +1,9 @@
 """Paths of managedFields, from one version to another."""
 
+from crdbridge.lifecycle.rewriting.fieldsets import as_path, parse, serialise
+from crdbridge.lifecycle.rewriting.repair import Repairer
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import move, only, split
-from crdbridge.upgrade.migration.fieldsets import as_path, parse, serialise
-from crdbridge.upgrade.migration.repair import Repairer
 from crdbridge_converters.crd import Crd
 from tests.support.schemas import STRING, array, crd, fields, keyed, mapping, two_versions, widget
 

@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 from crdbridge.documents.reading import read_crd
-from crdbridge.upgrade.check.judging import check
-from crdbridge.upgrade.check.upgrade import Upgrade
+from crdbridge.safety.assess import assess
+from crdbridge.safety.evidence import Evidence
+from crdbridge.safety.proposal import Proposal
 from crdbridge.v1beta1.crd_files import Sources
 from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
@@ -177,7 +178,11 @@ def test_bad_source_writes_no_bundle(tmp_path, documents, message):
 
 
 def errors(old, new):
-    return [(each.id, each.path) for each in check(Upgrade(old, Crd(new))) if each.severity == "error"]
+    return [
+        (each.id, each.path)
+        for each in assess(Proposal(old, Crd(new)), Evidence())
+        if each.severity == "error"
+    ]
 
 
 @needs_corpus

@@ -25,23 +25,23 @@ def command(
     Example: crdbridge apply crds/ --dry-run
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.findings import errors
-    from crdbridge.upgrade.apply import carry_out, expect_applicable, plan
-    from crdbridge.upgrade.check.inputs import crds_for, waivers
+    from crdbridge.findings import errors, waivers
+    from crdbridge.lifecycle.applying import carry_out, expect_applicable, prepare
+    from crdbridge.lifecycle.input_files import crds_for
 
-    allowed = waivers(allow)
+    allowed = waivers(allow, only_known=True)
     crds, cluster = crds_for(files, lambda: Cluster(kubeconfig, context))
     for crd in crds.values():
         expect_applicable(crd)
-    plans = {name: plan(cluster, crd, allowed) for name, crd in crds.items()}
-    stopped = any(errors(each.findings) for each in plans.values())
-    for name in plans:
+    prepared = {name: prepare(cluster, crd, allowed) for name, crd in crds.items()}
+    stopped = any(errors(each.findings) for each in prepared.values())
+    for name in prepared:
         if not stopped and not dry_run:
-            plans[name] = carry_out(cluster, plans[name], allowed)
-            stopped = bool(errors(plans[name].findings))
-        line = f"{name} {'not applied' if stopped else plans[name].outcome}{' (dry run)' * dry_run}"
+            prepared[name] = carry_out(cluster, prepared[name], allowed)
+            stopped = bool(errors(prepared[name].findings))
+        line = f"{name} {'not applied' if stopped else prepared[name].outcome}{' (dry run)' * dry_run}"
         if output == "json":
             say(line)
         else:
             print(printable(line), flush=True)
-    report([finding for each in plans.values() for finding in each.findings], output)
+    report([finding for each in prepared.values() for finding in each.findings], output)

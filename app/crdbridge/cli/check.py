@@ -39,15 +39,15 @@ def command(
     Example: crdbridge check crd.yaml --old released/crd.yaml --objects samples/
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.upgrade.check.inputs import waivers
-    from crdbridge.upgrade.check.run import check_files
+    from crdbridge.findings import waivers
+    from crdbridge.lifecycle.checking import check_files
 
     if old is not None and (kubeconfig or context):
         raise InputError(
             "--old compares two files and reads no cluster: drop it, or --kubeconfig and --context"
         )
     expect_one_stdin(new_file, old, *(objects or ()))
-    allowed = waivers(allow)
+    allowed = waivers(allow, only_known=True)
     against = partial(Cluster, kubeconfig, context) if old is None else old
     # A converter's print() would break `-o json`.
     with redirect_stdout(sys.stderr):

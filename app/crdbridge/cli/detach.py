@@ -1,6 +1,7 @@
 """`crdbridge detach`."""
 
 from crdbridge.cli.options import Context, CrdName, Kubeconfig
+from crdbridge_converters.errors import CrdbridgeError
 
 
 def command(name: CrdName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
@@ -8,8 +9,17 @@ def command(name: CrdName, kubeconfig: Kubeconfig = None, context: Context = Non
 
     Example: crdbridge detach crontabs.example.com
     """
+    from crdbridge.cli.progress import Display
     from crdbridge.cluster.client import Cluster
-    from crdbridge.upgrade.detach import detach
+    from crdbridge.lifecycle.goals.detachment import Detachment
+    from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
 
-    detach(Cluster(kubeconfig, context), name)
+    with Display() as display:
+        try:
+            Runner(Cluster(kubeconfig, context), name, Audience(display)).run(Detachment())
+        except Unsafe as unsafe:
+            [finding] = unsafe.errors
+            raise CrdbridgeError(
+                f"{name} still needs its webhook: {finding.message}. First run: {finding.fix}"
+            ) from None
     print(f"Detached {name}: it has no webhook and no owner")

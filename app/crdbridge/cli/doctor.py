@@ -26,8 +26,8 @@ def command(
     Example: crdbridge doctor crontabs.example.com
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.doctor.case import Shell
-    from crdbridge.doctor.examining import examine
+    from crdbridge.doctor.all_checks import examine
+    from crdbridge.doctor.checked_crd import Shell
     from crdbridge.findings import waive
 
     patience = seconds("--timeout", timeout)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from crdbridge.cli.options import APP_HELP, Context, CrdName, Kubeconfig, seconds
-from crdbridge.cli.report import Allow, show_findings
+from crdbridge.cli.report import Allow
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.values import show
 
 if TYPE_CHECKING:
-    from crdbridge.upgrade.migration.run import Options
+    from crdbridge_converters.registry import Registry
 
 Converters = Annotated[
     str | None, typer.Option("--app", metavar="APP", help=f"Translates managedFields. {APP_HELP}")
@@ -21,17 +21,16 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, 
 RATE = 200
 
 
-def options_from(
-    name: str, app: str | None, settle: str, rate: int, allow: list[str] | None, dry_run: bool
-) -> "Options":
+def converters_for(name: str, app: str | None) -> "Registry | None":
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import registry_of
-    from crdbridge.upgrade.migration.run import Options
 
-    registries = {each.crd.name: each for each in map(registry_of, load_app(app))} if app else {}
-    if app and name not in registries:
+    if app is None:
+        return None
+    registries = {each.crd.name: each for each in map(registry_of, load_app(app))}
+    if name not in registries:
         raise InputError(f"{app} converts {', '.join(registries)}, and not {show(name, 260)}")
-    return Options(seconds("--settle", settle), rate, registries.get(name), allow or (), dry_run)
+    return registries[name]
 
 
 def command(
@@ -50,15 +49,20 @@ def command(
     """
     from crdbridge.cli.progress import Display
     from crdbridge.cluster.client import Cluster
-    from crdbridge.findings import errors
-    from crdbridge.upgrade.migration.run import migrate
+    from crdbridge.findings import waivers
+    from crdbridge.lifecycle.goals.migration import Migration
+    from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
+    from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
 
-    options = options_from(name, app, settle, rate, allow, dry_run)
+    options = RewriteOptions(rate, converters_for(name, app), dry_run)
+    patience, allowed = seconds("--settle", settle), waivers(allow)
     with Display() as display:
-        outcome = migrate(Cluster(kubeconfig, context), name, options, display)
-    show_findings(outcome.findings)
-    if errors(outcome.findings):
-        raise CrdbridgeError(f"{name} is not migrated, and its storedVersions is as it was")
+        runner = Runner(Cluster(kubeconfig, context), name, Audience(display, display.show, allowed), options)
+        try:
+            runner.run(Migration(0 if dry_run else patience))
+        except Unsafe:
+            raise CrdbridgeError(f"{name} is not migrated, and its storedVersions is as it was") from None
+    outcome = runner.outcome
     print(
         f"{'Would migrate' if dry_run else 'Migrated'} {name}: {outcome.objects:,} objects, "
         f"{outcome.repaired:,} with managedFields repaired, {outcome.regenerated:,} with a new generation"

@@ -26,14 +26,14 @@ def command(
     Example: crdbridge modernize legacy.yaml > crd.yaml
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.upgrade.legacy import seen_in
     from crdbridge.v1beta1.crd_files import Sources
     from crdbridge.v1beta1.modernizing import modernize
+    from crdbridge.v1beta1.observing import observe
 
     expect_one_stdin(*files, *(objects or ()))
     sources = Sources(files)
     client = Cluster(kubeconfig, context) if cluster or kubeconfig or context else None
-    seen = seen_in(sources.crds, objects or [], client)
+    seen = observe(sources.crds, objects or [], client)
     for crd in sources.crds:
         if prune and not crd.prunes and not seen[crd.name].types:
             say(f"warning: no {crd.kind} was seen in --objects or --cluster, so fields in use may be pruned")

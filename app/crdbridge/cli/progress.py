@@ -5,7 +5,9 @@ import time
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from crdbridge.cli.report import show_findings
 from crdbridge.cli.terminal import say
+from crdbridge.findings import Finding
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -29,6 +31,10 @@ class Display:
     def say(self, message: str) -> None:
         self._clear()
         say(message)
+
+    def show(self, findings: list[Finding]) -> None:
+        self._clear()
+        show_findings(findings)
 
     def advance(self, done: int, total: int) -> None:
         if self._bar.console.is_terminal:

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from crdbridge.cli.migrate import RATE, Converters, DryRun, Rate, Settle, options_from
-from crdbridge.cli.options import Context, CrdName, Kubeconfig
-from crdbridge.cli.report import Allow, show_findings
+from crdbridge.cli.migrate import RATE, Converters, DryRun, Rate, Settle, converters_for
+from crdbridge.cli.options import Context, CrdName, Kubeconfig, seconds
+from crdbridge.cli.report import Allow
+from crdbridge_converters.errors import CrdbridgeError
 
 
 def command(
@@ -27,10 +28,26 @@ def command(
     """
     from crdbridge.cli.progress import Display
     from crdbridge.cluster.client import Cluster
-    from crdbridge.upgrade.retirement.run import Retirement
+    from crdbridge.findings import waivers
+    from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
+    from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
+    from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
+    from crdbridge.state.records import RELEASE
 
-    options = options_from(name, app, settle, rate, allow, dry_run)
+    options = RewriteOptions(rate, converters_for(name, app))
+    patience, allowed = seconds("--settle", settle), waivers(allow)
     with Display() as display:
-        retirement = Retirement(Cluster(kubeconfig, context), name, version, options, display, show_findings)
-        result = retirement.run(storage)
-    print(result)
+        runner = Runner(Cluster(kubeconfig, context), name, Audience(display, display.show, allowed), options)
+        if is_retired(runner.crd, version):
+            print(f"{version} of {name} is retired already")
+            return
+        goal = Retirement(version, storage_after(runner.crd, version, storage), patience, options.registry)
+        try:
+            if dry_run:
+                print("\n".join(f"Would {action.description}" for action in runner.preview(goal)))
+                return
+            runner.run(goal)
+        except Unsafe:
+            raise CrdbridgeError(f"{version} stays in {name}, for the errors above") from None
+    advice = "" if RELEASE in runner.crd.annotations else ". Take it out of the CRD's manifest too"
+    print(f"Retired {version} of {name}{advice}")

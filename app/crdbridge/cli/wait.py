@@ -22,12 +22,15 @@ def command(
     Example: crdbridge wait converters.py --namespace operators --release 1.4.0
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.controller.waiting import Release, wait
+    from crdbridge.lifecycle.ownership import Installation
+    from crdbridge.lifecycle.release_file import ReleaseFile
+    from crdbridge.lifecycle.waiting import wait
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import registry_of
 
     version, patience = semantic(release), seconds("--timeout", timeout)
-    files = [registry_of(resource).crd for resource in load_app(*apps)]
+    files = [ReleaseFile.of(registry_of(resource).crd, version) for resource in load_app(*apps)]
     cluster = Cluster(kubeconfig, context)
-    wait(cluster, Release(name, namespace or cluster.namespace, version, crds == "attach", files), patience)
-    print(f"Release {version} has arrived: {', '.join(file.name for file in files)}")
+    installation = Installation(f"{namespace or cluster.namespace}/{name}", attach=crds == "attach")
+    wait(cluster, installation, files, patience)
+    print(f"Release {version} has arrived: {', '.join(file.crd.name for file in files)}")

@@ -1,7 +1,6 @@
-"""A replica in a cluster: it joins, becomes ready, keeps the stanzas, and leaves."""
+"""A replica in a cluster: it joins, keeps its certificate trusted, becomes ready, and leaves."""
 
 import asyncio
-import time
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,106 +9,111 @@ from crdbridge import logs
 from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import NOT_YET_READ
-from crdbridge.controller import readiness
 from crdbridge.controller.blocking import off_loop
-from crdbridge.controller.holds import Holds
+from crdbridge.controller.context import Context
+from crdbridge.controller.hold_reports import HoldReports
+from crdbridge.controller.leases import Leases
 from crdbridge.controller.migrator import Migrator
-from crdbridge.controller.roster import Roster
+from crdbridge.controller.reconciler import Reconciler
 from crdbridge.controller.settings import Address, Settings
-from crdbridge.controller.stanzas import Stanzas
-from crdbridge.controller.steward import Steward
+from crdbridge.controller.stanza_repair import StanzaRepair
+from crdbridge.controller.startup import Startup
 from crdbridge.controller.trust import GivenTrust, OwnTrust, Trust
-from crdbridge.controller.watched import Watched
-from crdbridge.upgrade.member import DRAINING, READY, STALLED, STARTING, Hold, Member, Offer
+from crdbridge.controller.watched_crd import WatchedCrd
+from crdbridge.controller.work_queue import WorkQueue
+from crdbridge.state.replicas import DRAINING, STALLED, CrdReport, Replica
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.tls import Tls
 from crdbridge_converters.errors import InputError
 
 _BETWEEN_ROUNDS = 0.05
-_ESTABLISHING_SECONDS = 10
 
 
 class Membership:
     def __init__(self, catalog: Catalog, tls: Tls, address: Address, settings: Settings) -> None:
-        for pipeline in () if settings.attach else catalog.pipelines.values():
-            if pipeline.crd.legacy or not pipeline.crd.prunes:
-                raise InputError(
-                    f"{pipeline.crd.name} is a v1beta1 CRD, or has preserveUnknownFields. "
-                    "Run `crdbridge modernize` on its file first"
-                )
+        if not settings.attach:
+            _expect_modern_crds(catalog)
         cluster = Cluster(settings.kubeconfig, settings.context)
-        self._settings = settings = replace(settings, namespace=settings.namespace or cluster.namespace)
+        settings = replace(settings, namespace=settings.namespace or cluster.namespace)
         self._tls, self._loop, self._wake = tls, asyncio.get_running_loop(), asyncio.Event()
-        self._stewards: list[Steward] = []
-        self._migrators: list[Migrator] = []
-        self._watched = [
-            Watched(name, catalog, cluster, settings, self._changed) for name in catalog.pipelines
-        ]
-        offers = {each.name: Offer(each.digest, list(each.file.versions)) for each in self._watched}
-        me = Member(
+        self._queues: list[WorkQueue] = []
+        crds = {
+            name: WatchedCrd(name, catalog, cluster, settings, self._crd_changed)
+            for name in catalog.pipelines
+        }
+        me = Replica(
             release=settings.release,
             host=address.host,
             address=address.client_config,
-            crds=offers,
+            crds={
+                name: CrdReport(each.file.digest, list(each.file.crd.versions)) for name, each in crds.items()
+            },
             migrates=settings.migrate,
         )
-        self._roster = roster = Roster(cluster, settings, me, self._changed)
-        self._holds = Holds(cluster, settings, catalog.metrics.registry)
-        self._stanzas = stanzas = Stanzas(cluster, roster, self._holds, settings)
+        leases = Leases(cluster, settings, me, self._replicas_changed)
+        holds = HoldReports(cluster, settings, catalog.metrics.registry)
+        self._context = context = Context(cluster, settings, leases, holds, crds)
+        self._stanzas = stanzas = StanzaRepair(context)
         self.trust: Trust = (
-            GivenTrust(tls, self._watched, roster, stanzas)
+            GivenTrust(tls, leases, stanzas)
             if settings.tls_files
-            else OwnTrust(tls, self._watched, roster, stanzas, cluster, settings, self._changed)
+            else OwnTrust(tls, context, stanzas, self._wake_up)
         )
-        self._stewards += [
-            Steward(each, cluster, roster, stanzas, self.trust, self._holds, settings)
-            for each in self._watched
-        ]
+        reconciler = Reconciler(context, self.trust)
+        self._queues.append(reconciler.queue)
         if settings.migrate:
-            self._migrators += [
-                Migrator(each, cluster, roster, self._holds, settings) for each in self._watched
-            ]
-        self._stewards_started: float | None = None
-        self._unready: dict[str, Hold] = {}
-        self._trouble, self._busy = "", True
+            self._queues.append(Migrator(context).queue)
+        self._startup = Startup(context, tls, reconciler)
+        self._has_started_queues = False
+        self._trouble, self._is_busy = "", True
         self.unready: str | None = "joining the cluster"
 
     async def run(self) -> None:
+        context = self._context
         # The Lease comes first: whoever changes a CRD after we read it must know of us.
-        while not await self._tried(off_loop(self._roster.announce)):
+        while not await self._succeeds(off_loop(context.leases.flush)):
             await asyncio.sleep(1)
-        self._roster.start()
-        for each in self._watched:
-            each.mirror.start()
-        await asyncio.sleep(_BETWEEN_ROUNDS)
-        lifetime = self._settings.ca_lifetime
+        context.leases.start()
+        self._stanzas.queue.start()
+        for watched in context.crds.values():
+            watched.mirror.start()
         while True:
-            self._wake.clear()
-            self._busy = True
-            await self._tried(self._round())
-            pause = min(0.2, lifetime / 80) if self.unready else min(1, lifetime / 80)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(pause if self._busy else min(30, lifetime / 50)):
-                    await self._wake.wait()
             await asyncio.sleep(_BETWEEN_ROUNDS)
+            self._wake.clear()
+            self._is_busy = True
+            await self._succeeds(self._round())
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._pause()):
+                    await self._wake.wait()
 
     async def drain(self) -> None:
-        await self._tried(off_loop(self._roster.announce, state=DRAINING))
+        await self._succeeds(off_loop(self._context.leases.announce, state=DRAINING))
 
     async def leave(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(off_loop(self._roster.leave), 3)
+            await asyncio.wait_for(off_loop(self._context.leases.leave), 3)
 
-    def _changed(self) -> None:
-        """Called from the watches' threads."""
+    def _pause(self) -> float:
+        lifetime = self._context.settings.ca_lifetime
+        if not self._is_busy:
+            return min(30, lifetime / 50)
+        return min(0.2 if self.unready else 1, lifetime / 80)
+
+    def _wake_up(self) -> None:
+        """From any thread."""
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._wake.set)
-        for steward in self._stewards:
-            steward.wake.set()
-        for migrator in self._migrators:
-            migrator.wake.set()
 
-    async def _tried(self, work: Awaitable[None]) -> bool:
+    def _crd_changed(self, name: str) -> None:
+        self._wake_up()
+        for queue in self._queues:
+            queue.add(name)
+
+    def _replicas_changed(self) -> None:
+        for name in self._context.crds:
+            self._crd_changed(name)
+
+    async def _succeeds(self, work: Awaitable[None]) -> bool:
         try:
             await work
         except ClusterError as error:
@@ -125,47 +129,30 @@ class Membership:
         return True
 
     async def _round(self) -> None:
-        for mirror in (self._roster.mirror, *(each.mirror for each in self._watched)):
+        context = self._context
+        crd_mirrors = [watched.mirror for watched in context.crds.values() if not watched.denial]
+        for mirror in (context.leases.mirror, *crd_mirrors):
             if mirror.trouble:
                 raise mirror.trouble.with_traceback(None)
-        busy = await self.trust.step()
-        if not busy:
-            self._stanzas.all_repaired(self._watched)
-        if self._tls.chain and self._stewards_started is None:
-            self._stewards_started = time.monotonic()
-            for steward in self._stewards:
-                steward.start()
-            for migrator in self._migrators:
-                migrator.start()
-        if self.unready and self._roster.me.state != DRAINING:
-            self.unready = await self._decide_readiness()
-        self._busy = busy or (self.unready is not None and self._roster.me.state != STALLED)
+        is_changing_trust = await self.trust.step()
+        if not is_changing_trust:
+            self._stanzas.note_all_intact()
+        if self._tls.chain and not self._has_started_queues:
+            self._has_started_queues = True
+            for queue in self._queues:
+                queue.start()
+        if self.unready and not context.is_draining:
+            before = context.leases.me.state
+            self.unready = await off_loop(self._startup.try_to_become_ready)
+            if context.leases.me.state != before:
+                self._replicas_changed()
+        self._is_busy = is_changing_trust or (self.unready is not None and context.leases.me.state != STALLED)
 
-    async def _decide_readiness(self) -> str | None:
-        if self._stewards_started is None:
-            return "waiting for a CA that every CRD trusts"
-        looked = all(steward.has_looked for steward in self._stewards)
-        crds = {each.name: each.live for each in self._watched if each.live}
-        roster, given = self._roster, bool(self._settings.tls_files)
-        holds = readiness.stalls(crds, roster.me, roster.watched())
-        if not holds:
-            # A stalled replica holds nothing back, so it must stop being one before it looks again.
-            await off_loop(roster.announce, state=STARTING, stalled="")
-            holds = readiness.stalls(crds, roster.me, await off_loop(roster.listed))
-        if holds:
-            await off_loop(roster.announce, state=STALLED, stalled=next(iter(holds.values())).message)
-        for name in readiness.distrusting(crds, self._tls.chain, roster.watched(), given):
-            holds.setdefault(
-                name, Hold("untrusted", f"the caBundle of {name} does not trust our certificate")
+
+def _expect_modern_crds(catalog: Catalog) -> None:
+    for pipeline in catalog.pipelines.values():
+        if pipeline.crd.legacy or not pipeline.crd.prunes:
+            raise InputError(
+                f"{pipeline.crd.name} is a v1beta1 CRD, or has preserveUnknownFields. "
+                "Run `crdbridge modernize` on its file first"
             )
-        for name in holds.keys() | self._unready.keys():
-            self._holds.set(name, "readiness", holds.get(name))
-        self._unready = holds
-        if holds:
-            return "\n".join(hold.message for hold in holds.values())
-        installed = looked and all(live.established for live in crds.values())
-        if not installed and time.monotonic() - self._stewards_started < _ESTABLISHING_SECONDS:
-            return "installing the CRDs"
-        await off_loop(roster.announce, state=READY)
-        logs.info("ready", release=self._settings.release)
-        return None

@@ -27,10 +27,10 @@ _SWITCH_SECONDS = 0.0005
 
 def run(resources: list[Resource], settings: Settings) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
-    uvloop.run(_live(Catalog(map(pipeline_of, resources)), settings))
+    uvloop.run(_serve(Catalog(map(pipeline_of, resources)), settings))
 
 
-async def _live(catalog: Catalog, settings: Settings) -> None:
+async def _serve(catalog: Catalog, settings: Settings) -> None:
     tls, endpoint = Tls(), Endpoint(catalog, settings.max_body)
     given = GivenCertificate(settings.tls_files, tls) if settings.tls_files else None
     membership = Membership(catalog, tls, settings.address, settings) if settings.address else None
@@ -53,13 +53,17 @@ async def _live(catalog: Catalog, settings: Settings) -> None:
     listening = asyncio.gather(*(listener.listen() for listener in listeners))
     logs.info("listening", host=settings.host, port=settings.port, crds=list(catalog.pipelines))
     tasks = [asyncio.create_task(membership.run())] if membership else []
-    if tend := given.reload if given else membership.trust.renew if membership else None:
-        tasks.append(asyncio.create_task(_repeat(tend, min(0.5, settings.cert_lifetime / 10))))
+    interval = min(0.5, settings.cert_lifetime / 10)
+    if given:
+        tasks.append(asyncio.create_task(_repeat(given.reload, interval)))
+    elif membership:
+        tasks.append(asyncio.create_task(_repeat(membership.trust.renew, interval)))
     # A replica that was never ready has no clients to wait for.
     if await signals.get() == signal.SIGTERM and not (membership and membership.unready):
         endpoint.draining = True
         logs.info("draining", seconds=settings.drain)
-        tasks += [asyncio.create_task(membership.drain())] if membership else []
+        if membership:
+            tasks.append(asyncio.create_task(membership.drain()))
         with suppress(TimeoutError):
             await asyncio.wait_for(signals.get(), settings.drain)
     for listener in listeners:
@@ -71,10 +75,10 @@ async def _live(catalog: Catalog, settings: Settings) -> None:
         await membership.leave()
 
 
-async def _repeat(tend: Callable[[], None], seconds: float) -> None:
+async def _repeat(renew: Callable[[], None], seconds: float) -> None:
     while True:
         await asyncio.sleep(seconds)
         try:
-            tend()
+            renew()
         except Exception:
             logs.crash("cannot renew the certificate")

@@ -3,13 +3,13 @@
 import base64
 
 from crdbridge import logs
-from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import ApiError
+from crdbridge.cluster import api_errors, urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.controller.settings import Settings
-from crdbridge.upgrade.member import LABEL
+from crdbridge.state.replicas import LABEL
 from crdbridge_certs.inspecting import authority
 from crdbridge_certs.interfaces import Conflict, Keys
+from crdbridge_certs.issuing import Pair
 
 _SLOTS = (("ca.crt", "ca.key"), ("next.crt", "next.key"))
 
@@ -29,10 +29,7 @@ class Secret:
         return Keys(*pairs), secret["metadata"]["resourceVersion"]
 
     def write(self, keys: Keys, revision: str | None) -> None:
-        data: dict[str, str | None] = dict.fromkeys(key for slot in _SLOTS for key in slot)
-        for slot, pair in zip(_SLOTS, (keys.current, keys.next), strict=True):
-            for key, pem in zip(slot, (pair.certificate, pair.key), strict=True) if pair else ():
-                data[key] = base64.b64encode(pem).decode()
+        data = _encoded(_SLOTS[0], keys.current) | _encoded(_SLOTS[1], keys.next)
         metadata = {"name": self.name, "labels": self._labels, "resourceVersion": revision}
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
         try:
@@ -41,8 +38,20 @@ class Secret:
             else:
                 filled = {key: value for key, value in data.items() if value}
                 self._cluster.create_named(self._path, secret | {"data": filled}, timeout=10)
-        except ApiError as error:
-            if error.code == 409 or (error.code == 404 and revision):
+        except api_errors.Conflict:
+            raise Conflict from None
+        except api_errors.NotFound:
+            if revision:
                 raise Conflict from None
             raise
         logs.info("publishing a new CA" if keys.next else "switching to the new CA", secret=self.name)
+
+
+def _encoded(slot: tuple[str, str], pair: Pair | None) -> dict[str, str | None]:
+    """As a merge patch of the Secret's data."""
+    if pair is None:
+        return dict.fromkeys(slot)
+    return {
+        slot[0]: base64.b64encode(pair.certificate).decode(),
+        slot[1]: base64.b64encode(pair.key).decode(),
+    }

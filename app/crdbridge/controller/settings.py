@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from crdbridge.lifecycle.ownership import Installation
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, show
 
@@ -77,8 +78,9 @@ class Settings:
         return self.namespace
 
     @property
-    def owner(self) -> str:
-        return f"{self.home}/{self.name}"
+    def installation(self) -> Installation:
+        owner = f"{self.home}/{self.name}"
+        return Installation(owner, self.attach, self.adopt, bool(self.tls_files), self.annotations)
 
     @property
     def identity(self) -> str:

@@ -1,21 +1,18 @@
 """The two ways to be trusted by the apiserver: our own CA, or a certificate that someone else keeps."""
 
-import time
 from collections.abc import Callable
 from typing import Protocol
 
 from crdbridge import logs
 from crdbridge.cluster import urls
-from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.blocking import off_loop
-from crdbridge.controller.roster import Roster
+from crdbridge.controller.context import Context
+from crdbridge.controller.leases import Leases
 from crdbridge.controller.secret import Secret
-from crdbridge.controller.settings import Settings
-from crdbridge.controller.stanzas import Stanzas
-from crdbridge.controller.watched import Watched
-from crdbridge.upgrade import stanza
-from crdbridge.upgrade.member import DRAINING
+from crdbridge.controller.stanza_repair import StanzaRepair
+from crdbridge.state import stanza
+from crdbridge.state.replicas import DRAINING
 from crdbridge.webhook.tls import Tls
 from crdbridge_certs.inspecting import anchors, certificates
 from crdbridge_certs.interfaces import Bundle, Keys
@@ -36,20 +33,20 @@ class Trust(Protocol):
 
 
 class GivenTrust:
-    def __init__(self, tls: Tls, watched: list[Watched], roster: Roster, stanzas: Stanzas) -> None:
-        self._tls, self._watched, self._roster, self._stanzas = tls, watched, roster, stanzas
+    def __init__(self, tls: Tls, leases: Leases, stanzas: StanzaRepair) -> None:
+        self._tls, self._leases, self._stanzas = tls, leases, stanzas
 
     def authorities(self) -> None:
         return None
 
     async def step(self) -> bool:
-        kept = self._stanzas.kept(self._watched).values()
+        ours = self._stanzas.ours().values()
         # So that a release that turns to the rotator keeps this replica trusted until it stops.
-        vouching = anchors(self._tls.chain, {ca for live in kept for ca in stanza.trusted(live)})
-        await off_loop(self._roster.announce, authorities=sorted(ca.decode() for ca in vouching))
-        broken = [live for live in kept if not self._stanzas.is_intact(live)]
-        for live in broken if self._roster.me.state != DRAINING else ():
-            await off_loop(self._stanzas.repair, live, None)
+        vouching = anchors(self._tls.chain, {ca for live in ours for ca in stanza.trusted(live)})
+        await off_loop(self._leases.announce, authorities=sorted(ca.decode() for ca in vouching))
+        broken = [live for live in ours if not self._stanzas.is_intact(live)]
+        for live in broken:
+            self._stanzas.repair(live, None)
         return bool(broken)
 
     def renew(self) -> None:
@@ -60,21 +57,14 @@ class OwnTrust:
     """The rotator, and its store."""
 
     def __init__(
-        self,
-        tls: Tls,
-        watched: list[Watched],
-        roster: Roster,
-        stanzas: Stanzas,
-        cluster: Cluster,
-        settings: Settings,
-        changed: Callable[[], None],
+        self, tls: Tls, context: Context, stanzas: StanzaRepair, changed: Callable[[], None]
     ) -> None:
-        self._tls, self._watched, self._roster, self._stanzas = tls, watched, roster, stanzas
+        cluster, settings = context.cluster, context.settings
+        self._tls, self._leases, self._stanzas = tls, context.leases, stanzas
         self._secret = Secret(cluster, settings)
-        self._kept: dict[str, Crd] = {}
-        self.rotator = Rotator(
-            Policy(settings.name, settings.ca_lifetime, settings.cert_lifetime), self, time
-        )
+        self._ours: dict[str, Crd] = {}
+        policy = Policy(settings.name, settings.ca_lifetime, settings.cert_lifetime)
+        self.rotator = Rotator(policy, self, cluster.clock)
         secrets = urls.core("secrets", settings.home)
         Mirror.of_one(cluster, secrets, self._secret.name, lambda _: changed()).start()
 
@@ -82,7 +72,7 @@ class OwnTrust:
         return self.rotator.wanted
 
     async def step(self) -> bool:
-        progress = await self.rotator.step(self._hosts(), passive=self._roster.me.state == DRAINING)
+        progress = await self.rotator.step(self._hosts(), passive=self._leases.me.state == DRAINING)
         return progress.change_under_way
 
     def renew(self) -> None:
@@ -90,32 +80,32 @@ class OwnTrust:
 
     def _hosts(self) -> frozenset[str]:
         """While a Service's name changes, either name may lead to any replica."""
-        return frozenset(member.host for member in self._roster.watched().values() if member.host)
+        return frozenset(replica.host for replica in self._leases.watched().values() if replica.host)
 
     async def bundles(self) -> list[Bundle]:
-        self._kept = self._stanzas.kept(self._watched)
+        self._ours = self._stanzas.ours()
         return [
             Bundle(name, live.revision, stanza.trusted(live), self._stanzas.is_intact(live))
-            for name, live in self._kept.items()
+            for name, live in self._ours.items()
         ]
 
     async def secret(self) -> tuple[Keys, str | None]:
         return await off_loop(self._secret.read)
 
     async def claims(self) -> set[bytes]:
-        members = await off_loop(self._roster.listed)
+        replicas = await off_loop(self._leases.listed)
         return {
-            ca for member in members.values() for ca in certificates("".join(member.authorities).encode())
+            ca for replica in replicas.values() for ca in certificates("".join(replica.authorities).encode())
         }
 
     async def write_bundle(self, bundle: Bundle, certificates: frozenset[bytes]) -> None:
-        await off_loop(self._stanzas.repair, self._kept[bundle.name], certificates)
+        self._stanzas.repair(self._ours[bundle.name], certificates)
 
     async def write_secret(self, keys: Keys, revision: str | None) -> None:
         await off_loop(self._secret.write, keys, revision)
 
     async def claim(self, certificates: frozenset[bytes]) -> None:
-        await off_loop(self._roster.announce, authorities=sorted(ca.decode() for ca in certificates))
+        await off_loop(self._leases.announce, authorities=sorted(ca.decode() for ca in certificates))
 
     def serve(self, leaf: Pair) -> None:
         self._tls.use(leaf.certificate, leaf.key)

@@ -12,7 +12,7 @@ from crdbridge.controlplane.plane import LocalPlane
 from crdbridge.controlplane.processes import Process, answers, free_ports, kill, wait_until
 from crdbridge.dev.app_contents import AppContents, read_app_contents
 from crdbridge.dev.file_edits import FileWatcher
-from crdbridge.upgrade.member import LABEL, members_of
+from crdbridge.state.replicas import LABEL, replicas_of
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.values import decode
 
@@ -139,8 +139,8 @@ class _Webhook:
         if not answers(f"http://127.0.0.1:{self._admin_port}/readyz"):
             return False
         leases = decode(self._plane.kubectl("get", "leases", "--selector", LABEL, "-o=json"))["items"]
-        offers = [offer for member in members_of(leases).values() for offer in member.crds.values()]
-        return any(offer.held and offer.held.reason != "rollout" for offer in offers) or all(
+        reports = [report for replica in replicas_of(leases).values() for report in replica.crds.values()]
+        return any(report.held and report.held.reason != "rollout" for report in reports) or all(
             self._plane.kubectl("get", f"crd/{name}", _PRINT_APPLIED_RELEASE, check=False) == self._release
             for name in crds
         )

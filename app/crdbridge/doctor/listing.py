@@ -1,21 +1,15 @@
 """Reading a kind's objects at one version, as far as the apiserver lets us."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import ApiError, Unreachable
+from crdbridge.cluster.api_errors import ApiError, CacheCannotFill, ConversionFailed, TimedOut, Unreachable
 from crdbridge.doctor.reader import Reader
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig, name_of
 
 PAGE = 250
-_NO_VERDICT = re.compile(
-    r'conversion webhook for [^:]* failed: (Post "?https:|the server |an error on the server)'
-)
-_READ_TIMEOUT = re.compile(r"[Rr]ead (operation )?timed out")
-_REMOVED = re.compile(r"convert CR from an invalid group/version: [-.a-z0-9]+/([a-z][-a-z0-9]*)")
 
 
 @dataclass(frozen=True)
@@ -25,20 +19,13 @@ class Failure:
     """What asks for the page that failed."""
     after: str = ""
     """The last object before that page, as `namespace/name`."""
-    timed_out: bool = False
-
-    @property
-    def is_outage(self) -> bool:
-        """The webhook gave no verdict, so no object is to blame."""
-        return self.timed_out or bool(_NO_VERDICT.search(self.cause))
-
-    @property
-    def removed_version(self) -> str | None:
-        match = _REMOVED.search(self.cause)
-        return match[1] if match else None
+    is_outage: bool = False
+    """The webhook gave no verdict, so no object is to blame."""
+    removed_version: str | None = None
+    """The version that an object is stored at, if the CRD no longer has it."""
 
 
-class Kind:
+class KindReader:
     def __init__(self, reader: Reader, crd: Crd) -> None:
         self._reader, self.crd = reader, crd
 
@@ -77,11 +64,10 @@ class Kind:
 
 def _failure(error: ApiError | Unreachable, token: str | None, after: str) -> Failure:
     """Raises what is no fault of the kind's."""
-    if isinstance(error, Unreachable):
-        if not _READ_TIMEOUT.search(str(error)):
-            raise error
-        return Failure("it did not answer in time, as when a webhook hangs", token, after, timed_out=True)
-    # A watch cache that cannot fill answers 429, and gives its reason.
-    if error.code < 500 and "failed to list" not in error.message:
-        raise error
-    return Failure(error.message, token, after)
+    if isinstance(error, TimedOut):
+        return Failure("it did not answer in time, as when a webhook hangs", token, after, is_outage=True)
+    if isinstance(error, ConversionFailed):
+        return Failure(error.message, token, after, error.no_verdict, error.removed_version)
+    if isinstance(error, CacheCannotFill) or (isinstance(error, ApiError) and error.code >= 500):
+        return Failure(error.message, token, after)
+    raise error

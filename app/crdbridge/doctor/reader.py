@@ -1,9 +1,8 @@
 """doctor's only calls: GETs that share one CRD's allowance of time."""
 
-import time
 from typing import Any
 
-from crdbridge.cluster.api_errors import ApiError
+from crdbridge.cluster.api_errors import Forbidden
 from crdbridge.cluster.client import Cluster
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.values import Object
@@ -16,16 +15,16 @@ class OutOfTime(CrdbridgeError):
     pass
 
 
-class Forbidden(CrdbridgeError):
-    def __init__(self, verb: str, resource: str, cause: ApiError) -> None:
+class Denied(CrdbridgeError):
+    def __init__(self, verb: str, resource: str, cause: Forbidden) -> None:
         super().__init__(cause.message)
-        self.verb, self.resource = verb, resource
+        self.verb, self.resource, self.user = verb, resource, cause.user
 
 
 class Reader:
     def __init__(self, cluster: Cluster, seconds: float) -> None:
-        self._cluster, self.seconds = cluster, seconds
-        self._deadline = time.monotonic() + seconds
+        self._cluster, self.clock, self.seconds = cluster, cluster.clock, seconds
+        self._deadline = self.clock.monotonic() + seconds
 
     def get(self, resource: str, path: str) -> Object | None:
         return self._call("get", resource, path, {})
@@ -35,12 +34,10 @@ class Reader:
         return self._call("list", resource, path, {"continue": token, **query})
 
     def _call(self, verb: str, resource: str, path: str, query: Object) -> Object | None:
-        if time.monotonic() >= self._deadline:
+        if self.clock.monotonic() >= self._deadline:
             raise OutOfTime(f"it took longer than {self.seconds:g} s")
         patience = self.seconds / _CALLS_THAT_MAY_HANG
         try:
             return self._cluster.get(path, timeout=patience, retries=_RETRIES, **query)
-        except ApiError as error:
-            if error.code == 403:
-                raise Forbidden(verb, resource, error) from None
-            raise
+        except Forbidden as error:
+            raise Denied(verb, resource, error) from None

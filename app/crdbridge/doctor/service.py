@@ -2,43 +2,50 @@
 
 from collections.abc import Iterator
 
+from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
-from crdbridge.doctor.case import Case, as_json
+from crdbridge.doctor.checked_crd import CheckedCrd, as_json
 from crdbridge.doctor.reader import Reader
 from crdbridge.findings import Finding
-from crdbridge.upgrade import stanza
+from crdbridge.state import stanza
 from crdbridge_converters.values import Object, dig
 
 
-def check_service(case: Case, reader: Reader) -> Iterator[Finding]:
-    reference = stanza.client_config(case.crd).get("service")
+def check_service(checked: CheckedCrd, reader: Reader) -> Iterator[Finding]:
+    reference = stanza.client_config(checked.crd).get("service")
     if not reference:
         return
     namespace, name, number = reference["namespace"], reference["name"], reference.get("port", 443)
     title = f"the webhook's Service {namespace}/{name}"
     service = reader.get("services", urls.core("services", namespace, name))
     if service is None:
-        message = f"{title} does not exist. Install the webhook again or, if it is gone for good, detach it"
-        yield case.finding("service-missing", case.outage, message, case.crdbridge("detach"))
+        message = f"{title} does not exist. Install the webhook again"
+        if checked.can_detach:
+            message += " or, if it is gone for good, detach it"
+            fix = checked.crdbridge("detach")
+        else:
+            message += ": its versions differ, so only a webhook keeps every value"
+            fix = checked.shell("kubectl", "get", "services,deployments", f"--namespace={namespace}")
+        yield checked.finding(Id.SERVICE_MISSING, message, fix, checked.outage)
         return
     if dig(service, "spec", "type") == "ExternalName":
         return
     ports = {port["port"]: port.get("name", "") for port in dig(service, "spec", "ports") or ()}
     if number not in ports:
         message = f"{title} has no port {number}. It has: {', '.join(map(str, ports)) or 'none'}"
-        fix = _repoint(case, *ports) if len(ports) == 1 else case.kubectl("edit")
-        yield case.finding("service-port-missing", case.outage, message, fix)
+        fix = _repoint(checked, *ports) if len(ports) == 1 else checked.kubectl("edit")
+        yield checked.finding(Id.SERVICE_PORT_MISSING, message, fix, checked.outage)
     elif ports[number] not in _ready_ports(reader, namespace, name):
         selector = ",".join(f"{key}={text}" for key, text in (dig(service, "spec", "selector") or {}).items())
         subject = ["pods", f"--selector={selector}"] if selector else ["service", name]
-        fix = case.shell("kubectl", "describe", *subject, f"--namespace={namespace}")
+        fix = checked.shell("kubectl", "describe", *subject, f"--namespace={namespace}")
         message = f"{title} has no ready endpoint for port {number}. Start its pods, or mend what ails them"
-        yield case.finding("no-ready-endpoint", case.outage, message, fix)
+        yield checked.finding(Id.NO_READY_ENDPOINT, message, fix, checked.outage)
 
 
-def _repoint(case: Case, port: int) -> str:
+def _repoint(checked: CheckedCrd, port: int) -> str:
     patch = {"spec": {"conversion": {"webhook": {"clientConfig": {"service": {"port": port}}}}}}
-    return case.kubectl("patch", "--type=merge", "--patch", as_json(patch))
+    return checked.kubectl("patch", "--type=merge", "--patch", as_json(patch))
 
 
 def _ready_ports(reader: Reader, namespace: str, name: str) -> set[str]:

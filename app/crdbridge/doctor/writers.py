@@ -6,12 +6,14 @@ from contextlib import suppress
 
 import msgspec
 
+from crdbridge.catalogue import Id
 from crdbridge.cluster.client import MANAGER
-from crdbridge.doctor.case import Case, as_json
+from crdbridge.doctor.checked_crd import CheckedCrd, as_json
 from crdbridge.findings import Finding
-from crdbridge.upgrade import records, stanza
-from crdbridge.upgrade.member import Member
-from crdbridge.upgrade.writing import LAST_APPLIED
+from crdbridge.lifecycle.crd_bodies import LAST_APPLIED
+from crdbridge.state import records, stanza
+from crdbridge.state.holds import Reason
+from crdbridge.state.replicas import Replica
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig, show
 
@@ -20,28 +22,28 @@ _CA_BUNDLE = ("spec", "conversion", "webhook", "clientConfig", "caBundle")
 _INSTALLERS = ("helm", "argocd", "kustomize-controller", "kubectl-client-side-apply")
 
 
-def check_writers(case: Case, replicas: list[Member]) -> Iterator[Finding]:
+def check_writers(checked: CheckedCrd, replicas: list[Replica]) -> Iterator[Finding]:
     """`replicas` are the owner's live ones."""
-    crd = case.crd
+    crd = checked.crd
     asking = {
         key: who for key, who in stanza.INJECTORS.items() if crd.annotations.get(key, "false") != "false"
     }
     keepers = list(dict.fromkeys(filter(None, [stanza.injector(crd), *asking.values()])))
-    holds = [offer.held for each in replicas if (offer := each.crds.get(crd.name))]
-    displaced = any(hold and hold.reason == "injected" for hold in holds)
-    if case.owner and (bundle_is_ours(crd) or displaced or stanza.OLM in keepers):
-        keepers.insert(0, f"crdbridge ({'/'.join(case.owner)})")
+    holds = [each.held(crd.name) for each in replicas]
+    displaced = any(hold and hold.reason == Reason.INJECTED for hold in holds)
+    if checked.owner and (bundle_is_ours(crd) or displaced or stanza.OLM in keepers):
+        keepers.insert(0, f"crdbridge ({'/'.join(checked.owner)})")
     if len(keepers) > 1:
         dropped = [key for key, who in asking.items() if who != keepers[0]] or [records.OWNER]
         message = (
             f"{' and '.join(keepers)} each write the caBundle, and will undo each other. "
             f"Keep one: take {', '.join(dropped)} off the CRD, and out of its manifest"
         )
-        yield case.finding(
-            "two-writers", "error", message, case.kubectl("annotate", *(f"{k}-" for k in dropped))
+        yield checked.finding(
+            Id.TWO_WRITERS, message, checked.kubectl("annotate", *(f"{k}-" for k in dropped))
         )
-    yield from _check_manifest(case, keepers)
-    yield from _check_versions(case)
+    yield from _check_manifest(checked, keepers)
+    yield from _check_versions(checked)
 
 
 def bundle_is_ours(crd: Crd) -> bool:
@@ -49,9 +51,9 @@ def bundle_is_ours(crd: Crd) -> bool:
     return MANAGER in _managers(crd, _CA_BUNDLE)
 
 
-def _check_manifest(case: Case, keepers: list[str]) -> Iterator[Finding]:
-    crd, applied = case.crd, _last_applied(case.crd)
-    attached = case.owner and records.RELEASE not in crd.annotations
+def _check_manifest(checked: CheckedCrd, keepers: list[str]) -> Iterator[Finding]:
+    crd, applied = checked.crd, _last_applied(checked.crd)
+    attached = checked.owner and records.RELEASE not in crd.annotations
     if applied is None:
         # Our patch takes the strategy from whoever installed the CRD only if it changes it.
         lacks_stanza = _managers(crd, _STRATEGY) == [MANAGER]
@@ -62,7 +64,7 @@ def _check_manifest(case: Case, keepers: list[str]) -> Iterator[Finding]:
             "its manifest has no webhook stanza. Whenever that is installed afresh or replaces the CRD, "
             "writes lose fields until a replica puts the stanza back. Add it, without caBundle"
         )
-        yield case.finding("manifest-without-stanza", "warning", message, _mend_manifest(crd))
+        yield checked.finding(Id.MANIFEST_WITHOUT_STANZA, message, _mend_manifest(crd))
     holders = [
         entry["manager"]
         for entry in _entries(crd, _CA_BUNDLE)
@@ -76,16 +78,16 @@ def _check_manifest(case: Case, keepers: list[str]) -> Iterator[Finding]:
             f"the manifest that {show(holders[-1])} installs has a caBundle, which will overwrite the one "
             f"that {keepers[0]} writes. Take the key out altogether"
         )
-        yield case.finding("manifest-has-ca-bundle", "warning", message, _mend_manifest(crd))
+        yield checked.finding(Id.MANIFEST_HAS_CA_BUNDLE, message, _mend_manifest(crd))
     elif len(managers) > 1:
         message = f"{' and '.join(map(show, managers))} each set the caBundle. Leave it to one of them"
-        yield case.finding("two-writers", "warning", message, _mend_manifest(crd))
+        yield checked.finding(Id.TWO_WRITERS, message, _mend_manifest(crd), "warning")
 
 
-def _check_versions(case: Case) -> Iterator[Finding]:
-    crd = case.crd
+def _check_versions(checked: CheckedCrd) -> Iterator[Finding]:
+    crd = checked.crd
     entries = _entries(crd, ("spec", "versions"))
-    if case.owner and records.RELEASE in crd.annotations:
+    if checked.owner and records.RELEASE in crd.annotations:
         # Whoever installed the CRD before we took it over keeps the fields that we never changed.
         ours = max((e.get("time", "") for e in _entries(crd, ()) if e.get("manager") == MANAGER), default="")
         later = [e.get("manager", "") for e in entries if e.get("time", "") > ours]
@@ -96,8 +98,8 @@ def _check_versions(case: Case) -> Iterator[Finding]:
         advice = "Take the CRD out of all but one's manifests"
     if len(names := sorted(set(rivals))) > 1:
         message = f"{' and '.join(map(show, names))} each write spec.versions, and will disagree. {advice}"
-        fix = case.kubectl("get", "--show-managed-fields", "--output=yaml")
-        yield case.finding("two-writers", "warning", message, fix, path="spec.versions")
+        fix = checked.kubectl("get", "--show-managed-fields", "--output=yaml")
+        yield checked.finding(Id.TWO_WRITERS, message, fix, "warning", path="spec.versions")
 
 
 def _installs(crd: Crd, entry: Object) -> bool:

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from typing import Any
 
-from crdbridge_converters.schema.differences import Difference
+from crdbridge.scaffold.differences import Difference
 from crdbridge_converters.schema.paths import MAX_LENGTH, Every, render
 from crdbridge_converters.values import show
 

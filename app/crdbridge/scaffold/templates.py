@@ -5,9 +5,9 @@ import re
 import textwrap
 from itertools import pairwise
 
+from crdbridge.scaffold.differences import differences
 from crdbridge.scaffold.suggesting import literal, suggest
 from crdbridge_converters.crd import Crd, in_version_order
-from crdbridge_converters.schema.differences import differences
 
 _RULES = ("duration", "fill", "move", "only")
 _TAKEN = (*_RULES, "key", "split", "int", "str")

@@ -9,7 +9,7 @@ from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import PathLike, Text, documents_in, read_objects
-from crdbridge.upgrade.live import read_crd
+from crdbridge.state.live_crds import read_crd
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.field_paths import path_of
 from crdbridge.verify.samples import Sample

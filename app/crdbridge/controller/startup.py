@@ -1,0 +1,57 @@
+"""Deciding when a replica that is starting becomes ready."""
+
+from crdbridge import logs
+from crdbridge.controller.context import Context
+from crdbridge.controller.reconciler import Reconciler
+from crdbridge.lifecycle import readiness
+from crdbridge.state.holds import Hold
+from crdbridge.state.replicas import READY, STALLED, STARTING
+from crdbridge.webhook.tls import Tls
+
+_ESTABLISHING_SECONDS = 10
+
+
+class Startup:
+    def __init__(self, context: Context, tls: Tls, reconciler: Reconciler) -> None:
+        self._context, self._tls, self._reconciler = context, tls, reconciler
+        self._holds: dict[str, Hold] = {}
+
+    def try_to_become_ready(self) -> str | None:
+        """Returns why not."""
+        context = self._context
+        if not self._tls.chain:
+            return "waiting for a CA that every CRD trusts"
+        # Asked first, so that the holds are decided on every CRD that was installed by then.
+        is_installed = all(map(self._is_installed, context.crds))
+        before = self._holds
+        self._holds = holds = self._find_holds()
+        for name in holds.keys() | before.keys():
+            context.holds.set(name, "readiness", holds.get(name))
+        if holds:
+            return "\n".join(hold.message for hold in holds.values())
+        if not is_installed:
+            return "installing the CRDs"
+        context.leases.announce(state=READY)
+        logs.info("ready", release=context.settings.release)
+        return None
+
+    def _find_holds(self) -> dict[str, Hold]:
+        context, leases = self._context, self._context.leases
+        crds = {name: watched.live for name, watched in context.crds.items() if watched.live}
+        holds = readiness.stalls(crds, leases.me, leases.watched())
+        if not holds:
+            # A stalled replica holds nothing back, so it must stop being one before it looks again.
+            leases.announce(state=STARTING, stalled="")
+            holds = readiness.stalls(crds, leases.me, leases.listed())
+        if holds:
+            leases.announce(state=STALLED, stalled=next(iter(holds.values())).message)
+        is_given = bool(context.settings.tls_files)
+        return readiness.untrusted(crds, self._tls.chain, leases.watched(), is_given) | holds
+
+    def _is_installed(self, name: str) -> bool:
+        """A CRD whose names are refused is never established, and must not hold the others up."""
+        if not self._reconciler.has_settled(name):
+            return False
+        state = self._context.crds[name].state
+        waited = self._context.cluster.clock.monotonic() - state.versions_since
+        return state.crd is None or state.crd.established or waited > _ESTABLISHING_SECONDS

@@ -1,0 +1,61 @@
+"""A fixed number of threads that work on any number of CRDs, by name."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+
+from crdbridge import logs
+
+_AFTER_A_CRASH = 30
+
+
+class WorkQueue:
+    """One name is never worked on twice at once, and waits in the queue only once however often it is added.
+
+    `work` returns the seconds after which it wants another turn, or None for none until the name is added.
+    """
+
+    def __init__(self, job: str, work: Callable[[str], float | None], threads: int) -> None:
+        self._job, self._work, self._threads = job, work, threads
+        self._due: dict[str, float] = {}
+        self._in_progress: set[str] = set()
+        self._changed = threading.Condition()
+
+    def start(self) -> None:
+        # Daemons, so that a call to a silent apiserver does not hold up the exit.
+        for _ in range(self._threads):
+            threading.Thread(target=self._run, name=self._job, daemon=True).start()
+
+    def add(self, name: str, after: float = 0) -> None:
+        with self._changed:
+            self._due[name] = min(self._due.get(name, math.inf), time.monotonic() + after)
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while True:
+            name = self._take()
+            try:
+                again = self._work(name)
+            except Exception:
+                logs.crash(f"cannot {self._job} {name}")
+                again = _AFTER_A_CRASH
+            with self._changed:
+                self._in_progress.remove(name)
+                if again is not None:
+                    self.add(name, again)
+
+    def _take(self) -> str:
+        with self._changed:
+            while True:
+                free = [name for name in self._due if name not in self._in_progress]
+                first = min(free, key=self._due.__getitem__, default=None)
+                if first is None:
+                    self._changed.wait()
+                elif (left := self._due[first] - time.monotonic()) > 0:
+                    self._changed.wait(left)
+                else:
+                    del self._due[first]
+                    self._in_progress.add(first)
+                    self._changed.notify()  # Another thread must watch for the next name's time.
+                    return first

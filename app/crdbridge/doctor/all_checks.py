@@ -1,0 +1,91 @@
+"""Running every check on every CRD, so that no failure hides another."""
+
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from crdbridge.cluster import urls
+from crdbridge.cluster.client import Cluster
+from crdbridge.doctor.ca_bundle import check_bundle
+from crdbridge.doctor.checked_crd import CheckedCrd, Shell
+from crdbridge.doctor.installations import Installations, installations
+from crdbridge.doctor.object_reads import ObjectReads
+from crdbridge.doctor.preserved_fields import check_legacy
+from crdbridge.doctor.reader import Reader
+from crdbridge.doctor.replica_health import check_absent, check_replicas
+from crdbridge.doctor.service import check_service
+from crdbridge.doctor.unfinished_checks import UnfinishedChecks
+from crdbridge.doctor.version_list import check_versions
+from crdbridge.doctor.writers import bundle_is_ours, check_writers
+from crdbridge.findings import Finding, waive
+from crdbridge.state.live_crds import read_crd
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import CrdbridgeError
+from crdbridge_converters.values import Object
+
+_AT_ONCE = 8
+_CRDS_A_PAGE = 50
+_OF_ONE_ID = 10
+
+
+def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) -> list[Finding]:
+    """Of every CRD, unless some are named. Each gets that many seconds."""
+    named = [read_crd(cluster, name).raw for name in dict.fromkeys(names)]
+    crds = named or list(cluster.items(urls.crds(), page=_CRDS_A_PAGE))
+    everywhere = None
+    # Each owned CRD then asks its owner's namespace, and reports what it is refused.
+    with suppress(CrdbridgeError):
+        everywhere = installations(Reader(cluster, seconds))
+    pool = ThreadPoolExecutor(_AT_ONCE)
+    try:
+        each = pool.map(lambda raw: _examine_one(raw, Reader(cluster, seconds), shell, everywhere), crds)
+        found = [one for findings in each for one in findings]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if everywhere and not names:
+        found += _bounded(check_absent(everywhere, {raw["metadata"]["name"] for raw in crds}, shell))
+    return found
+
+
+def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations | None) -> list[Finding]:
+    checking = UnfinishedChecks(raw["metadata"]["name"], shell, reader.seconds)
+    found = checking.found
+    with checking("the CRD"):
+        checked, live = CheckedCrd(Crd(raw), shell), known or {}
+        with checking("its Service"):
+            found += check_service(checked, reader)
+        with checking("its replicas"):
+            if known is None and checked.owner:
+                live = installations(reader, checked.owner[0])
+            found += check_replicas(checked, live)
+        objects, replicas = ObjectReads(checked, reader), live.get(checked.owner, []) if checked.owner else []
+        with checking("its objects"):
+            found += objects.check()
+        with checking("its caBundle"):
+            rotated = bool(replicas) and bundle_is_ours(checked.crd)
+            found += check_bundle(checked, reader.clock.time(), rotated, objects.converts)
+        with checking("its versions"):
+            found += check_versions(checked)
+        with checking("what it would prune"):
+            found += check_legacy(checked, reader)
+        with checking("its writers"):
+            found += check_writers(checked, replicas)
+        found = waive(found, (), checked.crd)
+    return _bounded(found)
+
+
+def _bounded(findings: Iterable[Finding]) -> list[Finding]:
+    """Each once, and a few of each id. The last that is kept says how many were not."""
+    unique = sorted(dict.fromkeys(findings), key=lambda each: each.severity != "error")
+    totals = Counter((each.crd, each.id) for each in unique)
+    seen: Counter[tuple[str, str]] = Counter()
+    kept = []
+    for each in unique:
+        seen[key := (each.crd, each.id)] += 1
+        if seen[key] == _OF_ONE_ID < totals[key]:
+            message = f"{each.message} (and {totals[key] - _OF_ONE_ID} more like it)"
+            kept.append(each.model_copy(update={"message": message}))
+        elif seen[key] <= _OF_ONE_ID:
+            kept.append(each)
+    return kept

@@ -1,0 +1,75 @@
+"""One CRD that is being checked, and the wording that its findings share."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any
+
+from crdbridge.catalogue import Id, Severity
+from crdbridge.findings import Finding
+from crdbridge.safety.fixes import Command
+from crdbridge.safety.without_webhook import unlike_storage
+from crdbridge.state import records, versions
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.values import encode
+
+_MESSAGE_LENGTH = 1500
+
+
+@dataclass(frozen=True)
+class Shell:
+    """Writes commands for the cluster that was examined, which need not be the current one."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+
+    def __call__(self, *words: str) -> str:
+        chosen = {"--kubeconfig": self.kubeconfig, "--context": self.context}
+        return shlex.join([*words, *(f"{flag}={value}" for flag, value in chosen.items() if value)])
+
+    def chain(self, *commands: Command) -> str:
+        return " && ".join(self(*command) for command in commands)
+
+
+@dataclass(frozen=True)
+class CheckedCrd:
+    crd: Crd
+    shell: Shell
+
+    @property
+    def owner(self) -> tuple[str, str] | None:
+        """The namespace and name of the crdbridge installation that keeps the stanza."""
+        return records.installation(self.crd)
+
+    @property
+    def outage(self) -> Severity:
+        """How bad a broken webhook is. A kind with one version is never converted."""
+        return "error" if len(self.crd.versions) > 1 else "warning"
+
+    @property
+    def can_detach(self) -> bool:
+        """Would `detach` work with the webhook gone? Otherwise only a webhook keeps every value."""
+        return not set(unlike_storage(self.crd)) & set(versions.in_use(self.crd))
+
+    def finding(
+        self, id: Id, message: str, fix: str, severity: Severity | None = None, **place: Any
+    ) -> Finding:
+        return finding(self.crd.name, id, message, fix, severity, **place)
+
+    def crdbridge(self, command: str, *words: str) -> str:
+        return self.shell("crdbridge", command, self.crd.name, *words)
+
+    def kubectl(self, verb: str, *words: str) -> str:
+        """A command on the CRD itself."""
+        return self.shell("kubectl", verb, "crd", self.crd.name, *words)
+
+
+def finding(
+    crd: str, id: Id, message: str, fix: str, severity: Severity | None = None, **place: Any
+) -> Finding:
+    """Each of doctor's findings has a fix."""
+    short = message if len(message) <= _MESSAGE_LENGTH else f"{message[:_MESSAGE_LENGTH]}..."
+    return Finding.of(id, crd, short, severity, fix=fix, **place)
+
+
+def as_json(value: Any) -> str:
+    return encode(value).decode()

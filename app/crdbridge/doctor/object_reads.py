@@ -1,0 +1,146 @@
+"""Whether every object can be read at every served version."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from crdbridge.catalogue import Id
+from crdbridge.doctor.checked_crd import CheckedCrd, as_json
+from crdbridge.doctor.listing import Failure, KindReader
+from crdbridge.doctor.reader import Denied, OutOfTime, Reader
+from crdbridge.doctor.stale_managers import StaleManagers
+from crdbridge.doctor.unreadable_objects import UnreadableObject, unreadable_objects
+from crdbridge.findings import Finding
+from crdbridge.state import stanza, versions
+from crdbridge_converters.schema.node import PRESERVE
+from crdbridge_converters.values import dig, name_of
+
+_NAMED = 5
+
+
+class ObjectReads:
+    def __init__(self, checked: CheckedCrd, reader: Reader) -> None:
+        self._checked, self._kind = checked, KindReader(reader, checked.crd)
+        self._reported: set[str] = set()
+        self.converts = False
+        """The apiserver was seen to get an answer from the webhook."""
+
+    def check(self) -> Iterator[Finding]:
+        crd = self._checked.crd
+        reading = versions.for_reading(crd)
+        if reading is None or not crd.established:
+            yield self._not_probed("it serves no version" if reading is None else "it is not established")
+            return
+        first = self._kind.page(reading, 1, None)
+        if isinstance(first, Failure) and first.is_outage:
+            yield self._probe_failed(reading, first)
+            return
+        if not isinstance(first, Failure) and not first.get("items"):
+            if crd.has_webhook:
+                yield self._not_probed("it has no objects, so the apiserver has nothing to convert")
+            return
+        # Without a webhook, what reads at one version reads at all.
+        others = [version for version in crd.served if crd.has_webhook and version != reading]
+        key = None if isinstance(first, Failure) else name_of(first["items"][0])
+        yield from self._scan(reading)
+        if crd.has_webhook and not others and len(crd.versions) > 1:
+            yield self._not_probed("it serves one version, so a read need not call the webhook")
+        for version in others:
+            # A list may come from the watch cache, but a get is converted there and then.
+            failure = self._kind.read(version, key) if key else None
+            self.converts |= bool(key) and failure is None
+            if failure and failure.is_outage:
+                yield self._probe_failed(version, failure)
+            elif failure := self._kind.walk(version, lambda _: None) or failure:
+                yield from self._explain(version, failure)
+        if key and crd.has_webhook and (failure := self._kind.read(reading, key)) and failure.is_outage:
+            self.converts = False
+            yield self._probe_failed(reading, failure)
+
+    def _scan(self, version: str) -> Iterator[Finding]:
+        stale = StaleManagers(self._checked)
+        try:
+            failure = self._kind.walk(version, stale.count)
+        except OutOfTime:
+            yield from stale.findings()
+            raise
+        yield from stale.findings()
+        if failure:
+            yield from self._explain(version, failure)
+
+    def _explain(self, version: str, failure: Failure) -> Iterator[Finding]:
+        """A list that failed is reported, even if the search for its cause is cut short."""
+        if failure.removed_version in self._reported:
+            return
+        named: list[UnreadableObject] = []
+        cut_short = None
+        try:
+            if not failure.is_outage:
+                named.extend(islice(unreadable_objects(self._kind, version, failure), _NAMED))
+        except (OutOfTime, Denied) as error:
+            cut_short = error
+        for key, own in [*((each.key, each.failure) for each in named), (None, failure)]:
+            if (removed := own.removed_version) and removed not in self._reported:
+                self._reported.add(removed)
+                yield self._stranded(removed, key)
+        blamed = [each for each in named if not each.failure.removed_version]
+        yield from (self._unlistable(version, each) for each in blamed)
+        if not blamed and not failure.removed_version:
+            yield self._probe_failed(version, failure)
+        if cut_short:
+            raise cut_short
+
+    def _not_probed(self, reason: str) -> Finding:
+        checked = self._checked
+        conditions = dig(checked.crd.raw, "status", "conditions") or ()
+        unmet = [each.get("message", "") for each in conditions if each["status"] == "False"]
+        message = ". ".join([f"not probed: {reason}", *(() if checked.crd.established else unmet)])
+        return checked.finding(Id.NOT_PROBED, message, checked.crdbridge("doctor"))
+
+    def _probe_failed(self, version: str, failure: Failure) -> Finding:
+        checked, config = self._checked, stanza.client_config(self._checked.crd)
+        webhook = f" through the webhook {stanza.target(config)}" if config else ""
+        message = f"the apiserver cannot read the kind at {version}{webhook}: {failure.cause}"
+        if service := config.get("service"):
+            words = ["service", f"--namespace={service['namespace']}", service["name"]]
+            fix = checked.shell("kubectl", "describe", *words)
+        elif config and checked.can_detach:
+            message += ". Mend the webhook or, if it is gone for good, detach it"
+            fix = checked.crdbridge("detach")
+        else:
+            if config:
+                message += ". Only a webhook keeps every value, so mend it or install it again"
+            fix = checked.kubectl("describe")
+        return checked.finding(Id.PROBE_FAILED, message, fix, version=version)
+
+    def _stranded(self, version: str, key: str | None) -> Finding:
+        checked = self._checked
+        schema = {"openAPIV3Schema": {"type": "object", PRESERVE: True}}
+        entry = {"name": version, "served": False, "storage": False, "schema": schema}
+        patch = [{"op": "add", "path": "/spec/versions/-", "value": entry}]
+        message = (
+            f"objects are stored at {version}, which the CRD no longer has, so they cannot be read and the "
+            f"kind cannot be listed. Put {version} back, and then run `crdbridge retire`. If its fields "
+            f"differed from {checked.crd.storage}'s, a webhook must convert it first, "
+            "or a write will lose them"
+        )
+        fix = checked.kubectl("patch", "--type=json", "--patch", as_json(patch))
+        return checked.finding(Id.STRANDED_OBJECTS, message, fix, version=version, object=key)
+
+    def _unlistable(self, version: str, unreadable: UnreadableObject) -> Finding:
+        checked, crd = self._checked, self._checked.crd
+        message = f"this object fails every list of the kind at {version}: {unreadable.failure.cause}. "
+        if unreadable.readable_at:
+            namespace, _, name = unreadable.key.rpartition("/")
+            words = [f"{crd.plural}.{unreadable.readable_at}.{crd.group}", name]
+            fix = checked.shell(
+                "kubectl", "edit", *words, *([f"--namespace={namespace}"] if namespace else [])
+            )
+            message += f"Mend it at {unreadable.readable_at}, or mend the converter"
+        else:
+            unserved = [index for index, name in enumerate(crd.versions) if name not in crd.served]
+            patch = [{"op": "add", "path": f"/spec/versions/{n}/served", "value": True} for n in unserved]
+            serve = checked.kubectl("patch", "--type=json", "--patch", as_json(patch))
+            fix = serve if patch else checked.crdbridge("doctor")
+            message += "No served version can read it. Mend the converter"
+            message += ", or serve the version that it is stored at and mend it there" if patch else ""
+        return checked.finding(Id.UNLISTABLE_OBJECT, message, fix, version=version, object=unreadable.key)

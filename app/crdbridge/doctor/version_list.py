@@ -1,0 +1,67 @@
+"""What a CRD's own list of versions gives away."""
+
+import shlex
+from collections.abc import Iterator
+
+from crdbridge.catalogue import Id
+from crdbridge.doctor.checked_crd import CheckedCrd
+from crdbridge.findings import Finding
+from crdbridge.safety import fixes
+from crdbridge.safety.without_webhook import between
+from crdbridge.state import versions
+from crdbridge_converters.schema.paths import render
+
+_EXAMPLES = 5
+
+
+def check_versions(checked: CheckedCrd) -> Iterator[Finding]:
+    crd = checked.crd
+    differing = [] if crd.has_webhook else list(_differing_versions(checked))
+    yield from differing
+    # With no webhook, migrate would prune what such a version holds.
+    lossy = [each for each in differing if each.severity == "error" and each.version in versions.stored(crd)]
+    for version in crd.stored_versions:
+        if version == crd.storage:
+            continue
+        message = (
+            f"status.storedVersions lists {version} beside the storage version {crd.storage}, "
+            "so objects may still be stored at it and it cannot be removed"
+        )
+        fix = checked.crdbridge("migrate")
+        if lossy:
+            message += ". Its schema differs, so it needs converters before migrate"
+            fix = lossy[0].fix or fix
+        yield checked.finding(Id.STALE_STORED_VERSIONS, message, fix, version=version)
+    if finishing := fixes.finishing_retirement(crd):
+        message = f"{finishing.advice} the fix. Until then, only a higher release changes the CRD"
+        yield checked.finding(Id.RETIREMENT_UNFINISHED, message, checked.shell.chain(*finishing.commands))
+
+
+def _differing_versions(checked: CheckedCrd) -> Iterator[Finding]:
+    crd = checked.crd
+    for name in versions.served_or_stored(crd):
+        if name == crd.storage:
+            continue
+        found = between(crd, name, crd.storage)
+        if name in crd.served:  # Nobody writes at an unserved version, so a field that it lacks is safe.
+            found += between(crd, crd.storage, name)
+        if not found:
+            continue
+        lossy = [each for each in found if crd.prunes and each.loses_data]
+        places = list(dict.fromkeys(render(each.path) for each in lossy or found))
+        more = f" and {len(places) - _EXAMPLES} more" if len(places) > _EXAMPLES else ""
+        message = (
+            f"{name} and the storage version {crd.storage} differ at {', '.join(places[:_EXAMPLES])}{more}, "
+            f"and no webhook converts between them{', so a write loses fields for good' if lossy else ''}. "
+        )
+        if name in versions.stored(crd):
+            file = f"{crd.name}.yaml"
+            message += f"Objects may be stored at {name}: write converters before anything rewrites them"
+            start = shlex.join(["crdbridge", "init", file])
+            fix = f"{checked.kubectl('get', '--output=yaml')} > {shlex.quote(file)} && {start}"
+        else:
+            message += f"Retire {name}, or serve converters"
+            fix = checked.crdbridge("retire", name)
+        yield checked.finding(
+            Id.VERSIONS_DIFFER, message, fix, None if lossy else "warning", version=name, path=places[0]
+        )

@@ -1,0 +1,73 @@
+"""The goal of `migrate`: every object at the storage version, with no stale managedFields entry."""
+
+from dataclasses import dataclass
+
+from crdbridge.lifecycle.actions import Patch, Rewrite, Wait
+from crdbridge.lifecycle.plan import Step
+from crdbridge.safety.proposal import Proposal
+from crdbridge.state import records, versions
+from crdbridge.state.crd_state import State
+from crdbridge.state.replicas import READY, Replica
+from crdbridge_converters.crd import Crd
+
+
+def once_settled(rewrite: Rewrite, state: State, now: float, settle: float) -> Rewrite | Wait:
+    """A write that began before the versions changed can still store the old one, or name it."""
+    left = state.versions_since + settle - now
+    if versions.needs_migration(rewrite.crd) and left > 0:
+        return Wait(f"Waiting {settle:g}s for writes that are under way", left)
+    return rewrite
+
+
+def rewrite_of(crd: Crd, proposal: Proposal | None = None) -> Rewrite:
+    proposal = proposal or Proposal(crd, crd, live=True, from_file=False, rewrites=True)
+    return Rewrite(f"rewrite every object at {crd.storage}, and trim storedVersions", proposal, crd)
+
+
+def can_migrate(replica: Replica, crd: Crd) -> bool:
+    converts = set(versions.in_use(crd)) <= set(replica.versions(crd.name))
+    return replica.migrates and replica.state == READY and converts
+
+
+@dataclass(frozen=True)
+class Migration:
+    """Asked for by hand. It rewrites even where the records see no need, as after a backup was restored."""
+
+    settle: float
+
+    def plan(self, state: State, now: float) -> Step:
+        if state.crd is None or state.rewritten_at is not None:
+            return None
+        return once_settled(rewrite_of(state.crd), state, now, self.settle)
+
+
+@dataclass(frozen=True)
+class AutomaticMigration:
+    """As `serve` does it: when the records show a need, and on one replica."""
+
+    owner: str
+    replica: str
+    """This one's name."""
+    settle: float
+
+    def plan(self, state: State, now: float) -> Step:
+        crd = state.crd
+        if crd is None or not crd.has_webhook or crd.annotations.get(records.OWNER) != self.owner:
+            return None
+        if _leader(crd, state) != self.replica:
+            return None
+        # A manifest that serves a cleaned version again knows nothing of the record.
+        recorded = records.listed(crd, records.CLEANED)
+        still_idle = [name for name in recorded if name in versions.idle(crd)]
+        if still_idle != recorded:
+            patch = {"metadata": {"annotations": {records.CLEANED: ",".join(still_idle) or None}}}
+            return Patch("forget that a version was cleaned", None, crd, patch)
+        if not versions.needs_migration(crd):
+            return None
+        return once_settled(rewrite_of(crd), state, now, self.settle)
+
+
+def _leader(crd: Crd, state: State) -> str | None:
+    """Of the replicas that can, the one of the latest release, which is the least likely to be replaced."""
+    able = sorted(name for name, replica in state.replicas.items() if can_migrate(replica, crd))
+    return max(able, key=lambda name: records.rank(state.replicas[name].release), default=None)

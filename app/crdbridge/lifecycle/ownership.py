@@ -1,0 +1,125 @@
+"""Whose a CRD is, and what its stanza should say. The stanza is a CRD's `spec.conversion`."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from crdbridge.state import stanza
+from crdbridge.state.holds import Hold, Reason
+from crdbridge.state.records import DETACHED, OWNER, rank
+from crdbridge.state.replicas import READY, STARTING, Replica, Replicas
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.values import Object, dig
+
+_REVIEW_VERSIONS = ["v1", "v1beta1"]
+
+
+@dataclass(frozen=True)
+class Installation:
+    """What the replicas of one installation were told about their CRDs."""
+
+    owner: str
+    """NAMESPACE/NAME."""
+    attach: bool = False
+    adopt: bool = False
+    has_given_certificate: bool = False
+    extra_annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return {**self.extra_annotations, OWNER: self.owner}
+
+
+def points_at(live: Crd, address: Object) -> bool:
+    return live.has_webhook and stanza.target(stanza.client_config(live)) == stanza.target(address)
+
+
+def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
+    """Why this installation must leave the CRD alone."""
+    owner, injector = live.annotations.get(OWNER), stanza.injector(live)
+    if DETACHED in live.annotations:
+        return Hold(
+            Reason.DETACHED, f"it is detached. To attach it: kubectl annotate crd {live.name} {DETACHED}-"
+        )
+    if owner and owner != installation.owner:
+        return Hold(
+            Reason.OWNER,
+            f"it belongs to {owner}, and this is {installation.owner}. Once that installation is gone: "
+            f"kubectl annotate crd {live.name} {OWNER}-, and serve with --adopt",
+        )
+    if injector == stanza.OLM:
+        return Hold(Reason.INJECTED, "OLM keeps its stanza. Serve OLM's certificate with --standalone")
+    elsewhere = not owner and live.has_webhook and not points_at(live, me.address)
+    if elsewhere and not installation.adopt:
+        other = stanza.target(stanza.client_config(live))
+        return Hold(Reason.WEBHOOK, f"it names another webhook, {other}. To take it over, serve with --adopt")
+    if injector and not installation.has_given_certificate and not (installation.adopt and not owner):
+        return Hold(
+            Reason.INJECTED,
+            f"{injector} writes its caBundle. Serve that certificate with --tls-cert, "
+            "or remove the annotation that asks for the injection",
+        )
+    return None
+
+
+def is_ours(live: Crd, was_ours: bool, me: Replica, installation: Installation) -> bool:
+    """Is the stanza ours to repair at once? `kubectl replace` takes the owner away along with it."""
+    if barred(live, me, installation) or not live.prunes:
+        return False
+    if OWNER in live.annotations:
+        return True
+    if stanza.injector(live) and not installation.has_given_certificate:
+        return False
+    return points_at(live, me.address) or (was_ours and not live.has_webhook)
+
+
+def address_for(live: Crd | None, me: Replica, replicas: Replicas) -> Object:
+    """Replicas that differ must agree, and a new address must have someone ready behind it."""
+    current = stanza.client_config(live) if live else {}
+    for replica in replicas.values():
+        outranks = replica.state in (STARTING, READY) and rank(replica.release) >= rank(me.release)
+        if current and replica.address == current and (outranks or me.state != READY):
+            return current
+    return me.address
+
+
+@dataclass(frozen=True)
+class WantedStanza:
+    installation: Installation
+    address: Object
+    authorities: frozenset[bytes] | None
+    """None where the caBundle is someone else's, and stays as it is."""
+
+    def is_met_but_for_bundle(self, live: Crd) -> bool:
+        return (
+            stanza.client_config(live) == self.address
+            and bool(_usable_review_versions(live))
+            and self.installation.annotations.items() <= live.annotations.items()
+        )
+
+    def conversion(self, live: Crd | None) -> Object:
+        theirs = stanza.ca_bundle(live) if live else b""
+        bundle = theirs if self.authorities is None else b"".join(sorted(self.authorities))
+        config = self.address | ({"caBundle": base64.b64encode(bundle).decode()} if bundle else {})
+        # A manifest's own list stays, or whoever applies the manifest would write it back for ever.
+        reviews = (live and _usable_review_versions(live)) or _REVIEW_VERSIONS
+        return {
+            "strategy": "Webhook",
+            "webhook": {"clientConfig": config, "conversionReviewVersions": reviews},
+        }
+
+    def annotations(self) -> dict[str, str | None]:
+        """As a merge patch. With our own CA, no injector may be asked for another."""
+        uninjected = {} if self.authorities is None else dict.fromkeys(stanza.INJECTORS)
+        return {**uninjected, **self.installation.annotations}
+
+    def patch(self, live: Crd) -> Object:
+        conversion = self.conversion(live)
+        webhook = conversion["webhook"]
+        webhook["clientConfig"] = {"url": None, "service": None} | webhook["clientConfig"]
+        return {"metadata": {"annotations": self.annotations()}, "spec": {"conversion": conversion}}
+
+
+def _usable_review_versions(live: Crd) -> list[str]:
+    listed = dig(live.spec, "conversion", "webhook", "conversionReviewVersions") or []
+    return listed if set(listed) & set(_REVIEW_VERSIONS) else []

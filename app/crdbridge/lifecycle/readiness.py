@@ -1,0 +1,56 @@
+"""Whether a replica that is starting may take requests."""
+
+from collections.abc import Mapping
+
+from crdbridge.lifecycle.ownership import points_at
+from crdbridge.safety import fixes
+from crdbridge.state import stanza, versions
+from crdbridge.state.holds import Hold, Reason
+from crdbridge.state.replicas import STALLED, Replica, Replicas
+from crdbridge_certs.inspecting import anchors
+from crdbridge_converters.crd import Crd
+
+
+def untrusted(crds: Mapping[str, Crd], chain: bytes, replicas: Replicas, is_given: bool) -> dict[str, Hold]:
+    """By CRD: those that send requests to us, and would refuse our certificate."""
+    holds = {}
+    for name, live in crds.items():
+        if not any(points_at(live, replica.address) for replica in replicas.values()):
+            continue
+        # With no caBundle the apiserver uses its own roots, which may well know a given certificate.
+        if is_given and not stanza.ca_bundle(live) and not stanza.injector(live):
+            continue
+        if not anchors(chain, stanza.trusted(live)):
+            holds[name] = Hold(Reason.UNTRUSTED, f"the caBundle of {name} does not trust our certificate")
+    return holds
+
+
+def stalls(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str, Hold]:
+    """By CRD: the versions that this replica would fail on, while another would not."""
+    lacking: dict[str, set[str]] = {}
+    for replica in replicas.values():
+        if replica.state == STALLED:
+            continue
+        for name, report in replica.crds.items():
+            needed = set(report.needs)
+            if (live := crds.get(name)) and points_at(live, replica.address):
+                needed |= set(versions.in_use(live)) & set(report.versions)
+            # A kind with one version is never converted.
+            if name in me.crds or len(needed) > 1:
+                lacking.setdefault(name, set()).update(needed - set(me.versions(name)))
+    return {
+        name: Hold(Reason.STALLED, cannot_convert(name, sorted(names), me, crds.get(name)))
+        for name, names in lacking.items()
+        if names
+    }
+
+
+def cannot_convert(name: str, lacking: list[str], me: Replica, live: Crd | None) -> str:
+    """What is wrong, and the way out."""
+    problem = f"release {me.release} cannot convert {name} {', '.join(lacking)}, which the cluster still uses"
+    if live is None:
+        return (
+            f"{problem}. Keep the CRD in this release, or while one that has it is running, "
+            f"retire all but one of its versions and run: crdbridge detach {name}"
+        )
+    return f"{problem}. {fixes.without(live, lacking, me.versions(name))}"

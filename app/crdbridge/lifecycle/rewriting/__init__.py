@@ -1,0 +1,1 @@
+"""Writing objects again at the storage version, with their managedFields repaired."""

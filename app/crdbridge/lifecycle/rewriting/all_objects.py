@@ -1,0 +1,156 @@
+"""Rewriting every object of a kind, and recording on the CRD that it was done."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from crdbridge.catalogue import Id
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ConversionFailed
+from crdbridge.cluster.client import Cluster
+from crdbridge.cluster.retrying import on_conflict
+from crdbridge.findings import Finding, errors
+from crdbridge.lifecycle.actions import Rewrite
+from crdbridge.lifecycle.rewriting.one_object import Refused, Rewriter, WebhookFailed
+from crdbridge.lifecycle.rewriting.repair import Repairer
+from crdbridge.state import records, versions
+from crdbridge.state.live_crds import read_crd
+from crdbridge_converters.errors import CrdbridgeError
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.registry import Registry
+from crdbridge_converters.values import Object, dig, name_of
+
+_PAGE = 100
+
+
+class Observer(Protocol):
+    """Follows long work. It does the waiting too, and so can end the work by raising."""
+
+    def say(self, message: str) -> None: ...
+    def advance(self, done: int, total: int) -> None: ...
+    def wait(self, seconds: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class RewriteOptions:
+    rate: float = 200
+    """Objects a second, at most."""
+    registry: Registry | None = None
+    """Converters, which translate the paths in managedFields."""
+    dry_run: bool = False
+
+
+@dataclass
+class Outcome:
+    objects: int = 0
+    repaired: int = 0
+    regenerated: int = 0
+    """Those whose `generation` changed."""
+    deferred: int = 0
+    """Those with an entry that was left for converters to translate."""
+    findings: list[Finding] = field(default_factory=list)
+
+
+class VersionsChanged(CrdbridgeError):
+    pass
+
+
+class ConversionFails(CrdbridgeError):
+    def __init__(self, crd: str, cause: object) -> None:
+        super().__init__(
+            f"conversion fails, so the migration of {crd} has stopped and storedVersions is as it was. "
+            f"Run `crdbridge doctor {crd}`, mend the webhook, and migrate again. The cause: {cause}"
+        )
+
+
+class AllObjects:
+    def __init__(
+        self, cluster: Cluster, action: Rewrite, options: RewriteOptions, observer: Observer
+    ) -> None:
+        self._cluster, self._options, self._observer = cluster, options, observer
+        self._live, self._may_drop = action.crd, action.may_drop
+        self._outcome = Outcome()
+        self._dropped: Counter[tuple[str, str, str]] = Counter()
+
+    def rewrite(self) -> Outcome:
+        """Raises VersionsChanged, after which nothing is recorded."""
+        outcome = self._outcome
+        try:
+            self._rewrite_each()
+        except (ConversionFailed, WebhookFailed) as error:
+            raise ConversionFails(self._live.name, error) from None
+        outcome.findings += [self._unowned(*key, count) for key, count in sorted(self._dropped.items())]
+        if not errors(outcome.findings) and not self._options.dry_run:
+            on_conflict(self._cluster.clock, self._trim_stored_versions)
+            if not outcome.deferred:
+                on_conflict(self._cluster.clock, self._record_cleaned)
+        return outcome
+
+    def _rewrite_each(self) -> None:
+        live, options, outcome, clock = self._live, self._options, self._outcome, self._cluster.clock
+        version = versions.for_reading(live)
+        if version is None:
+            raise CrdbridgeError(f"{live.name} serves no version, so its objects cannot be rewritten")
+        pipeline = Pipeline(options.registry, live) if options.registry else None
+        repairer = Repairer(live, version, pipeline, self._may_drop)
+        rewriter = Rewriter(self._cluster, live, version, repairer, options.dry_run)
+        path = urls.objects(live, version)
+        first = self._cluster.request("GET", path, limit=1)
+        total = len(first["items"]) + (dig(first, "metadata", "remainingItemCount") or 0)
+        due = 0.0
+        for obj in self._cluster.items(path, _PAGE):
+            if outcome.objects % _PAGE == 0:
+                self._read_crd_again()
+            self._observer.wait(max(0, due - clock.monotonic()))
+            due = clock.monotonic() + 1 / options.rate
+            self._rewrite_one(rewriter, obj)
+            outcome.objects += 1
+            self._observer.advance(outcome.objects, max(total, outcome.objects))
+
+    def _rewrite_one(self, rewriter: Rewriter, obj: Object) -> None:
+        outcome = self._outcome
+        try:
+            repair, has_new_generation = rewriter.rewrite(obj)
+        except Refused as error:
+            failure = {"object": name_of(obj), "fix": "mend that, and migrate again"}
+            outcome.findings.append(
+                Finding.of(Id.REWRITE_FAILED, self._live.name, str(error), None, **failure)
+            )
+            return
+        outcome.repaired += repair.changed
+        outcome.deferred += repair.deferred
+        outcome.regenerated += has_new_generation
+        self._dropped.update(repair.dropped)
+
+    def _unowned(self, version: str, manager: str, path: str, count: int) -> Finding:
+        return Finding.of(
+            Id.OWNERSHIP_DROPPED,
+            self._live.name,
+            f"no converter says where this went, so {manager} loses it (objects: {count})",
+            version=version,
+            path=path,
+            fix=f"--app with converters for {version} keeps ownership; afterwards, {manager} can apply again",
+        )
+
+    def _read_crd_again(self) -> None:
+        before, self._live = self._live, read_crd(self._cluster, self._live.name)
+        if versions.may_have_changed(before, self._live):
+            raise VersionsChanged(f"{before.name} changed during the migration")
+
+    def _trim_stored_versions(self) -> None:
+        self._read_crd_again()
+        live = self._live
+        if live.stored_versions != [live.storage]:
+            patch = {
+                "metadata": {"resourceVersion": live.revision},
+                "status": {"storedVersions": [live.storage]},
+            }
+            self._cluster.merge(f"{urls.crds(live.name)}/status", patch)
+
+    def _record_cleaned(self) -> None:
+        self._read_crd_again()
+        live = self._live
+        if records.listed(live, records.CLEANED) != versions.idle(live):
+            annotations = {records.CLEANED: ",".join(versions.idle(live)) or None}
+            metadata = {"resourceVersion": live.revision, "annotations": annotations}
+            self._cluster.merge(urls.crds(live.name), {"metadata": metadata})

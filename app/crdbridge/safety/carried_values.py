@@ -1,0 +1,87 @@
+"""Values that exist only as carry annotations for a version, which nobody can read once it is withdrawn."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from crdbridge.catalogue import Id
+from crdbridge.cluster import urls
+from crdbridge.cluster.client import Cluster
+from crdbridge.findings import Finding
+from crdbridge.safety.proposal import Proposal
+from crdbridge.state import versions
+from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.values import Object, clone, dig, name_of
+
+
+class _Field(NamedTuple):
+    version: str
+    path: str
+    is_only_copy: bool
+
+
+def carried_values_in_cluster(cluster: Cluster, proposal: Proposal) -> Iterator[Finding]:
+    live, storage = proposal.old, proposal.new.storage
+    if live is None or not proposal.withdrawn or (not live.has_webhook and not proposal.pipeline):
+        return
+    version = storage if storage in live.served and live.has_webhook else versions.for_reading(live)
+    if version:
+        yield from carried_values(proposal, cluster.items(urls.objects(live, version)))
+
+
+def carried_values(proposal: Proposal, objects: Iterable[Object]) -> Iterator[Finding]:
+    """One finding a field, which names the first object and counts them all."""
+    if not proposal.withdrawn:
+        return
+    counts: Counter[_Field] = Counter()
+    first: dict[_Field, str] = {}
+    for obj in objects:
+        if dig(obj, "metadata", "labels", INCOMPLETE):
+            message = "it cannot be converted whole to the version that would store it"
+            yield proposal.finding(Id.INCOMPLETE, message, object=name_of(obj))
+        for field in set(_carried_fields(proposal, obj)):
+            counts[field] += 1
+            first.setdefault(field, name_of(obj))
+    for field, count in sorted(counts.items()):
+        yield _finding(proposal, field, first[field], count)
+
+
+def _carried_fields(proposal: Proposal, obj: Object) -> Iterator[_Field]:
+    assert proposal.old
+    for version in proposal.withdrawn:
+        schema = proposal.old.versions[version].schema
+        for entry in entries_in(_as_it_would_be_stored(proposal, obj, version)):
+            if entry.version != version or entry.op != "set":
+                continue
+            node = schema.at(entry.field)
+            if node and not node.is_default(entry.value):
+                yield _Field(version, render(entry.field), entry.homeless)
+
+
+def _as_it_would_be_stored(proposal: Proposal, obj: Object, version: str) -> Object:
+    """By way of `version`, so that today's converters say what is the only copy, not an old annotation."""
+    pipeline = proposal.pipeline
+    if pipeline and version in pipeline.crd.versions:
+        # An object that does not convert is another check's to report.
+        with suppress(ConversionError):
+            return pipeline.convert(pipeline.convert(clone(obj), version), proposal.new.storage)
+    return obj
+
+
+def _finding(proposal: Proposal, field: _Field, first: str, count: int) -> Finding:
+    assert proposal.old
+    version = field.version
+    place = {"version": version, "path": field.path, "object": first}
+    loss = f"which nothing can read once {version} is gone (objects: {count})"
+    if not field.is_only_copy:
+        message = f"carry holds a form of this value that only it has, {loss}"
+        return proposal.finding(Id.CARRIED_FORM, message, None, **place)
+    keep = (
+        f"clear it at {version}" if version in proposal.old.served else f"serve {version} and clear it there"
+    )
+    fix = f"give {proposal.new.storage} a field for it, {keep}, or give it up with --allow carried-only"
+    message = f"carry holds the only copy of this field, {loss}"
+    return proposal.finding(Id.CARRIED_ONLY, message, None, fix=fix, **place)

@@ -1,0 +1,63 @@
+"""The way out when versions are in the way. Holds, `check`, `detach` and `doctor` all print these."""
+
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from crdbridge.state import records, versions
+from crdbridge_converters.crd import Crd, in_version_order
+
+Command = tuple[str, ...]
+
+
+def command(name: str, crd: Crd, *arguments: str) -> Command:
+    return ("crdbridge", name, crd.name, *arguments)
+
+
+def as_shell(*commands: Command) -> str:
+    return " && ".join(map(shlex.join, commands))
+
+
+@dataclass(frozen=True)
+class WayOut:
+    advice: str
+    commands: tuple[Command, ...] = ()
+    """Empty where it takes another release, and no command will do."""
+
+    def __str__(self) -> str:
+        return f"{self.advice}: {as_shell(*self.commands)}" if self.commands else self.advice
+
+    def as_fix(self) -> str:
+        return as_shell(*self.commands) or self.advice
+
+
+def without(live: Crd, going: Collection[str], keeping: Collection[str]) -> WayOut:
+    """How to get to a CRD that has the versions in `keeping`, and none of `going`, with every object."""
+    shared = in_version_order(name for name in live.versions if name in keeping and name not in going)
+    if not shared:
+        return WayOut(release_with_both(going, keeping))
+    storage = ("--storage", shared[-1]) if live.storage in going else ()
+    commands = tuple(command("retire", live, name, *storage) for name in going)
+    return WayOut("While a release that can is running", commands)
+
+
+def release_with_both(old: Collection[str], new: Collection[str]) -> str:
+    both = f"{', '.join(old)} and {', '.join(new)}"
+    return f"First roll out a release that has both {both}, and converts between them"
+
+
+def needs_converters(live: Crd, going: Collection[str]) -> bool:
+    """Does retiring these take a webhook that converts them? Their stored objects cannot be read without."""
+    return any(name in versions.stored(live) for name in going)
+
+
+def finishing_retirement(live: Crd) -> WayOut | None:
+    """None unless a `retire` is under way, or was cut off."""
+    record, unfinished = records.retired(live), records.unfinished_retirement(live)
+    if record is None or not unfinished:
+        return None
+    storage = ("--storage", record.storage) if record.storage in live.versions else ()
+    commands = tuple(command("retire", live, name, *storage) for name in unfinished)
+    return WayOut(
+        f"the retirement of {', '.join(unfinished)} is unfinished. If it was cut off, run", commands
+    )

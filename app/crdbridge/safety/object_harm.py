@@ -1,0 +1,162 @@
+"""What a new CRD would do to an object."""
+
+from collections.abc import Iterable, Iterator
+
+from crdbridge.catalogue import Id, Severity
+from crdbridge.findings import Finding
+from crdbridge.safety import fixes
+from crdbridge.safety.admission import Admission, DryRun, admit
+from crdbridge.safety.proposal import Proposal
+from crdbridge.state.managed_fields import stale_versions
+from crdbridge_converters.carry.entry import entries_in
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.node import CEL
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.schema.pruning import dropped_nulls
+from crdbridge_converters.values import Object, clone, name_of
+
+_NOT_JUDGED = Admission({}, [], {})
+
+
+def harm_to(
+    proposal: Proposal, objects: Iterable[Object], dry_run: DryRun | None, also_judged_at: Iterable[str] = ()
+) -> Iterator[Finding]:
+    """`also_judged_at` is the versions at which the same objects are judged apart from this."""
+    seen = set()
+    for obj in objects:
+        seen.add(_version_of(obj))
+        yield from _OneObject(proposal, obj, dry_run).findings()
+        yield from managed_at_removed_versions(proposal, obj)
+    unseen = [name for name in proposal.served_or_stored if name not in {*seen, *also_judged_at}]
+    if seen and unseen and proposal.has_webhook and not proposal.pipeline:
+        message = f"the objects were not judged at {', '.join(unseen)}, which takes the converters"
+        yield proposal.finding(Id.OBJECTS_NOT_CONVERTED, message, fix="crdbridge check --app APP")
+
+
+def managed_at_removed_versions(proposal: Proposal, obj: Object) -> Iterator[Finding]:
+    for version in sorted(stale_versions(obj, proposal.new).intersection(proposal.removed)):
+        assert proposal.old
+        yield proposal.finding(
+            Id.OBJECT_MANAGED_FIELDS,
+            "names the removed version, so every server-side apply of the object would fail",
+            object=name_of(obj),
+            version=version,
+            path="metadata.managedFields",
+            fix=fixes.without(proposal.old, [version], proposal.new.versions).as_fix(),
+        )
+
+
+def unevaluated_rules(proposal: Proposal) -> Iterator[Finding]:
+    nodes = (node for version in proposal.new.versions.values() for _, node in version.schema.walk())
+    if any(node.raw.get(CEL) for node in nodes):
+        message = "CEL rules were not evaluated against any object"
+        yield proposal.finding(Id.CEL_NOT_EVALUATED, message, fix="crdbridge check --exact")
+
+
+def _version_of(obj: Object) -> str:
+    return str(obj["apiVersion"]).rpartition("/")[2]
+
+
+class _OneObject:
+    """Judged at its own version, and at each one that it can be brought to."""
+
+    def __init__(self, proposal: Proposal, obj: Object, dry_run: DryRun | None) -> None:
+        self._proposal, self._dry_run = proposal, dry_run
+        self._version = _version_of(obj)
+        metadata = dict(obj.get("metadata") or {})
+        metadata.pop("managedFields", None)
+        self._obj = obj | {"metadata": metadata}
+
+    def findings(self) -> Iterator[Finding]:
+        """A fault that several versions share is given once, as an error if it is one at any."""
+        found: dict[tuple[str, str | None], Finding] = {}
+        for finding in (*self._at_each_version(), *self._in_carry()):
+            kind = Id.OBJECT_REJECTED if finding.id == Id.OBJECT_ALREADY_INVALID else finding.id
+            earlier = found.get((kind, finding.path))
+            if earlier is None or (finding.severity == "error" and earlier.severity != "error"):
+                found[kind, finding.path] = finding
+        yield from found.values()
+
+    def _finding(
+        self, id: Id, message: str, version: str, path: str | None, severity: Severity | None = None
+    ) -> Finding:
+        name = name_of(self._obj)
+        return self._proposal.finding(id, message, severity, object=name, version=version, path=path or None)
+
+    def _at_each_version(self) -> Iterator[Finding]:
+        proposal, new, obj = self._proposal, self._proposal.new, self._obj
+        if self._version in new.versions:
+            admission = admit(new, self._version, obj, self._dry_run)
+            yield from self._harm(self._version, obj, admission)
+            obj = admission.admitted
+        if proposal.has_webhook and not proposal.pipeline:
+            return
+        for target in new.versions:
+            if target == self._version or target not in (*new.served, new.storage):
+                continue
+            try:
+                view = self._view(obj, target)
+            except ConversionError as error:
+                yield self._unconvertible(target, error)
+            else:
+                yield from self._harm(target, view, admit(new, target, view, self._dry_run))
+
+    def _view(self, obj: Object, target: str) -> Object:
+        if self._proposal.pipeline:
+            return self._proposal.pipeline.convert(clone(obj), target)
+        return obj | {"apiVersion": f"{self._proposal.new.group}/{target}"}
+
+    def _unconvertible(self, target: str, error: ConversionError) -> Finding:
+        old = self._proposal.old
+        is_new = old is None or target not in old.versions or self._is_newly_stored(target)
+        error.subject, path, error.path = None, error.path, None
+        return self._finding(Id.OBJECT_UNCONVERTIBLE, str(error), target, path, None if is_new else "warning")
+
+    def _is_newly_stored(self, version: str) -> bool:
+        return self._proposal.moves_storage and version == self._proposal.new.storage
+
+    def _admission_today(self, version: str, obj: Object) -> Admission:
+        old = self._proposal.old
+        return admit(old, version, obj, self._dry_run) if old and version in old.versions else _NOT_JUDGED
+
+    def _harm(self, version: str, view: Object, admission: Admission) -> Iterator[Finding]:
+        proposal, old, new = self._proposal, self._proposal.old, self._proposal.new
+        pruned = list(admission.pruned)
+        if old and version in old.versions:
+            pruned += map(
+                render, dropped_nulls(old.versions[version].schema, new.versions[version].schema, view)
+            )
+        if not pruned and not admission.refused:
+            return
+        own = there = self._admission_today(self._version, self._obj)
+        if version != self._version:
+            loses_webhook = old and old.has_webhook and not proposal.has_webhook
+            there = _NOT_JUDGED if loses_webhook else self._admission_today(version, view)
+        for path in pruned:
+            # A field that a version merely hid is lost once that version is stored.
+            if path not in own.pruned and (self._is_newly_stored(version) or path not in there.pruned):
+                yield self._finding(Id.OBJECT_PRUNED, "would be pruned", version, path)
+        # Conversion moves fields, so there is no telling which old fault a new one is.
+        untraceable = own.refused and proposal.pipeline and there is _NOT_JUDGED
+        for path, reason in admission.refused.items():
+            if untraceable or path in own.refused or path in there.refused:
+                yield self._finding(Id.OBJECT_ALREADY_INVALID, reason, version, path)
+            elif version in proposal.served_or_stored:
+                yield self._finding(Id.OBJECT_REJECTED, reason, version, path)
+            else:
+                yield self._finding(Id.OBJECT_REJECTED, reason, version, path, "warning")
+
+    def _in_carry(self) -> Iterator[Finding]:
+        old, new = self._proposal.old, self._proposal.new
+        for entry in entries_in(self._obj):
+            version, path = entry.version, render(entry.field)
+            if entry.op != "set" or not old or version not in old.versions:
+                continue
+            if version not in new.versions:
+                message = "is carried for the removed version, and can no longer be read"
+                yield self._finding(Id.OBJECT_CARRIED, message, version, path)
+            elif old.versions[version].schema.at(entry.field) and not new.versions[version].schema.at(
+                entry.field
+            ):
+                message = "is carried in an annotation, and would have no field to return to"
+                yield self._finding(Id.OBJECT_PRUNED, message, version, path)

@@ -1,0 +1,24 @@
+"""An object's managedFields entries, each of which names the version that its manager wrote."""
+
+from crdbridge.state import versions
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.values import Object, dig
+
+
+def entries_of(obj: Object) -> list[Object]:
+    entries = dig(obj, "metadata", "managedFields")
+    return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
+
+
+def version_in(entry: Object) -> str:
+    return str(entry.get("apiVersion")).rpartition("/")[2]
+
+
+def is_stale(entry: Object, crd: Crd) -> bool:
+    """Does it name a version that is idle or gone? Once that is gone, every server-side apply fails."""
+    group, _, version = str(entry.get("apiVersion")).rpartition("/")
+    return group == crd.group and (version not in crd.versions or version in versions.idle(crd))
+
+
+def stale_versions(obj: Object, crd: Crd) -> set[str]:
+    return {version_in(entry) for entry in entries_of(obj) if is_stale(entry, crd)}

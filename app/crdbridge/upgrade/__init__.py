@@ -1,1 +1,0 @@
-"""Carrying a CRD through an upgrade. Decisions are kept apart from the calls that act."""

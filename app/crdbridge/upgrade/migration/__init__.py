@@ -1,1 +1,0 @@
-"""Rewriting every object at the storage version, with its managedFields repaired."""

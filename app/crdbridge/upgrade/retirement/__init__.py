@@ -1,1 +1,0 @@
-"""Taking a version from stored and served to gone."""
