@@ -7,16 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CHECKED_FOLDERS = (
-    "app/crdbridge/controlplane",
-    "app/crdbridge/convert",
-    "app/crdbridge/dev",
-    "app/crdbridge/documents",
-    "app/crdbridge/loader",
-    "app/crdbridge/v1beta1",
-    "app/crdbridge/webhook",
-    "certs",
-)
+CHECKED_FOLDERS = ("app", "converters", "certs")
 
 
 def source_files():

@@ -15,7 +15,7 @@ import pytest
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import NOT_YET_READ, Mirror
 from crdbridge_certs.issuing import new_authority
-from tests.replica.installation import Installation
+from tests.controller.installation import Installation
 from tests.support.serving import unique, until
 
 MAPS = "/api/v1/namespaces/default/configmaps"

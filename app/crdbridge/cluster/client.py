@@ -21,7 +21,7 @@ from crdbridge.cluster.api_errors import (
     Unreachable,
     refusal_in_response,
 )
-from crdbridge.cluster.endpoint import CONNECT_SECONDS, JSON, Endpoint
+from crdbridge.cluster.connection_settings import CONNECT_SECONDS, JSON, Endpoint
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, dig, encode
 

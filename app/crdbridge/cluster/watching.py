@@ -14,7 +14,7 @@ from yarl import URL
 
 from crdbridge.cluster.api_errors import Unauthorized, Unreachable, refusal, refusal_in_response
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.endpoint import CONNECT_SECONDS, Endpoint
+from crdbridge.cluster.connection_settings import CONNECT_SECONDS, Endpoint
 from crdbridge_converters.values import Object, decode
 
 _LIST_SECONDS = 15

@@ -8,10 +8,10 @@ import pytest
 from crdbridge.doctor.listing import PAGE
 from crdbridge.doctor.unreadable_objects import spell
 from crdbridge.testing import ControlPlane
+from tests.doctor.doctor_site import NEW, OLD, opened, site_fixture, webhook  # noqa: F401
 from tests.support.api import apply
 from tests.support.schemas import widget
 from tests.support.serving import until
-from tests.upgrade.doctor_site import NEW, OLD, opened, site_fixture, webhook  # noqa: F401
 
 
 @pytest.fixture(scope="module", params=[None, pytest.param("1.21", marks=pytest.mark.soak)])

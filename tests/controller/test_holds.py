@@ -1,6 +1,6 @@
 """Upgrades that are held back, and what `crdbridge wait` says of them."""
 
-from tests.replica.installation import held
+from tests.controller.installation import held
 from tests.support.serving import until
 
 THREE = ("v1", "v2", "v3")

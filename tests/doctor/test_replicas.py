@@ -4,8 +4,8 @@ import json
 from base64 import b64encode
 
 from crdbridge.controlplane.processes import free_ports
+from tests.doctor.doctor_site import NEW, OLD, bundle, site_fixture, webhook  # noqa: F401
 from tests.support.serving import until, write_certificate
-from tests.upgrade.doctor_site import NEW, OLD, bundle, site_fixture, webhook  # noqa: F401
 
 
 def test_healthy_installation_has_no_finding_until_another_writes_its_crd(site):

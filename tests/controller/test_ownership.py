@@ -1,7 +1,7 @@
 """CRDs that someone else installed, owns or injects into."""
 
 from crdbridge_certs.inspecting import certificates
-from tests.replica.installation import encoded, held, stanza
+from tests.controller.installation import encoded, held, stanza
 from tests.support.serving import until, write_certificate
 
 OTHER_WEBHOOK = "https://127.0.0.1:1/convert"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crdbridge.controlplane.plane import LocalPlane
-from tests.replica.installation import Installation
+from tests.controller.installation import Installation
 from tests.support.serving import until
 
 USER = "system:serviceaccount:default:replica"

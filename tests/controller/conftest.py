@@ -1,6 +1,6 @@
 import pytest
 
-from tests.replica.installation import Installation
+from tests.controller.installation import Installation
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
+from tests.doctor.doctor_site import NEW, OLD, bundle, opened, site_fixture, webhook  # noqa: F401
 from tests.support.serving import cli, until
-from tests.upgrade.doctor_site import NEW, OLD, bundle, opened, site_fixture, webhook  # noqa: F401
 
 
 def test_whole_cluster_is_examined_past_a_hanging_webhook_and_nothing_is_written(control_plane, tmp_path):

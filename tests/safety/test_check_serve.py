@@ -3,7 +3,7 @@
 import pytest
 
 from crdbridge.controlplane.plane import LocalPlane
-from tests.replica.installation import Installation, held
+from tests.controller.installation import Installation, held
 from tests.support.schemas import STRING, crd, fields, widget
 from tests.support.serving import established, until, write_app
 

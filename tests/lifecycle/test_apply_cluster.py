@@ -11,7 +11,7 @@ from crdbridge.lifecycle.checking import check_files
 from crdbridge_certs.issuing import new_authority
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
-from tests.replica.installation import Installation, encoded, stanza
+from tests.controller.installation import Installation, encoded, stanza
 from tests.support.api import CRDS
 from tests.support.schemas import STRING, crd, fields, widget
 from tests.support.serving import cli

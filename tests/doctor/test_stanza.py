@@ -4,9 +4,9 @@ from base64 import b64decode, b64encode
 
 import pytest
 
+from tests.doctor.doctor_site import NEW, OLD, bundle, closed_url, site_fixture, webhook  # noqa: F401
 from tests.support.api import apply
 from tests.support.schemas import STRING, fields
-from tests.upgrade.doctor_site import NEW, OLD, bundle, closed_url, site_fixture, webhook  # noqa: F401
 
 CORE = "/api/v1/namespaces/default"
 SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"

@@ -7,7 +7,7 @@ import pytest
 from crdbridge.lifecycle.checking import check_files
 from crdbridge.loader.apps import load_app
 from crdbridge_converters.errors import InputError
-from tests.replica.installation import stanza
+from tests.controller.installation import stanza
 from tests.support.schemas import FREE, INTEGER, STRING, array, crd, fields, widget
 from tests.support.serving import cli, write_app
 
@@ -126,7 +126,10 @@ def test_carried_values_and_managed_fields_of_what_is_removed(judge, tmp_path):
     [resource] = load_app(str(write_app(tmp_path / "app", both, MOVE)))
     obj = resource.convert(widget("v1", {"extra": "x"}, managedFields=[{"apiVersion": "test.io/v1"}]), "v2")
     found = judge(both, crd(v2=B), [obj])
-    assert harmed(found) == [("object-managed-fields", "w", "metadata.managedFields"), ("carried-only", "w", "spec.extra")]
+    assert harmed(found) == [
+        ("object-managed-fields", "w", "metadata.managedFields"),
+        ("carried-only", "w", "spec.extra"),
+    ]
     assert harmed(found, "warning") == [("object-carried", "w", "spec.extra")]
     found = judge(both, having(crd(v1=A, v2=B), conversion=HOOK), [obj])
     assert harmed(found) == [("object-pruned", "w", "spec.extra")]

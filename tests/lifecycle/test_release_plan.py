@@ -13,7 +13,7 @@ from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold
 from crdbridge.state.replicas import DRAINING, READY, STALLED, STARTING, CrdReport, Replica
 from crdbridge_converters.crd import Crd
-from tests.replica.installation import stanza
+from tests.controller.installation import stanza
 from tests.support.schemas import STRING, crd, fields
 
 NAME, HERE, THERE = "widgets.test.io", "https://here.test/convert", "https://there.test/convert"

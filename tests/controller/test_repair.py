@@ -7,7 +7,7 @@ import pytest
 from crdbridge.controlplane.processes import free_ports
 from crdbridge_certs.inspecting import authority
 from crdbridge_certs.issuing import new_authority
-from tests.replica.installation import CORE, Installation, encoded, stanza
+from tests.controller.installation import CORE, Installation, encoded, stanza
 from tests.support.serving import until
 
 DAMAGE = {
