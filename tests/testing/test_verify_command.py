@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from crdbridge.verify.fixes import FIXES
+from crdbridge.verify.advice import FIXES
 from tests.support.schemas import STRING, crd, fields, widget
 from tests.support.serving import established
 

@@ -34,7 +34,9 @@ class Field:
     @cached_property
     def name(self) -> set[str]:
         words = _words(self.path[-1])
-        return {word.removesuffix("s") for word in (words[:-1] if self.unit else words)}
+        if self.unit:
+            words = words[:-1]
+        return {word.removesuffix("s") for word in words}
 
     @cached_property
     def context(self) -> set[str]:

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
+from crdbridge.verify.advice import FIXES
 from crdbridge.verify.cel_guards import guard_of
 from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.default_checks import differing_defaults
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.field_values import FieldValues, size
-from crdbridge.verify.fixes import FIXES
 from crdbridge.verify.real_objects import admit
 from crdbridge.verify.samples import Generator, Sample
 from crdbridge.verify.shrinking import shrink

@@ -115,7 +115,8 @@ class Schema:
             names, nested, others = self._outline
             if names is not None and not names.issuperset(value):
                 return False
-            for name in nested if len(nested) <= len(value) else value:
+            fewer = nested if len(nested) <= len(value) else value
+            for name in fewer:
                 if name in nested and name in value and not nested[name]._declares(value[name]):
                     return False
             if others:

@@ -35,8 +35,10 @@ def serialise(fields: Collection[Field]) -> Object:
     inner = parents(fields)
     for field in sorted(fields):
         node = tree
-        for element in (*field, ".") if field in inner else field:
+        for element in field:
             node = node.setdefault(element, {})
+        if field in inner:
+            node.setdefault(".", {})
     return tree
 
 
