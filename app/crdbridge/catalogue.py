@@ -250,8 +250,8 @@ class Id(StrEnum):
     VERSIONS_DIFFER = (
         "versions-differ",
         "error",
-        "a served or stored version differs from the storage version, with no webhook. A warning if only "
-        "enums or defaults differ, or the CRD does not prune",
+        "a served or stored version differs from the storage version, with no webhook. A warning if no field "
+        "can be lost, or the CRD does not prune",
     )
     TWO_WRITERS = (
         "two-writers",
