@@ -10,6 +10,7 @@ from crdbridge.safety.proposal import Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
+from crdbridge.state.replicas import STALLED
 from crdbridge_converters.crd import Crd, in_version_order
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.pipeline import Pipeline
@@ -48,6 +49,19 @@ def storage_after(live: Crd, version: str, asked: str | None) -> str:
     return asked or live.storage
 
 
+def _unconverted(storage: str, crd: Crd, state: State) -> Hold | None:
+    """A replica may run without a cleaned version, and would fail once that is served again."""
+    active = [each for each in state.replicas.values() if each.state != STALLED]
+    lacking = sorted({each.release or "unknown" for each in active if storage not in each.versions(crd.name)})
+    if not lacking or storage not in versions.cleaned(crd):
+        return None
+    return Hold(
+        Reason.RETIREMENT,
+        f"release {', '.join(lacking)} is running, and cannot convert {crd.name} {storage}. "
+        f"Choose another --storage, or first roll out a release that has {storage}",
+    )
+
+
 @dataclass(frozen=True)
 class Retirement:
     version: str
@@ -67,6 +81,8 @@ class Retirement:
         final = rearranged(crd, crd.versions.keys() - {version}, {*crd.served, storage}, storage)
         pipeline = Pipeline(self.registry, final) if self.registry else None
         rest = Proposal(crd, final, live=True, pipeline=pipeline, from_file=False, rewrites=True)
+        if hold := _unconverted(storage, crd, state):
+            return hold
         if storage not in crd.served:
             served = rearranged(crd, crd.versions, {*crd.served, storage}, crd.storage)
             return self._write(f"serve {storage}", rest, crd, served)
