@@ -33,6 +33,7 @@ soak: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m soak
 	ROTATIONS=50 $(BIN)/pytest -s tests/e2e/test_rotation.py
 	SCHEDULES=20000 $(BIN)/pytest tests/certs
+	SCHEDULES=2000 $(BIN)/pytest tests/lifecycle/test_simulation.py
 	OBJECTS=10000 $(BIN)/pytest -s tests/e2e/test_upgrades.py -k migration
 
 bench: .venv/.installed
