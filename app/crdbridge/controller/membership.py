@@ -63,7 +63,7 @@ class Membership:
         self._queues.append(reconciler.queue)
         if settings.migrate:
             self._queues.append(Migrator(context).queue)
-        self._startup = Startup(context, tls, reconciler)
+        self._startup = Startup(context, tls, self.trust, reconciler)
         self._has_started_queues = False
         self._trouble, self._is_busy = "", True
         self.unready: str | None = "joining the cluster"

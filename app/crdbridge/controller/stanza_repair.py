@@ -24,6 +24,7 @@ class StanzaRepair:
         self._context, self._clock = context, context.cluster.clock
         self._pending: dict[str, Patch] = {}
         self._last_write: dict[str, float] = {}
+        self._refused: set[str] = set()
         self.queue = WorkQueue("repair the stanza of", self._write, _THREADS)
 
     def ours(self) -> dict[str, Crd]:
@@ -45,7 +46,12 @@ class StanzaRepair:
         )
         self.queue.add(live.name)
 
+    def is_refused(self, name: str) -> bool:
+        """Did the apiserver refuse our last write of this CRD's stanza?"""
+        return name in self._refused
+
     def note_all_intact(self) -> None:
+        self._refused.clear()
         for name in self._context.crds:
             self._context.holds.set(name, "stanza", None)
 
@@ -67,8 +73,10 @@ class StanzaRepair:
         except (Conflict, NotFound, Unreachable):
             return None
         except ApiError as error:
+            self._refused.add(name)
             context.holds.set(name, "stanza", Hold(Reason.REFUSED, f"cannot write the stanza: {error}"))
             return None
+        self._refused.discard(name)
         logs.info(patch.description, crd=name)
         context.holds.set(name, "stanza", None)
         if context.settings.attach and not live.has_webhook:

@@ -3,6 +3,7 @@
 from crdbridge import logs
 from crdbridge.controller.context import Context
 from crdbridge.controller.reconciler import Reconciler
+from crdbridge.controller.trust import Trust
 from crdbridge.lifecycle import readiness
 from crdbridge.state.holds import Hold
 from crdbridge.state.replicas import READY, STALLED, STARTING
@@ -12,8 +13,8 @@ _ESTABLISHING_SECONDS = 10
 
 
 class Startup:
-    def __init__(self, context: Context, tls: Tls, reconciler: Reconciler) -> None:
-        self._context, self._tls, self._reconciler = context, tls, reconciler
+    def __init__(self, context: Context, tls: Tls, trust: Trust, reconciler: Reconciler) -> None:
+        self._context, self._tls, self._trust, self._reconciler = context, tls, trust, reconciler
         self._holds: dict[str, Hold] = {}
 
     def try_to_become_ready(self) -> str | None:
@@ -46,7 +47,8 @@ class Startup:
         if holds:
             leases.announce(state=STALLED, stalled=next(iter(holds.values())).message)
         is_given = bool(context.settings.tls_files)
-        return readiness.untrusted(crds, self._tls.chain, leases.watched(), is_given) | holds
+        usable = {name: live for name, live in crds.items() if name not in self._trust.unusable_crds()}
+        return readiness.untrusted(usable, self._tls.chain, leases.watched(), is_given) | holds
 
     def _is_installed(self, name: str) -> bool:
         """A CRD whose names are refused is never established, and must not hold the others up."""

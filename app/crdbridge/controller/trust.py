@@ -1,6 +1,6 @@
 """The two ways to be trusted by the apiserver: our own CA, or a certificate that someone else keeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Protocol
 
 from crdbridge import logs
@@ -25,6 +25,9 @@ class Trust(Protocol):
     def authorities(self) -> frozenset[bytes] | None:
         """What a caBundle should hold, or None where that is not ours to say."""
 
+    def unusable_crds(self) -> Collection[str]:
+        """Those that trust no replica and refuse our writes. Waiting for one would only harm the others."""
+
     async def step(self) -> bool:
         """True while a change is under way."""
 
@@ -38,6 +41,9 @@ class GivenTrust:
 
     def authorities(self) -> None:
         return None
+
+    def unusable_crds(self) -> Collection[str]:
+        return ()
 
     async def step(self) -> bool:
         ours = self._stanzas.ours().values()
@@ -63,6 +69,7 @@ class OwnTrust:
         self._tls, self._leases, self._stanzas = tls, context.leases, stanzas
         self._secret = Secret(cluster, settings)
         self._ours: dict[str, Crd] = {}
+        self._unusable: dict[str, Crd] = {}
         policy = Policy(settings.name, settings.ca_lifetime, settings.cert_lifetime)
         self.rotator = Rotator(policy, self, cluster.clock)
         secrets = urls.core("secrets", settings.home)
@@ -71,9 +78,14 @@ class OwnTrust:
     def authorities(self) -> frozenset[bytes]:
         return self.rotator.wanted
 
+    def unusable_crds(self) -> Collection[str]:
+        return self._unusable.keys()
+
     async def step(self) -> bool:
         progress = await self.rotator.step(self._hosts(), passive=self._leases.me.state == DRAINING)
-        return progress.change_under_way
+        for live in self._unusable.values():
+            self._stanzas.repair(live, self.rotator.wanted)
+        return progress.change_under_way or bool(self._unusable)
 
     def renew(self) -> None:
         self.rotator.renew(self._hosts())
@@ -84,9 +96,15 @@ class OwnTrust:
 
     async def bundles(self) -> list[Bundle]:
         self._ours = self._stanzas.ours()
+        self._unusable = {
+            name: live
+            for name, live in self._ours.items()
+            if self._stanzas.is_refused(name) and self.rotator.wanted.isdisjoint(stanza.trusted(live))
+        }
         return [
             Bundle(name, live.revision, stanza.trusted(live), self._stanzas.is_intact(live))
             for name, live in self._ours.items()
+            if name not in self._unusable
         ]
 
     async def secret(self) -> tuple[Keys, str | None]:
