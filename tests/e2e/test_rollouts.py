@@ -166,7 +166,7 @@ def finish_the_rollback_as_printed(plane, fleet, load, stalled):
 
 @pytest.mark.parametrize(
     "numbered",
-    [pytest.param(True, marks=pytest.mark.soak), False],
+    [True, pytest.param(False, marks=pytest.mark.soak)],
     ids=["with releases", "with no release set"],
 )
 def test_rollouts_fail_no_request_lose_nothing_and_never_take_the_crd_back(control_plane, tmp_path, numbered):
@@ -178,8 +178,8 @@ def test_rollouts_fail_no_request_lose_nothing_and_never_take_the_crd_back(contr
             add_a_version(fleet, load, releases)
             add_fields(fleet, load, releases)
             restart_an_old_replica(fleet, load, releases)
+            roll_back_to_the_same_versions(fleet, load, releases)
             if numbered:
-                roll_back_to_the_same_versions(fleet, load, releases)
                 stalled = stall_rolling_back_past_a_version(fleet, load, releases)
             history = fleet.recorded()
             if numbered:
@@ -193,6 +193,19 @@ def test_rollouts_fail_no_request_lose_nothing_and_never_take_the_crd_back(contr
     numbers = changes(state["metadata"]["annotations"]["crdbridge/release"] for state in history)
     assert numbers == (list(NUMBERS.values()) if numbered else ["0.0.0"])
     print(f"\n{len(load.failures)} failed, {fleet.proxy.handshakes.total()} handshakes, {dict(load.counts)}")
+
+
+def test_a_rollback_between_equal_release_numbers_does_not_take_the_crd_back(control_plane, tmp_path):
+    with Fleet(control_plane, "--settle", "1s") as fleet:
+        releases = write_releases(tmp_path, fleet, numbered=False)
+        fleet.start(1, *releases["more-versions"])
+        fleet.roll(*releases["more-fields"])
+        until(lambda: shape(fleet.crd()) == ("more-fields", "v3"))
+        with fleet.load() as load:
+            add_clients(load, "more-fields", "v1", "v3")
+            roll_back_to_the_same_versions(fleet, load, releases)
+        fleet.replicas[0].logged("the CRD is from a later release")
+        assert changes(map(shape, fleet.recorded())) == [("more-versions", "v3"), ("more-fields", "v3")]
 
 
 @pytest.mark.soak
