@@ -6,12 +6,14 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from crdbridge.controlplane.plane import LocalPlane
 from tests.support.arranged import NEW, OLD, SPECS, STEPS, Widgets, owners, stored_as
+from tests.support.flaky import Flaky
 from tests.support.fleet import Fleet
 from tests.support.schemas import crd
 from tests.support.serving import until, write_app
@@ -22,6 +24,13 @@ OBJECTS = int(os.environ.get("OBJECTS", "400"))
 @pytest.fixture(scope="module")
 def plane():
     with LocalPlane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def uncached_plane():
+    """The watch cache holds objects already converted, and can see a migration through a webhook's outage."""
+    with LocalPlane(apiserver_flags=["--watch-cache=false"]) as plane:
         yield plane
 
 
@@ -94,36 +103,51 @@ def peak_memory(process):
     return peak
 
 
-def test_a_migration_survives_writers_a_kill_and_an_outage(plane, tmp_path):
-    def start():
-        flags = ["--app", widgets.app, "--settle", "0s", "--kubeconfig", plane.kubeconfig]
+def test_a_migration_survives_writers_a_kill_and_an_outage(uncached_plane, tmp_path):
+    plane = uncached_plane
+
+    def start(kubeconfig):
+        flags = ["--app", widgets.app, "--settle", "0s", "--kubeconfig", kubeconfig]
         command = [sys.executable, "-m", "crdbridge", "migrate", widgets.name, *flags]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
-    def reached(share):
-        # The writers store objects anew too, but only the migration moves alice's entry.
-        name = names[int(len(names) * share)]
-        until(lambda: owners(widgets.get(NEW, name))["alice"] == NEW, 600)
+    @contextmanager
+    def migration_paused_at(name):
+        """Its write of that object reaches the apiserver only once `resume` is set."""
+        resume = threading.Event()
+        with Flaky(plane) as proxy:
+            pause = proxy.hold(lambda method, path: method == "PATCH" and f"/{name}?" in path, resume)
+            with start(proxy.kubeconfig) as process:
+                try:
+                    until(lambda: pause.hits or process.poll() is not None, 600)
+                    assert pause.hits, process.stderr.read()
+                    yield process, resume
+                finally:
+                    process.kill()
+                    resume.set()
 
     with Widgets(plane, tmp_path) as widgets:
         names = widgets.fill(OBJECTS, OLD, {"size": 1, "jobs": [{"name": "a", "timeout": "1m0s"}]})
         widgets.arrange(NEW, unserved=[OLD])
         widgets.all(NEW)
-        with Writers(widgets, names) as writers:
-            with start() as killed:
-                reached(0.25)
+        # A writer stores an object anew, so only those that are left alone are sure to need the webhook.
+        contended, left_alone = names[::2], names[1::2]
+        with Writers(widgets, contended) as writers:
+            with migration_paused_at(left_alone[len(left_alone) // 4]) as (killed, _):
                 killed.kill()
-            with start() as interrupted:
-                reached(0.5)
+            assert widgets.crd()["status"]["storedVersions"] == [OLD, NEW]
+
+            with migration_paused_at(left_alone[len(left_alone) // 2]) as (interrupted, resume):
                 widgets.webhook.kill()
-                stopped = "conversion fails" in interrupted.communicate(timeout=120)[1]
-            # The apiserver's cache can see a short migration through the outage.
-            assert interrupted.returncode == stopped
-            assert widgets.crd()["status"]["storedVersions"] == [OLD] * stopped + [NEW]
-            assert stopped or set(stored_as(plane, widgets.group)) == {NEW}
+                resume.set()
+                complaint = interrupted.communicate(timeout=120)[1]
+            assert interrupted.returncode == 1 and "conversion fails" in complaint, complaint
+            assert widgets.crd()["status"]["storedVersions"] == [OLD, NEW]
+            assert set(stored_as(plane, widgets.group)) == {OLD, NEW}
+
             widgets.start_webhook()
             began = time.monotonic()
-            with start() as last:
+            with start(plane.kubeconfig) as last:
                 memory, seconds = peak_memory(last), time.monotonic() - began
                 assert last.returncode == 0, last.stderr.read()
 
@@ -136,5 +160,4 @@ def test_a_migration_survives_writers_a_kill_and_an_outage(plane, tmp_path):
             assert owners(obj) == {"alice": NEW} | ({"bob": NEW} if colour else {})
             [alice] = [each for each in obj["metadata"]["managedFields"] if each["manager"] == "alice"]
             assert "f:size" in alice["fieldsV1"]["f:spec"]["f:limits"]
-    print(f"\nstopped by the outage: {stopped}")
-    print(f"{OBJECTS} objects in {seconds:.1f} s, {memory} MiB, {len(writers.written)} written meanwhile")
+    print(f"\n{OBJECTS} objects in {seconds:.1f} s, {memory} MiB, {len(writers.written)} written meanwhile")
