@@ -110,7 +110,8 @@ class Id(StrEnum):
     OBJECT_UNCONVERTIBLE = (
         "object-unconvertible",
         "error",
-        "it does not convert to a new or newly stored version. A warning for any other version",
+        "it does not convert to a new or newly stored version, or to one that it converts to today. A "
+        "warning otherwise",
     )
     OBJECT_MANAGED_FIELDS = (
         "object-managed-fields",
@@ -130,6 +131,29 @@ class Id(StrEnum):
         "they were not judged at every version, for want of `--app`",
     )
     CEL_NOT_EVALUATED = ("cel-not-evaluated", "info", "the CRD has CEL rules, and `--exact` was not given")
+
+    # Views: `serve`, and `check` with converters
+    VALUE_CHANGES = ("value-changes", "error", "a field of a view would have another value")
+    VALUE_DISAPPEARS = (
+        "value-disappears",
+        "error",
+        "a field of a view, or some of a list's items, would be gone",
+    )
+    WRITE_CHANGES = (
+        "write-changes",
+        "error",
+        "a client that writes today's view back, unedited, would change the stored object, or fail",
+    )
+    ZERO_VALUES = (
+        "zero-values",
+        "info",
+        "some differences are only between an absent field and a zero value. Waiving this waives those",
+    )
+    VIEWS_NOT_COMPARED = (
+        "views-not-compared",
+        "warning",
+        "the running webhook does not answer, or no version can list the objects",
+    )
 
     # Migrating objects, and taking a version away
     REWRITE_FAILED = (
@@ -288,7 +312,8 @@ class Id(StrEnum):
     HELD_BACK = (
         "held-back",
         "warning",
-        "a replica holds a change back. Info during a rollout, or for a detached CRD",
+        "a replica holds a change back. Info during a rollout or for a detached CRD, and an error for "
+        "`views`",
     )
     FORBIDDEN = ("forbidden", "warning", "you lack the verb and resource that it names")
     NOT_CHECKED = (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from crdbridge.catalogue import Id, Severity
 from crdbridge_converters.crd import Crd
@@ -12,6 +12,7 @@ from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import show
 
 ALLOW = "crdbridge/allow"
+_ANY_KEY = r"""(?:\.[^.\[]+|\["(?:[^"\\]|\\.)*"\])"""
 
 
 class Finding(BaseModel):
@@ -26,6 +27,8 @@ class Finding(BaseModel):
     """`namespace/name`, or the object itself where `verify` made it."""
     message: str
     fix: str | None = None
+    also_waived_by: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
+    """Other ids whose waivers cover this one."""
 
     @classmethod
     def of(cls, id: Id, crd: str, message: str, severity: Severity | None = None, **more: Any) -> "Finding":
@@ -83,8 +86,9 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _covers(waiver: str, finding: Finding) -> bool:
-    """A path covers what is under it, and `[]` covers every index."""
+    """A path covers what is under it. `[]` covers every index, and `*` every key."""
     id, _, path = waiver.partition(":")
     spellings = (finding.path or "", re.sub(r"\[\d+\]", "[]", finding.path or ""))
-    under = re.compile(re.escape(path.removeprefix(".")) + r"($|[.\[])")
-    return id == finding.id and (not path or any(map(under.match, spellings)))
+    parts = map(re.escape, path.removeprefix(".").split(".*"))
+    under = re.compile(_ANY_KEY.join(parts) + r"($|[.\[])")
+    return id in (finding.id, *finding.also_waived_by) and (not path or any(map(under.match, spellings)))

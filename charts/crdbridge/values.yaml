@@ -40,6 +40,8 @@ wait:
 replicas: 2
 # How long a stopping pod goes on answering. Its grace period is 35 s longer.
 drainSeconds: 15
+# Findings to waive, as ID or ID:PATH. They are meant for one release, so take them out of the next.
+allow: []
 # More flags for `crdbridge serve`.
 extraArgs: []
 

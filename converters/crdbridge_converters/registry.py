@@ -87,6 +87,15 @@ class Registry:
         self.revision += 1
         return self.steps.setdefault(frozenset((low, high)), Step(low, high, origin))
 
+    def inherited_annotations(self) -> dict[str, str]:
+        """The annotations that `inherit` rules read, each with the version whose fields it keeps."""
+        rules = [rule for step in self.steps.values() for rule in step.rules or ()]
+        return {
+            rule.inherited_annotation: rule.version
+            for rule in rules
+            if rule.inherited_annotation and rule.version
+        }
+
     def routes(self) -> dict[tuple[str, str], list[str]]:
         """The shortest route between each two versions. Raises RegistryError if the registry is unfit."""
         for step in self.steps.values():

@@ -1,5 +1,6 @@
 """`crdbridge serve`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,6 +30,9 @@ def command(
         Literal["apply", "attach"], _flag("CRDS", "Install the CRDs, or write only spec.conversion.")
     ] = "apply",
     adopt: Annotated[bool, _flag("ADOPT", "Take over a CRD that names another webhook.", "--adopt")] = False,
+    allow: Annotated[
+        list[str] | None, _flag("ALLOW", "Waive these findings for this release.", metavar="ID[:PATH]...")
+    ] = None,
     tls_cert: Annotated[Path | None, _flag("TLS_CERT", "Someone else's certificate.")] = None,
     tls_key: Annotated[Path | None, _flag("TLS_KEY", "Its key.")] = None,
     annotate: Annotated[
@@ -53,7 +57,8 @@ def command(
     from crdbridge import logs
     from crdbridge.controller.process import run
     from crdbridge.controller.settings import Address, Settings
-    from crdbridge.loader.apps import load_app
+    from crdbridge.findings import waivers
+    from crdbridge.loader.fingerprint import load_with_fingerprint
 
     if [standalone, service is not None, url is not None].count(True) != 1:
         raise InputError("give one of --service, --url and --standalone")
@@ -80,9 +85,11 @@ def command(
         max_body=_size(max_body),
         kubeconfig=kubeconfig,
         context=context,
+        allow=waivers(allow, only_known=True),
     )
     logs.configure(as_json=log_format == "json")
-    run(load_app(*apps), settings)
+    resources, fingerprint = load_with_fingerprint(*apps)
+    run(resources, replace(settings, fingerprint=fingerprint))
 
 
 def _annotations(pairs: list[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
@@ -16,11 +16,13 @@ from crdbridge.cluster.api_errors import ClusterError, Conflict, NotFound
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.settings import Settings
+from crdbridge.state.holds import Hold
 from crdbridge.state.liveness import RENEWALS, Liveness
 from crdbridge.state.replicas import ANNOTATION, DRAINING, LABEL, Replica, Replicas, replicas_of
 from crdbridge_converters.values import Object, encode
 
 _CALL: dict[str, Any] = {"timeout": 5, "retries": 0}
+_MESSAGE_LENGTH = 2000
 _LONGEST_TICK = 0.25
 
 
@@ -37,7 +39,8 @@ class Leases:
         self.me = me
         self._cluster, self._clock, self._settings, self._changed = cluster, cluster.clock, settings, changed
         self._selector = f"{LABEL}={settings.name}"
-        self._editing, self._writing = threading.Lock(), threading.Lock()
+        self._editing, self._writing = threading.RLock(), threading.Lock()
+        self._holds: dict[tuple[str, str], Hold | None] = {}
         self._edits, self._edits_written = 1, 0
         self._has_left = False
         self._leases: list[Object] = []
@@ -71,6 +74,13 @@ class Leases:
         with self._editing:
             report = replace(self.me.crds[crd], **changes)
             self._become(replace(self.me, crds=self.me.crds | {crd: report}))
+
+    def report_hold(self, crd: str, topic: Literal["readiness", "rollout"], hold: Hold | None) -> None:
+        """A Lease has one hold for each CRD. What keeps the replica unready comes first."""
+        with self._editing:
+            self._holds[crd, topic] = hold
+            first = self._holds.get((crd, "readiness")) or self._holds.get((crd, "rollout"))
+            self.report(crd, held=first and Hold(first.reason, first.message[:_MESSAGE_LENGTH]))
 
     def flush(self) -> None:
         wanted = self._edits

@@ -14,6 +14,7 @@ from crdbridge.controller.context import Context
 from crdbridge.controller.hold_reports import HoldReports
 from crdbridge.controller.leases import Leases
 from crdbridge.controller.migrator import Migrator
+from crdbridge.controller.prover import Prover
 from crdbridge.controller.reconciler import Reconciler
 from crdbridge.controller.settings import Address, Settings
 from crdbridge.controller.stanza_repair import StanzaRepair
@@ -49,6 +50,7 @@ class Membership:
                 name: CrdReport(each.file.digest, list(each.file.crd.versions)) for name, each in crds.items()
             },
             migrates=settings.migrate,
+            fingerprint=settings.fingerprint,
         )
         leases = Leases(cluster, settings, me, self._replicas_changed)
         holds = HoldReports(cluster, settings, catalog.metrics.registry)
@@ -60,10 +62,11 @@ class Membership:
             else OwnTrust(tls, context, stanzas, self._wake_up)
         )
         reconciler = Reconciler(context, self.trust)
-        self._queues.append(reconciler.queue)
+        prover = Prover(context, self._wake_up)
+        self._queues += [reconciler.queue, prover.queue]
         if settings.migrate:
             self._queues.append(Migrator(context).queue)
-        self._startup = Startup(context, tls, self.trust, reconciler)
+        self._startup = Startup(context, tls, self.trust, reconciler, prover)
         self._has_started_queues = False
         self._trouble, self._is_busy = "", True
         self.unready: str | None = "joining the cluster"

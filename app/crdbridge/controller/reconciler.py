@@ -10,12 +10,14 @@ from crdbridge.cluster.api_errors import ApiError, ClusterError, Conflict, Unrea
 from crdbridge.controller.context import Context
 from crdbridge.controller.trust import Trust
 from crdbridge.controller.verdicts import hold_on
+from crdbridge.controller.view_holds import ViewHolds
 from crdbridge.controller.work_queue import WorkQueue
 from crdbridge.lifecycle.actions import Patch, Replace, Wait
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.ownership import points_at
 from crdbridge.lifecycle.plan import Step
 from crdbridge.lifecycle.writes import write
+from crdbridge.safety.proposal import Proposal
 from crdbridge.safety.unknown_fields import PreservedFields
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
@@ -29,7 +31,6 @@ _REST_SECONDS = 60
 _LONGEST_RETRY = 30
 _LONGEST_RETRY_OF_A_SCAN = 300
 _WATCH_LAG_SECONDS = 5
-_MESSAGE_IN_LEASE = 1000
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Reconciler:
     def __init__(self, context: Context, trust: Trust) -> None:
         self._context, self._trust, self._clock = context, trust, context.cluster.clock
         self._memory: defaultdict[str, _Memory] = defaultdict(_Memory)
+        self._views = ViewHolds(context)
         self.queue = WorkQueue("look after", self._turn, _THREADS)
 
     def has_settled(self, name: str) -> bool:
@@ -111,7 +113,7 @@ class Reconciler:
     def _attempt(self, state: State, step: Replace | Patch) -> Hold | None:
         context, name, live = self._context, state.name, state.crd
         try:
-            if step.proposal and (hold := hold_on(step.proposal, context)):
+            if step.proposal and (hold := self._hold_on(step.proposal)):
                 return hold
             # Said before the last look at the Leases, so a replica that we miss cannot miss us.
             file = context.crds[name].file.crd
@@ -124,6 +126,11 @@ class Reconciler:
             return confirmed if isinstance(confirmed, Hold) else None
         except ApiError as error:
             return Hold(Reason.REFUSED, f"the apiserver refused: {error}")
+
+    def _hold_on(self, proposal: Proposal) -> Hold | None:
+        if proposal.changes_converters:
+            return self._views.after_comparing(proposal)
+        return hold_on(proposal, self._context)
 
     def _write(self, state: State, action: Replace | Patch) -> None:
         # After a conflict the watch brings what to plan on. With no answer, it shows the outcome.
@@ -149,7 +156,7 @@ class Reconciler:
 
     def _settle(self, name: str, hold: Hold | None) -> None:
         self._context.holds.set(name, "rollout", hold)
-        self._context.leases.report(name, held=hold and Hold(hold.reason, hold.message[:_MESSAGE_IN_LEASE]))
+        self._context.leases.report_hold(name, "rollout", hold)
         self._memory[name].has_settled = True
 
     def _preserved_fields(self, live: Crd) -> str:

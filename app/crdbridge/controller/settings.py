@@ -61,6 +61,9 @@ class Settings:
     max_body: int
     kubeconfig: str | None
     context: str | None
+    allow: list[str]
+    fingerprint: str = ""
+    """Of the APP, once it is loaded."""
 
     def __post_init__(self) -> None:
         for flag, value in (("--name", self.name), ("--namespace", self.namespace)):

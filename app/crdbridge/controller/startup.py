@@ -2,6 +2,7 @@
 
 from crdbridge import logs
 from crdbridge.controller.context import Context
+from crdbridge.controller.prover import Prover
 from crdbridge.controller.reconciler import Reconciler
 from crdbridge.controller.trust import Trust
 from crdbridge.lifecycle import readiness
@@ -13,13 +14,17 @@ _ESTABLISHING_SECONDS = 10
 
 
 class Startup:
-    def __init__(self, context: Context, tls: Tls, trust: Trust, reconciler: Reconciler) -> None:
-        self._context, self._tls, self._trust, self._reconciler = context, tls, trust, reconciler
+    def __init__(
+        self, context: Context, tls: Tls, trust: Trust, reconciler: Reconciler, prover: Prover
+    ) -> None:
+        self._context, self._tls, self._trust = context, tls, trust
+        self._reconciler, self._prover = reconciler, prover
         self._holds: dict[str, Hold] = {}
 
     def try_to_become_ready(self) -> str | None:
         """Returns why not."""
         context = self._context
+        self._prover.note_start(context.leases.watched())
         if not self._tls.chain:
             return "waiting for a CA that every CRD trusts"
         # Asked first, so that the holds are decided on every CRD that was installed by then.
@@ -32,6 +37,10 @@ class Startup:
             return "\n".join(hold.message for hold in holds.values())
         if not is_installed:
             return "installing the CRDs"
+        if unfinished := self._prover.unfinished():
+            return f"comparing the views of {', '.join(unfinished)}"
+        if self._prover.holds():  # A comparison has ended since they were looked at.
+            return "comparing views"
         context.leases.announce(state=READY)
         logs.info("ready", release=context.settings.release)
         return None
@@ -39,7 +48,10 @@ class Startup:
     def _find_holds(self) -> dict[str, Hold]:
         context, leases = self._context, self._context.leases
         crds = {name: watched.live for name, watched in context.crds.items() if watched.live}
-        holds = readiness.stalls(crds, leases.me, leases.watched())
+        unproved = self._prover.holds()
+        for name in context.crds:
+            leases.report_hold(name, "readiness", unproved.get(name))
+        holds = unproved | readiness.stalls(crds, leases.me, leases.watched())
         if not holds:
             # A stalled replica holds nothing back, so it must stop being one before it looks again.
             leases.announce(state=STARTING, stalled="")

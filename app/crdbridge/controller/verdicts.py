@@ -1,6 +1,7 @@
 """What the gate finds, as `serve` uses it: a hold, or lines in the log."""
 
 import shlex
+from collections.abc import Iterable
 
 from crdbridge import logs
 from crdbridge.catalogue import Id
@@ -21,7 +22,7 @@ def hold_on(proposal: Proposal, context: Context) -> Hold | None:
     found_errors: list[Finding] = []
     notes: list[Finding] = []
     objects_noted = 0
-    for finding in assess(proposal, Evidence(context.cluster), unattended=True):
+    for finding in assess(proposal, Evidence(context.cluster), context.settings.allow, unattended=True):
         if finding.severity == "error":
             found_errors.append(finding)
             if len(found_errors) == _EXAMPLES:
@@ -34,12 +35,7 @@ def hold_on(proposal: Proposal, context: Context) -> Hold | None:
     if found_errors:
         return _hold(proposal, found_errors)
     for finding in notes:
-        log = logs.info if finding.severity == "info" else logs.warning
-        log(
-            "check found",
-            **finding.model_dump(exclude={"message"}, exclude_none=True),
-            detail=finding.message,
-        )
+        log_finding(finding)
         if finding.id in _FOR_AN_EVENT and finding.severity != "info":
             context.holds.post_event(finding.crd, "OwnerReferences", str(finding))
     return None
@@ -53,27 +49,31 @@ def _hold(proposal: Proposal, found: list[Finding]) -> Hold:
         return Hold(
             Reason.PROBE, f"the storage version stays as it is, because {first.message}. Run: {first.fix}"
         )
-    named = "; ".join(_named(each) for each in found if each.object)
+    named = "; ".join(place_and_message(each) for each in found if each.object)
     if all(each.id == Id.OBJECT_UNCONVERTIBLE for each in found):
         return Hold(Reason.CONVERSION, f"mend or delete what does not convert: {named}")
     # The way out comes first, since an Event cuts a long message short.
     if first.id == Id.OBJECT_MANAGED_FIELDS:
         way_out = f"Run: {first.fix}"
     else:
-        way_out = f"Mend them or the CRD, or accept the harm with: {_waiving(proposal, found)}"
+        waiving = waiving_command(proposal, map(waiver_for, found))
+        way_out = f"Mend them or the CRD, or accept the harm with: {waiving}"
     return Hold(
         Reason.HARM, f"the new CRD would harm stored objects. {way_out}. `crdbridge check` lists all: {named}"
     )
 
 
-def _named(finding: Finding) -> str:
+def place_and_message(finding: Finding) -> str:
     place = ", ".join(filter(None, (str(finding.object), finding.version, finding.path)))
     return f"{place}: {finding.message}"
 
 
-def _waiving(proposal: Proposal, found: list[Finding]) -> str:
+def waiving_command(proposal: Proposal, waivers: Iterable[str]) -> str:
     earlier = annotated_waivers(proposal.old) if proposal.old else []
-    waivers = dict.fromkeys([*earlier, *map(waiver_for, found)])
-    return shlex.join(
-        ["kubectl", "annotate", "crd", proposal.new.name, "--overwrite", f"{ALLOW}={','.join(waivers)}"]
-    )
+    annotation = f"{ALLOW}={','.join(dict.fromkeys([*earlier, *waivers]))}"
+    return shlex.join(["kubectl", "annotate", "crd", proposal.new.name, "--overwrite", annotation])
+
+
+def log_finding(finding: Finding) -> None:
+    log = logs.info if finding.severity == "info" else logs.warning
+    log("check found", **finding.model_dump(exclude={"message"}, exclude_none=True), detail=finding.message)

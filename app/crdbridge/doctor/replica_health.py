@@ -14,7 +14,7 @@ from crdbridge.state import records, versions
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.replicas import READY, STALLED, Replica
 
-_ROUTINE = (Reason.ROLLOUT, Reason.DETACHED)
+_SEVERITIES: dict[str, Severity] = {Reason.ROLLOUT: "info", Reason.DETACHED: "info", Reason.VIEWS: "error"}
 
 
 def check_replicas(checked: CheckedCrd, installations: Installations) -> Iterator[Finding]:
@@ -24,10 +24,15 @@ def check_replicas(checked: CheckedCrd, installations: Installations) -> Iterato
     for installation, replicas in installations.items():
         title = "/".join(installation)
         for replica in replicas:
-            if replica.state == STALLED and name in replica.stalled.replace(",", " ").split():
+            hold = replica.held(name)
+            is_unproved = hold is not None and hold.reason == Reason.VIEWS
+            if (
+                replica.state == STALLED
+                and not is_unproved
+                and name in replica.stalled.replace(",", " ").split()
+            ):
                 message = f"a replica of {title} stays unready: {replica.stalled}"
                 yield checked.finding(Id.REPLICA_STALLED, message, _way_out(checked, replica, replicas))
-            hold = replica.held(name)
             # The owner's hold on a version that it lacks is reported as version-not-converted.
             if hold and (hold.reason, installation) != (Reason.VERSIONS, checked.owner):
                 fix = _fix_for_hold(checked, hold, replica, replicas) or _events(
@@ -70,7 +75,7 @@ def _check_owner(checked: CheckedCrd, owner: tuple[str, str], replicas: list[Rep
 
 
 def _held(crd: str, installation: str, replica: Replica, hold: Hold, fix: str) -> Finding:
-    severity: Severity = "info" if hold.reason in _ROUTINE else "warning"
+    severity = _SEVERITIES.get(hold.reason)
     message = f"release {replica.release} of {installation} holds back ({hold.reason}): {hold.message}"
     return finding(crd, Id.HELD_BACK, message, fix, severity)
 

@@ -48,7 +48,14 @@ def check_files(
         yield from waive([Finding.of(Id.CRD_OMITTED, name, message)], allow)
     with sandbox(all(new.legacy for new in news.values())) if exact else nullcontext() as plane:
         for name, new in news.items():
-            proposal = Proposal(olds.get(name), new, live=cluster is not None, pipeline=pipelines.get(name))
+            pipeline = pipelines.get(name)
+            proposal = Proposal(
+                olds.get(name),
+                new,
+                live=cluster is not None,
+                pipeline=pipeline,
+                changes_converters=pipeline is not None,
+            )
             yield from assess(proposal, Evidence(cluster, given.get(name, []), plane, thorough=True), allow)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from crdbridge.catalogue import Id
 from crdbridge.cluster.api_errors import ApiError, Forbidden, Unauthorized
 from crdbridge.cluster.client import Cluster
-from crdbridge.findings import Finding, waive
+from crdbridge.findings import Finding, errors, waive
 from crdbridge.safety import fixes
 from crdbridge.safety.carried_values import carried_values, carried_values_in_cluster
 from crdbridge.safety.crd_changes import crd_changes
@@ -20,6 +20,8 @@ from crdbridge.safety.probe import conversion_failure
 from crdbridge.safety.proposal import Proposal
 from crdbridge.safety.rewrite_pruning import would_be_pruned
 from crdbridge.safety.stored_objects import could_harm, harm_to_stored, names_of_removed_versions
+from crdbridge.safety.views.changed_views import changed_views
+from crdbridge.safety.views.implied_waivers import implied_waivers
 from crdbridge.safety.without_webhook import differences_without_webhook, webhook_still_needed
 from crdbridge_converters.crd import Crd
 
@@ -32,27 +34,50 @@ def assess(
     `unattended` is for `serve`. Nobody is there to weigh what a stricter schema might do to clients, so only
     harm to what is really stored is an error.
     """
+    return waived(proposal, _findings(proposal, evidence, unattended), allow)
+
+
+def waived(proposal: Proposal, findings: Iterable[Finding], allow: Collection[str]) -> Iterator[Finding]:
+    """With `allow` and the CRDs' own waivers applied."""
     # An old file's annotation was for an earlier change. The live CRD's is for this one.
-    annotated = [proposal.new, proposal.old] if proposal.old and proposal.live else [proposal.new]
-    for finding in _findings(proposal, evidence, unattended):
-        yield from waive([finding], allow, *annotated)
+    crds = [proposal.new, proposal.old] if proposal.old and proposal.live else [proposal.new]
+    implied = []
+    if proposal.changes_converters:
+        implied = implied_waivers(proposal, lambda finding: not errors(waive([finding], allow, *crds)))
+    for finding in findings:
+        yield from waive([finding], [*allow, *implied], *crds)
 
 
 def _findings(proposal: Proposal, evidence: Evidence, unattended: bool) -> Iterator[Finding]:
+    try:
+        if proposal.changes_crd:
+            yield from _of_new_crd(proposal, evidence, unattended)
+        if proposal.changes_converters:
+            yield from _of_new_converters(proposal, evidence)
+    except ApiError as error:
+        if not proposal.from_file:
+            raise
+        denied = isinstance(error, Forbidden | Unauthorized)
+        fix = None if denied else fixes.as_shell(fixes.command("doctor", proposal.new))
+        yield proposal.finding(Id.OBJECTS_UNREAD, f"the objects cannot be listed: {error}", fix=fix)
+
+
+def _of_new_converters(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
+    for finding in changed_views(proposal, evidence):
+        # A rollback undoes what a later release changed. That is its purpose.
+        if proposal.is_rollback and finding.id != Id.OBJECT_UNCONVERTIBLE:
+            yield from _at_most_warnings([finding])
+        else:
+            yield finding
+
+
+def _of_new_crd(proposal: Proposal, evidence: Evidence, unattended: bool) -> Iterator[Finding]:
     if proposal.from_file:
         yield from _at_most_warnings(_of_crds(proposal)) if unattended else _of_crds(proposal)
         yield from _of_given_objects(proposal, evidence, unattended)
     live, cluster = proposal.old, evidence.cluster
-    if live is None or cluster is None or not live.established:
-        return
-    try:
+    if live and cluster and live.established:
         yield from _of_cluster(proposal, live, cluster, evidence, unattended)
-    except ApiError as error:
-        denied = isinstance(error, Forbidden | Unauthorized)
-        if not proposal.from_file:
-            raise
-        fix = None if denied else fixes.as_shell(fixes.command("doctor", live))
-        yield proposal.finding(Id.OBJECTS_UNREAD, f"the objects cannot be listed: {error}", fix=fix)
 
 
 def _of_crds(proposal: Proposal) -> Iterator[Finding]:

@@ -80,8 +80,10 @@ class _OneObject:
     def _finding(
         self, id: Id, message: str, version: str, path: str | None, severity: Severity | None = None
     ) -> Finding:
-        name = name_of(self._obj)
-        return self._proposal.finding(id, message, severity, object=name, version=version, path=path or None)
+        # Whoever accepts that a value disappears need not accept again that it is pruned.
+        also = (Id.VALUE_DISAPPEARS.value,) if id == Id.OBJECT_PRUNED else ()
+        place = {"object": name_of(self._obj), "version": version, "path": path or None}
+        return self._proposal.finding(id, message, severity, also_waived_by=also, **place)
 
     def _at_each_version(self) -> Iterator[Finding]:
         proposal, new, obj = self._proposal, self._proposal.new, self._obj

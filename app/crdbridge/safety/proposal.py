@@ -1,4 +1,4 @@
-"""What is put before the gate: how a CRD would change, and whether its objects would be written again."""
+"""What is put before the gate: what would become of a CRD, its objects and its converters."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,11 @@ class Proposal:
     """`new` brings schemas of its own. Otherwise it is `old`, with its versions or its webhook rearranged."""
     rewrites: bool = False
     """Every object is written again, with its managedFields repaired, before any version goes."""
+    changes_crd: bool = True
+    """If not, `new` is written later, and is judged then."""
+    changes_converters: bool = False
+    """`pipeline` takes the running webhook's place."""
+    is_rollback: bool = False
 
     @property
     def has_webhook(self) -> bool:

@@ -24,6 +24,7 @@ class Reason(StrEnum):
     STALLED = "stalled"
     UNTRUSTED = "untrusted"
     VERSIONS = "versions"
+    VIEWS = "views"
     WEBHOOK = "webhook"
 
 

@@ -37,6 +37,8 @@ class Replica(msgspec.Struct, frozen=True):
     authorities: list[str] = []
     crds: dict[str, CrdReport] = {}
     migrates: bool = False
+    fingerprint: str = ""
+    """Of its files and its crdbridge version."""
 
     def digest(self, crd: str) -> str | None:
         return self.crds[crd].digest if crd in self.crds else None

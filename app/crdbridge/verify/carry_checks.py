@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from crdbridge.catalogue import Id
 from crdbridge.verify.fault import Fault
-from crdbridge.verify.field_paths import path_of
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import ANYTHING
 from crdbridge_converters.schema.paths import Path, covered, render, walk
 from crdbridge_converters.values import Object, canonical, clone, dig, same

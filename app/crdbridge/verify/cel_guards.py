@@ -1,7 +1,7 @@
 """CEL cannot be evaluated offline, so a generated object may be one that a rule keeps out."""
 
-from crdbridge.verify.field_paths import path_of
 from crdbridge_converters.schema.cel_text import CelRule, rules_of
+from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Path, render, walk
 from crdbridge_converters.values import Object

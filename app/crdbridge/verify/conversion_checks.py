@@ -7,12 +7,12 @@ from typing import Any
 from crdbridge.catalogue import Id
 from crdbridge.verify.carry_checks import CarryChecks
 from crdbridge.verify.fault import Fault
-from crdbridge.verify.field_paths import path_of, path_of_error
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError, ConverterBug
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.field_paths import path_of, path_of_error
 from crdbridge_converters.schema.paths import Path, covered, render
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
 from crdbridge_converters.schema.validation import violations

@@ -11,10 +11,10 @@ from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import PathLike, Text, documents_in, read_objects
 from crdbridge.state.live_crds import read_crd
 from crdbridge.verify.fault import Fault
-from crdbridge.verify.field_paths import path_of
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
 from crdbridge_converters.schema.validation import violations

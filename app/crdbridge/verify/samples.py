@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import combinations, islice, product
 from random import Random
 
-from crdbridge.verify.field_paths import path_of
 from crdbridge.verify.field_priorities import Field, fields_of
 from crdbridge.verify.field_values import FieldValues
 from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.paths import Path, walk
 from crdbridge_converters.values import Object
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from crdbridge.verify.field_paths import path_of
 from crdbridge.verify.field_values import FieldValues, size
 from crdbridge.verify.samples import Sample
+from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import walk
 from crdbridge_converters.schema.validation import violations

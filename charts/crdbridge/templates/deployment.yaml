@@ -54,6 +54,9 @@ spec:
             - --drain={{ int .Values.drainSeconds }}s
             - {{ .Values.migrate.enabled | ternary "--migrate" "--no-migrate" }}
             - --settle={{ .Values.migrate.settle }}
+            {{- range .Values.allow }}
+            - {{ printf "--allow=%s" . | quote }}
+            {{- end }}
             {{- if .Values.crds.adopt }}
             - --adopt
             {{- end }}

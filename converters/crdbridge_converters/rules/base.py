@@ -60,6 +60,8 @@ class Rule(ABC):
     origin: Origin = field(default_factory=caller)
     version: str | None = None
     """The version that the rule names, if it names one."""
+    inherited_annotation: str | None = None
+    """Another webhook's annotation that the rule reads, if it reads one."""
 
     @property
     def provable(self) -> bool:

@@ -7,6 +7,7 @@ from crdbridge.lifecycle.actions import Patch, Replace, Wait
 from crdbridge.lifecycle.crd_bodies import merged, rearranged, replacement
 from crdbridge.lifecycle.ownership import Installation, WantedStanza, address_for, barred, is_ours
 from crdbridge.lifecycle.plan import Step
+from crdbridge.lifecycle.proof import taking_requests
 from crdbridge.lifecycle.readiness import cannot_convert
 from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.safety.proposal import Proposal
@@ -57,10 +58,7 @@ class Release:
             return wanted
         if (hold := self._other_files(active)) or me.state != READY:
             return hold
-        leader = min(
-            name for name, each in active.items() if (each.state, each.release) == (READY, me.release)
-        )
-        if leader != self.replica:
+        if (leader := self._leader(active)) != self.replica:
             return active[leader].held(state.name)
         return self._upgrade(state, now, live, wanted)
 
@@ -81,7 +79,17 @@ class Release:
             return Hold(
                 Reason.ROLLOUT, "waiting for the replicas that cannot convert all its versions to stop"
             )
-        return Patch("wrote the stanza", None, live, self._stanza(state).patch(live))
+        proposal = None
+        if live.has_webhook and self.registry:
+            if (leader := self._leader(active)) != self.replica:
+                return active[leader].held(state.name)
+            proposal = taking_requests(self.file, self.installation, self.registry, live, {})
+        return Patch("wrote the stanza", proposal, live, self._stanza(state).patch(live))
+
+    def _leader(self, active: Replicas) -> str:
+        """Of the ready replicas of this release, the one that does what takes a scan of the objects."""
+        mine = (READY, active[self.replica].release)
+        return min(name for name, each in active.items() if (each.state, each.release) == mine)
 
     def _upgrade(self, state: State, now: float, live: Crd, wanted: Crd) -> Step:
         first = _first_write(wanted, live)

@@ -1,0 +1,171 @@
+"""Comparing one object's views today with those that a release would give. Nothing here calls a cluster."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from crdbridge.catalogue import Id
+from crdbridge.safety.views.candidate import Candidate, without_managed_fields
+from crdbridge.safety.views.value_changes import ValueChange, with_changes
+from crdbridge.state import versions
+from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.values import Object, dig
+
+Views = Mapping[str, Object]
+"""One object by version. A version at which the running webhook cannot convert it is left out."""
+
+_MOST_TRIED_ALONE = 50
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    id: Id
+    version: str
+    """The one that a client reads, or writes."""
+    change: ValueChange | None = None
+    changed_at: str | None = None
+    """The version whose field the change names."""
+    error: ConversionError | None = None
+
+
+def mismatches(candidate: Candidate, views: Views) -> list[Mismatch]:
+    base = candidate.old.storage if candidate.old.storage in views else next(iter(views), None)
+    return list(_OneObject(candidate, views, base).mismatches()) if base else []
+
+
+class _OneObject:
+    """`base` is the version whose view stands for what is stored."""
+
+    def __init__(self, candidate: Candidate, views: Views, base: str) -> None:
+        self._candidate, self._base = candidate, base
+        self._old, self._new = candidate.old, candidate.new
+        self._today = {name: without_managed_fields(view) for name, view in views.items()}
+        self._stored = candidate.stored(views[base], base)
+        self._coming: dict[str, Object] = {}
+        """The release's views."""
+
+    def mismatches(self) -> Iterator[Mismatch]:
+        if _is_incomplete(self._today[self._base]):
+            return
+        accepted: dict[str, Object] = {}
+        for version, today in self._today.items():
+            try:
+                self._coming[version] = self._whole_view(self._stored, version)
+            except ConversionError as error:
+                yield Mismatch(Id.OBJECT_UNCONVERTIBLE, version, error=error)
+                continue
+            changes = self._harmful(self._candidate.changes(today, self._coming[version]), version)
+            yield from (_of_reading(version, change) for change in changes)
+            # A change in reading is reported once, and not again as a change in writing.
+            accepted[version] = with_changes(today, changes) if changes else today
+        if self._base not in self._coming:
+            return
+        if self._new.storage != self._base:
+            yield from self._after_migration()
+        for version, view in accepted.items():
+            if version != self._base and version in self._new.served and not _is_incomplete(view):
+                yield from self._writing_back(version, view)
+
+    def _whole_view(self, stored: Object, version: str) -> Object:
+        view = self._candidate.view(stored, version)
+        if _is_incomplete(view) and not _is_incomplete(self._today[version]):
+            raise ConversionError(
+                f"{version} could no longer hold all of it, so it could not be written there"
+            )
+        return view
+
+    def _harmful(self, changes: list[ValueChange], version: str) -> list[ValueChange]:
+        """A new field is no harm."""
+        changes = [change for change in changes if not change.is_addition]
+        if changes and version != self._base and self._may_be_stored_elsewhere():
+            return self._with_a_trace(changes, self._today[version], version, self._base)
+        return changes
+
+    def _may_be_stored_elsewhere(self) -> bool:
+        """Before a migration ends, the base view may itself be a conversion, which need not have kept all."""
+        for version in versions.stored(self._old):
+            if version != self._base and version in self._today:
+                with suppress(ConversionError):
+                    view = self._candidate.view(self._today[version], self._base)
+                    if all(
+                        change.is_addition
+                        for change in self._candidate.changes(self._today[self._base], view)
+                    ):
+                        return True
+        return self._base not in versions.stored(self._old)
+
+    def _after_migration(self) -> Iterator[Mismatch]:
+        """Failing to convert to a new storage version holds the CRD back, and not the replica."""
+        with suppress(ConversionError):
+            migrated = self._candidate.written(self._stored)
+            for version, before in self._coming.items():
+                if version in self._new.served:
+                    changes = self._candidate.changes(before, self._candidate.view(migrated, version))
+                    yield from (_of_reading(version, change) for change in changes if not change.is_addition)
+
+    def _writing_back(self, version: str, view: Object) -> Iterator[Mismatch]:
+        base = self._base
+        try:
+            written = self._candidate.written(view)
+            after = self._candidate.with_defaults(self._candidate.view(written, base), base)
+            changes = self._candidate.changes(self._coming[base], after)
+            lost_elsewhere = list(self._lost_from_carry(version, written))
+        except ConversionError as error:
+            yield Mismatch(Id.WRITE_CHANGES, version, error=error)
+            return
+        if changes:
+            added = [
+                change
+                for change in changes
+                if change.is_addition and self._candidate.is_harm_to_add(base, change.place)
+            ]
+            others = [change for change in changes if not change.is_addition]
+            for change in (*added, *self._with_a_trace(others, self._stored, base, version)):
+                yield Mismatch(Id.WRITE_CHANGES, version, change, base)
+        yield from lost_elsewhere
+
+    def _lost_from_carry(self, version: str, written: Object) -> Iterator[Mismatch]:
+        """What the stored object carries for a third version shows only in that version's view."""
+        carried_for = {entry.version for entry in entries_in(self._stored)} - {version, self._base}
+        for other in sorted(carried_for & self._coming.keys()):
+            for change in self._candidate.changes(self._coming[other], self._candidate.view(written, other)):
+                if not change.is_addition and self._candidate.carries(
+                    self._today[version], other, change.place
+                ):
+                    yield Mismatch(Id.WRITE_CHANGES, version, change, other)
+
+    def _with_a_trace(
+        self, changes: list[ValueChange], obj: Object, at: str, seen_at: str
+    ) -> list[ValueChange]:
+        """Of changes to `obj`, those that today's view at `seen_at` has a trace of.
+
+        The rest are lost on the way through that version today as well, as under `carry=False`.
+        """
+
+        def shows(some: list[ValueChange]) -> bool:
+            try:
+                before, after = (
+                    self._candidate.view(each, seen_at) for each in (obj, with_changes(obj, some))
+                )
+            except ConversionError:
+                return True
+            return bool(self._candidate.changes(before, after))
+
+        carried = [
+            change for change in changes if self._candidate.carries(self._today[seen_at], at, change.place)
+        ]
+        rest = [change for change in changes if change not in carried]
+        if not rest or not shows(rest):
+            return carried
+        if len(rest) == 1 or len(rest) > _MOST_TRIED_ALONE:
+            return changes
+        return carried + ([change for change in rest if shows([change])] or rest)
+
+
+def _of_reading(version: str, change: ValueChange) -> Mismatch:
+    return Mismatch(Id.VALUE_DISAPPEARS if change.is_loss else Id.VALUE_CHANGES, version, change, version)
+
+
+def _is_incomplete(view: Object) -> bool:
+    return dig(view, "metadata", "labels", INCOMPLETE) is not None
