@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.doctor.ca_bundle import check_bundle
@@ -71,8 +72,14 @@ def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations
             found += check_legacy(checked, reader)
         with checking("its writers"):
             found += check_writers(checked, replicas)
-        found = waive(found, (), checked.crd)
+        found = waive(_without_blameless_objects(found), (), checked.crd)
     return _bounded(found)
+
+
+def _without_blameless_objects(found: list[Finding]) -> list[Finding]:
+    """Every object fails at a version that has no converter, and no edit of one would help."""
+    unconverted = {each.version for each in found if each.id == Id.VERSION_NOT_CONVERTED}
+    return [each for each in found if each.id != Id.UNLISTABLE_OBJECT or each.version not in unconverted]
 
 
 def _bounded(findings: Iterable[Finding]) -> list[Finding]:

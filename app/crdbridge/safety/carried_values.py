@@ -83,5 +83,8 @@ def _finding(proposal: Proposal, field: _Field, first: str, count: int) -> Findi
         f"clear it at {version}" if version in proposal.old.served else f"serve {version} and clear it there"
     )
     fix = f"give {proposal.new.storage} a field for it, {keep}, or give it up with --allow carried-only"
+    if proposal.pipeline is None:
+        # An earlier release marked as the only copy some values that a function does convert.
+        fix += ". If a function converts it, `retire` and `check` can tell with --app"
     message = f"carry holds the only copy of this field, {loss}"
     return proposal.finding(Id.CARRIED_ONLY, message, None, fix=fix, **place)
