@@ -29,6 +29,8 @@ class Finding(BaseModel):
     fix: str | None = None
     also_waived_by: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
     """Other ids whose waivers cover this one."""
+    counted_objects: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
+    """Of a finding that stands for several unconvertible objects, their names."""
 
     @classmethod
     def of(cls, id: Id, crd: str, message: str, severity: Severity | None = None, **more: Any) -> "Finding":

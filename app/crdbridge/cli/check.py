@@ -13,7 +13,12 @@ from crdbridge_converters.errors import InputError
 
 
 def command(
-    new_file: Annotated[str, typer.Argument(metavar="NEW_FILE", help="The new CRDs: a file or a folder.")],
+    new_file: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NEW_FILE]", help="The new CRDs: a file or a folder. By default, those of --app."
+        ),
+    ] = None,
     old: Annotated[
         str | None, typer.Option(metavar="FILE", help="Compare with this, offline, and not with the cluster.")
     ] = None,
@@ -24,7 +29,14 @@ def command(
         ),
     ] = None,
     app: Annotated[
-        str | None, typer.Option("--app", metavar="APP", help=f"Convert the objects first. {APP_HELP}")
+        str | None, typer.Option("--app", metavar="APP", help=f"The new converters. {APP_HELP}")
+    ] = None,
+    old_app: Annotated[
+        str | None,
+        typer.Option(
+            metavar="APP",
+            help="Compare with these converters and their CRDs, offline, on generated objects too.",
+        ),
     ] = None,
     exact: Annotated[
         bool, typer.Option("--exact", help="Dry-run each object in a local control plane, to evaluate CEL.")
@@ -34,22 +46,36 @@ def command(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say whether a change of a CRD harms its objects or its clients. Only reads.
+    """Say whether a change of a CRD or its converters harms its objects or its clients. Only reads.
 
     Example: crdbridge check crd.yaml --old released/crd.yaml --objects samples/
     """
+    from crdbridge.cli.progress import Display
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
-    from crdbridge.lifecycle.checking import check_files
+    from crdbridge.lifecycle.checking import OldApp, check_files
+    from crdbridge.verify.valid_objects import valid_objects
 
+    if new_file is None and app is None:
+        raise InputError("nothing to check: give NEW_FILE, the new CRDs, or --app APP, the new converters")
+    if old_app is not None and app is None:
+        raise InputError("--old-app compares two APPs: give the new one with --app")
+    if "-" in (app, old_app):
+        raise InputError("an APP cannot be read from standard input: give its path")
+    if "" in (new_file, old, app, old_app):
+        raise InputError("NEW_FILE, --old, --app and --old-app cannot be empty")
+    if old_app is not None and (kubeconfig or context):
+        raise InputError(
+            "--old-app compares two APPs and reads no cluster: drop it, or --kubeconfig and --context"
+        )
     if old is not None and (kubeconfig or context):
         raise InputError(
             "--old compares two files and reads no cluster: drop it, or --kubeconfig and --context"
         )
     expect_one_stdin(new_file, old, *(objects or ()))
     allowed = waivers(allow, only_known=True)
-    against = partial(Cluster, kubeconfig, context) if old is None else old
+    against = OldApp(old_app, old, valid_objects) if old_app else old or partial(Cluster, kubeconfig, context)
     # A converter's print() would break `-o json`.
-    with redirect_stdout(sys.stderr):
-        findings = list(check_files(new_file, against, objects or [], app, exact, allowed))
+    with redirect_stdout(sys.stderr), Display() as display:
+        findings = check_files(new_file, against, objects or [], app, exact, allowed, display.advance)
     report(findings, output)

@@ -1,7 +1,7 @@
 """Mismatches as findings: one for each path, which names the first object and counts them all."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from crdbridge.catalogue import Id
@@ -16,6 +16,7 @@ from crdbridge_converters.values import show
 
 _MOST_PATHS = 500
 """Past that, the rest of an id's mismatches count as one, so that memory is bounded."""
+_MOST_NAMES = 1000
 
 
 class _Key(NamedTuple):
@@ -30,6 +31,7 @@ class _Group:
     first: Mismatch
     example: Any
     objects: int = 0
+    unconvertible: set[str] = field(default_factory=set)
 
 
 class Tally:
@@ -44,7 +46,14 @@ class Tally:
     def add(self, found: list[Mismatch], example: Any) -> None:
         """One object's. `example` is its name or, if it was generated, the object itself."""
         for key, mismatch in {self._key(each): each for each in reversed(found)}.items():
-            self._groups.setdefault(key, _Group(mismatch, example)).objects += 1
+            group = self._groups.setdefault(key, _Group(mismatch, example))
+            group.objects += 1
+            if (
+                key.id == Id.OBJECT_UNCONVERTIBLE
+                and isinstance(example, str)
+                and group.objects <= _MOST_NAMES
+            ):
+                group.unconvertible.add(example)
 
     def findings(self) -> Iterator[Finding]:
         """Those of zero values come last."""
@@ -86,6 +95,7 @@ class Tally:
             version=key.version,
             path=key.path,
             object=group.example,
+            counted_objects=frozenset(group.unconvertible),
             also_waived_by=(Id.ZERO_VALUES.value,) if key.is_of_zero_value else (),
         )
         return finding.model_copy(
