@@ -2,9 +2,10 @@
 
 from crdbridge_converters.rules.duration import duration
 from crdbridge_converters.rules.fill import fill
+from crdbridge_converters.rules.inherit import inherit
 from crdbridge_converters.rules.key import key
 from crdbridge_converters.rules.move import move
 from crdbridge_converters.rules.only import only
 from crdbridge_converters.rules.split import split
 
-__all__ = ["duration", "fill", "key", "move", "only", "split"]
+__all__ = ["duration", "fill", "inherit", "key", "move", "only", "split"]

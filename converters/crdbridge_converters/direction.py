@@ -4,18 +4,20 @@ from functools import cached_property, lru_cache
 
 from crdbridge_converters.calling import Function, guard
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.errors import ConversionError, ConverterBug
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import UNSURE, Action, Rule
 from crdbridge_converters.rules.declaration import Declaration
 from crdbridge_converters.rules.fields import Fields
+from crdbridge_converters.rules.inherit import Inherit
 from crdbridge_converters.rules.key import Key
 from crdbridge_converters.rules.only import Only
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path, covered, generic, render
+from crdbridge_converters.schema.paths import Every, Path, covered, generic
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema_choice import SchemaChoice
-from crdbridge_converters.values import Object, Place, clone, dig, show
+from crdbridge_converters.values import Object, Place, clone, dig
 
 
 class Direction:
@@ -40,7 +42,17 @@ class Direction:
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
         self._actions = self._bind(step, file)
-        self._rules_change = any(not isinstance(rule, Only) or rule.version == source for rule in self._rules)
+        self.inherits = [rule for rule in self._rules if isinstance(rule, Inherit)]
+        self._rules_change = any(
+            rule.version == source if isinstance(rule, Only) else not isinstance(rule, Inherit)
+            for rule in self._rules
+        )
+        self._may_write_metadata = function is not None or any(
+            path[0] == "metadata" or not isinstance(path[0], str)
+            for rule in self._rules
+            for version in (self.source, self.target)
+            for path, _ in rule.inputs(step.way_from(version))
+        )
 
     def _bind(self, step: Step, file: Crd) -> list[Action]:
         """A rule writes what its reverse reads. The file's schema answers where the chosen one cannot."""
@@ -76,6 +88,7 @@ class Direction:
     def attempt(self, obj: Object) -> tuple[Object, bool]:
         """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
         proven = self._provable
+        metadata_before = snapshot(obj.get("metadata") or {}) if self._may_write_metadata else None
         try:
             if self._function and not self._up:
                 obj = self._function(obj)
@@ -85,7 +98,9 @@ class Direction:
             obj.setdefault("metadata", {})
             if self._function and self._up:
                 obj = self._function(obj)
-            self._check_metadata(obj["metadata"])
+            check_strings(obj["metadata"], self._origin)
+            if metadata_before is not None:
+                check_changes(metadata_before, obj["metadata"], self._origin)
         except ConversionError as error:
             error.versions = (self.source, self.target)
             raise
@@ -127,23 +142,6 @@ class Direction:
             return obj | {"apiVersion": self._api_version}
         except (Exception, SystemExit):
             return None
-
-    def _check_metadata(self, metadata: Object) -> None:
-        for part in ("labels", "annotations"):
-            entries = metadata.get(part)
-            if not entries:
-                continue
-            if type(entries) is not dict:
-                raise self._not_strings((part,), entries)
-            for name, value in entries.items():
-                if type(value) is not str:
-                    raise self._not_strings((part, name), value)
-
-    def _not_strings(self, fields: Fields, value: object) -> ConverterBug:
-        reason = f"{fields[0]} map strings to strings, so it cannot be {show(value)}"
-        bug = ConverterBug(reason, render(("metadata", *fields)))
-        bug.origin = self._origin
-        return bug
 
     def _came_declared(self, path: Path) -> bool:
         """Did the source declare this field? If not, it is a stray to pass on, or a converter's slip."""

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from crdbridge_converters.carry.conversion import Conversion
+from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.direction import Direction
@@ -76,12 +77,15 @@ class Pipeline:
             if self._upcoming and self._has_upcoming_field(obj, route[0].source):
                 compiled = self._upcoming
                 route = compiled.routes[route[0].source, target]
+            notes = [] if notes is None else notes
             if self.registry.carry:
-                notes = [] if notes is None else notes
                 obj = Conversion(route, compiled.simple_carry, self.storage, self._live, notes).run(obj)
             else:
                 for direction in route:
-                    obj = direction.run(obj)
+                    if direction.inherits:
+                        obj = run_inheriting(direction, obj, direction.run, notes, outdated=False)
+                    else:
+                        obj = direction.run(obj)
             if managed is not None:
                 obj["metadata"]["managedFields"] = managed
         except ConversionError as error:

@@ -7,7 +7,9 @@ from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.base import Rule, Way
+from crdbridge_converters.rules.inherit import Inherit
 from crdbridge_converters.rules.key import Key
+from crdbridge_converters.rules.only import Only
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path, render
@@ -101,6 +103,9 @@ class Registry:
         for step in self.steps.values():
             self._check_directions(step)
             self._check_paths(step)
+            for rule in step.rules or ():
+                if isinstance(rule, Inherit):
+                    self._check_inherit(step, rule)
         reached = self._routes_from(self.crd.storage)
         if stranded := [version for version in self.crd.versions if version not in reached]:
             raise RegistryError(
@@ -135,6 +140,26 @@ class Registry:
                     f'add @converter("{source}", "{target}")',
                     step.origin,
                 )
+
+    def _check_inherit(self, step: Step, rule: Inherit) -> None:
+        annotation, version = rule.inherited_annotation, rule.version
+        if (other := self.inherited_annotations()[annotation]) != version:
+            reason = (
+                f"{annotation} holds the fields of one version, but is inherited for {version} and {other}"
+            )
+            raise RegistryError(reason, rule.origin)
+        has_only = any(isinstance(each, Only) and each.version == version for each in step.rules or ())
+        if not rule.paths and not has_only:
+            reason = f"inherit has nothing to fill: give it paths, or the step an `only` rule for {version}"
+            raise RegistryError(reason, rule.origin)
+        shape = Shape(self.crd.versions[version].schema)
+        for path in rule.paths:
+            try:
+                shape.find(path)
+            except UnknownPath as unknown:
+                hint = f"; the nearest is {render(unknown.nearest)}" if unknown.nearest else ""
+                reason = f"{self.crd.kind} {version} has no field {unknown} to inherit{hint}"
+                raise RegistryError(reason, rule.origin) from None
 
     def _check_paths(self, step: Step) -> None:
         keys_missed: set[Rule] = set()

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from crdbridge import rules
 from crdbridge.documents.reading import Document, read_crd
@@ -70,6 +70,12 @@ class _Key(_Strict):
     fields: list[str]
 
 
+class _Inherit(_Strict):
+    annotation: str
+    version: str = Field(alias="in", validation_alias=AliasChoices("in", "version"))
+    paths: list[str] = []
+
+
 _RULES: dict[str, type[_Strict]] = {
     "move": _Move,
     "duration": _Duration,
@@ -77,6 +83,7 @@ _RULES: dict[str, type[_Strict]] = {
     "fill": _Fill,
     "only": _Only,
     "key": _Key,
+    "inherit": _Inherit,
 }
 _Model = TypeVar("_Model", bound=_Strict)
 
@@ -133,15 +140,20 @@ def _rule(document: Document, place: Place) -> Rule:
         options["values"] = typed
     origin = _origin(document, place)
     try:
-        rule: Rule = (
-            rules.key(options["path"], *options["fields"])
-            if name == "key"
-            else getattr(rules, name)(**options)
-        )
+        rule = _called(name, options)
     except RegistryError as error:
         error.origin = origin
         raise
     return replace(rule, origin=origin)
+
+
+def _called(name: str, options: dict[str, Any]) -> Rule:
+    if name == "key":
+        return rules.key(options["path"], *options["fields"])
+    if name == "inherit":
+        return rules.inherit(options["annotation"], options["version"], *options["paths"])
+    rule: Rule = getattr(rules, name)(**options)
+    return rule
 
 
 def _validated(model: type[_Model], document: Document, place: Place) -> _Model:

@@ -145,7 +145,11 @@ class ConversionChecks:
         if same(returned, sample.obj):
             return
         carry = self._pipeline.registry.carry
-        for place, before, after in _differences(_without_carry(sample.obj), _without_carry(returned), ()):
+        inherited = {rule.inherited_annotation for direction in route for rule in direction.inherits}
+        original = _without_carry(sample.obj)
+        annotations = original["metadata"]["annotations"]
+        original["metadata"]["annotations"] = {k: v for k, v in annotations.items() if k not in inherited}
+        for place, before, after in _differences(original, _without_carry(returned), ()):
             path = path_of(schema, place)
             emptied = all(value is _ABSENT or value == {} for value in (before, after))
             if (emptied and not carry) or _lost_on_purpose(route, path, carry):

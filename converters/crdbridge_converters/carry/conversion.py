@@ -1,19 +1,20 @@
 """Converting one object along a route, with carry."""
 
+from functools import partial
 from typing import Any
 
 from crdbridge_converters.carry.emptied import reopen_emptied
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, is_from_later_release, read
+from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.items import DefaultedLists
 from crdbridge_converters.carry.losses import Losses
 from crdbridge_converters.carry.restoring import Restorer, TooManyConflicts, restorable
 from crdbridge_converters.carry.simple_carry import SimpleCarry, Values, has_room, put_in, take_out
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, decode, encode, encode_sorted, show
-
-ANNOTATIONS_LIMIT = 256 * 1024
 
 
 class Conversion:
@@ -35,7 +36,10 @@ class Conversion:
     def run(self, obj: Object) -> Object:
         self._read_annotations(obj["metadata"])
         for direction in self._route:
-            obj = self._convert_step(direction, obj)
+            if direction.inherits:
+                obj = self._convert_inheriting(direction, obj)
+            else:
+                obj = self._convert_step(direction, obj)
         if self._carried or self._error:
             self._write_annotations(obj["metadata"])
         return obj
@@ -61,6 +65,11 @@ class Conversion:
     def _take_entries(self, version: str) -> list[Entry]:
         keys = sorted(key for key, (entry, _) in self._carried.items() if entry and entry.version == version)
         return [entry for key in keys if (entry := self._carried.pop(key)[0])]
+
+    def _convert_inheriting(self, direction: Direction, obj: Object) -> Object:
+        outdated = any(entry and entry.version == direction.target for entry, _ in self._carried.values())
+        step = partial(self._convert_step, direction)
+        return run_inheriting(direction, obj, step, self._notes, outdated=outdated)
 
     def _convert_step(self, direction: Direction, obj: Object) -> Object:
         """Restore what was carried for the target, and carry what the target cannot hold.
@@ -153,7 +162,7 @@ class Conversion:
     def _write_annotations(self, metadata: Object) -> None:
         carried = {key: self._carried[key][1] for key in sorted(self._carried)}
         annotations = (metadata.get("annotations") or {}) | carried
-        size = len("".join([*annotations, *annotations.values()]).encode())
+        size = size_of(annotations)
         if size > ANNOTATIONS_LIMIT:
             last = self._route[-1]
             reason = (

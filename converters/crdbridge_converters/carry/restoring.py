@@ -11,6 +11,7 @@ from crdbridge_converters.carry.items import DefaultedLists
 from crdbridge_converters.carry.patching import Locator, Patch, patched
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.metadata import problem_with
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import covered
 from crdbridge_converters.schema.pruning import pruned_places
@@ -37,6 +38,8 @@ def restorable(direction: Direction, entry: Entry) -> bool:
         return True
     if entry.op == "order":
         return type(entry.value) is list and all(type(name) is str for name in entry.value)
+    if field[0] == "metadata" and problem_with(str(field[1]), str(field[2]), entry.value):
+        return False
     return any(_fits(schemas[direction.target], entry) for schemas in direction.schemas.each)
 
 

@@ -1,0 +1,80 @@
+"""Kubernetes' rules for labels and annotations, as apimachinery's validation package has them."""
+
+import re
+from typing import Any
+
+from crdbridge_converters.errors import ConverterBug, Origin
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.values import Object, show
+
+PARTS = ("labels", "annotations")
+ANNOTATIONS_LIMIT = 256 * 1024
+
+_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_NAME_RULE = 'at most 63 letters, digits, "-", "_" or ".", with a letter or a digit at each end'
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
+_MAX_SUBDOMAIN = 253
+
+
+def problem_with(part: str, key: str, value: Any) -> str | None:
+    """Why the apiserver would refuse this entry of `labels` or `annotations`, if it would."""
+    if type(value) is not str:
+        return _not_strings(part, value)
+    # Go lowers U+0130 to a plain i, where Python adds a combining dot.
+    compared = key.replace("\u0130", "i").lower() if part == "annotations" else key
+    prefix, slash, name = compared.rpartition("/")
+    if slash and not (len(prefix) <= _MAX_SUBDOMAIN and _SUBDOMAIN.fullmatch(prefix)):
+        return f'the key {show(key)} must have a lower-case DNS name of at most 253 characters before its "/"'
+    if not _NAME.fullmatch(name):
+        return f"the name in the key {show(key)} must be {_NAME_RULE}"
+    if part == "labels" and value and not _NAME.fullmatch(value):
+        return f"the label {show(key)} cannot be {show(value)}: a value is empty, or {_NAME_RULE}"
+    return None
+
+
+def size_of(annotations: dict[str, str]) -> int:
+    return len("".join([*annotations, *annotations.values()]).encode())
+
+
+def snapshot(metadata: Object) -> Object:
+    """The labels and annotations, for `check_changes`."""
+    return {part: entries.copy() for part in PARTS if type(entries := metadata.get(part)) is dict}
+
+
+def check_strings(metadata: Object, origin: Origin) -> None:
+    for part in PARTS:
+        entries = metadata.get(part)
+        if not entries:
+            continue
+        if type(entries) is not dict:
+            raise _bug(_not_strings(part, entries), (part,), origin)
+        for key, value in entries.items():
+            if type(value) is not str:
+                raise _bug(_not_strings(part, value), (part, key), origin)
+
+
+def check_changes(before: Object, metadata: Object, origin: Origin) -> None:
+    """Raises ConverterBug for a bad entry that is new or changed. What came in is not ours to refuse."""
+    for part in PARTS:
+        entries, earlier = metadata.get(part), before.get(part, {})
+        if not entries or entries == earlier:
+            continue
+        changed = [key for key, value in entries.items() if earlier.get(key) != value]
+        for key in changed:
+            if problem := problem_with(part, key, entries[key]):
+                raise _bug(problem, (part, key), origin)
+        if part == "annotations" and changed and (size := size_of(entries)) > ANNOTATIONS_LIMIT:
+            key = max(changed, key=lambda key: len(entries[key]))
+            reason = f"with {show(key)} the annotations take {size} bytes, and the limit is 256 KiB"
+            raise _bug(reason, (part, key), origin)
+
+
+def _not_strings(part: str, value: Any) -> str:
+    return f"{part} map strings to strings, so it cannot be {show(value)}"
+
+
+def _bug(reason: str, fields: tuple[str, ...], origin: Origin) -> ConverterBug:
+    bug = ConverterBug(reason, render(("metadata", *fields)))
+    bug.origin = origin
+    return bug
