@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import chart, cluster, cpu, scale, startup
+from bench import chart, cluster, cpu, scale, startup, views
 from bench.servers import BASELINE, Workshop
 
 
@@ -74,18 +74,39 @@ def startup_table(folder):
         raise SystemExit("serve was ready before all its CRDs were established")
 
 
+def views_table():
+    limits = {0: None, 1000: 6, 10000: 60}
+    rollouts = views.measure(limits)
+    rows = [("stored objects", "ready after", "added", "at most", "peak memory", "slowest `/healthz`")]
+    for count, rollout in rollouts.items():
+        added, limit = rollout.seconds_to_ready - rollouts[0].seconds_to_ready, limits[count]
+        rows.append(
+            (
+                f"{count:,}",
+                f"{rollout.seconds_to_ready:.1f} s",
+                f"{added:.1f} s{verdict(added, limit)}",
+                f"{limit} s" if limit else "",
+                f"{rollout.peak_mebibytes:.0f} MiB",
+                f"{rollout.slowest_health_check * 1000:.0f} ms, of {rollout.health_checks}",
+            )
+        )
+    table(*rows)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", choices=("cpu", "scale", "cluster", "startup"))
+    parser.add_argument("--only", choices=("cpu", "scale", "cluster", "startup", "views"))
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        if args.only != "startup":
+        if args.only not in ("startup", "views"):
             conversion_tables(Workshop(Path(folder)), args)
         if args.only in (None, "startup"):
             startup_table(Path(folder))
+    if args.only in (None, "views"):
+        views_table()
 
 
 main()

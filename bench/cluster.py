@@ -16,14 +16,14 @@ _NAME = f"backups.{GROUP}"
 _CALLS = 50
 
 
-def _objects(version):
+def objects_at(version):
     return f"/apis/{GROUP}/{version}/namespaces/default/backups"
 
 
-def _create(api, number):
+def create(api, number):
     obj = backup(number)
     obj["metadata"] = {key: obj["metadata"][key] for key in ("name", "labels", "annotations")}
-    apply(api, f"{_objects('v2')}/backup-{number}", obj, "deployer").raise_for_status()
+    apply(api, f"{objects_at('v2')}/backup-{number}", obj, "deployer").raise_for_status()
 
 
 def _route(api, server, authority):
@@ -45,7 +45,7 @@ def _route(api, server, authority):
 
 def _cold_list(api, version, count):
     began = time.perf_counter()
-    while (reply := api.get(_objects(version), timeout=300)).status_code == 429:
+    while (reply := api.get(objects_at(version), timeout=300)).status_code == 429:
         time.sleep(0.05)
     elapsed = time.perf_counter() - began
     if len(reply.raise_for_status().json()["items"]) != count:
@@ -66,9 +66,9 @@ def _calls(api, version):
     def change(name):
         spec = {"nodeSelector": {"turn": str(time.time_ns())}}
         obj = {"apiVersion": f"{GROUP}/{version}", "kind": "Backup", "metadata": {"name": name}, "spec": spec}
-        return apply(api, f"{_objects(version)}/{name}", obj, "bench")
+        return apply(api, f"{objects_at(version)}/{name}", obj, "bench")
 
-    return {"get": lambda name: api.get(f"{_objects(version)}/{name}"), "server-side apply": change}
+    return {"get": lambda name: api.get(f"{objects_at(version)}/{name}"), "server-side apply": change}
 
 
 def measure(workshop, rounds, count):
@@ -83,7 +83,7 @@ def measure(workshop, rounds, count):
         plane.kubectl("create", "-f", HERE / "apps" / "crd.yaml")
         plane.kubectl("wait", "--for=condition=Established", f"crd/{_NAME}")
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda number: _create(api, number), range(count)))
+            list(pool.map(lambda number: create(api, number), range(count)))
         for _ in range(rounds):
             # Each has objects of its own, since one applied at v1 needs a webhook from then on.
             for index, (name, server) in enumerate(((BASELINE, go), ("crdbridge", ours), (NONE, None))):

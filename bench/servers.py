@@ -24,6 +24,12 @@ HEAD = (
 )
 
 
+def mebibytes(pid, measure):
+    """VmRSS is what a process holds now, and VmHWM its peak."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(measure)) / 1024
+
+
 class Workshop:
     """A certificate and the compiled baseline, from which servers are started."""
 
@@ -89,9 +95,7 @@ class Server:
         return time.clock_gettime(~self._process.pid << 3 | 2)
 
     def mebibytes(self, measure):
-        """VmRSS is what it holds now, and VmHWM its peak."""
-        lines = Path(f"/proc/{self._process.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(measure)) / 1024
+        return mebibytes(self._process.pid, measure)
 
     def converted(self, body):
         connection = self.connect()

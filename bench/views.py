@@ -1,0 +1,72 @@
+"""What comparing the views of the stored objects adds to a rollout."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from bench.cluster import create, objects_at
+from bench.servers import HERE, mebibytes
+from crdbridge.testing import ControlPlane
+from tests.support.api import connect
+from tests.support.serving import Serve, until
+
+_APP = HERE / "apps" / "rules.yaml"
+_PATIENCE = 600
+
+
+@dataclass(frozen=True)
+class Rollout:
+    seconds_to_ready: float
+    peak_mebibytes: float
+    health_checks: int
+    slowest_health_check: float
+
+
+def _is_cached(api, version, revision):
+    query = {"limit": 1, "resourceVersion": revision, "resourceVersionMatch": "NotOlderThan"}
+    return api.get(objects_at(version), params=query).is_success
+
+
+def _store(api, numbers):
+    """Returns once the apiserver's caches have them, as in a cluster that has been running."""
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: create(api, number), numbers))
+    listed = api.get(objects_at("v2"), params={"limit": 1}).raise_for_status().json()
+    revision = listed["metadata"]["resourceVersion"]
+    until(lambda: _is_cached(api, "v1", revision) and _is_cached(api, "v2", revision), _PATIENCE)
+
+
+def _start(flags, count):
+    """One replica of a new release, from its launch until it is ready."""
+    waits = []
+
+    def is_ready():
+        asked = time.perf_counter()
+        replica.admin("/healthz").raise_for_status()
+        waits.append(time.perf_counter() - asked)
+        return replica.ready()
+
+    began = time.perf_counter()
+    replica = Serve(*flags)
+    try:
+        replica.logged("comparing views", _PATIENCE)
+        until(is_ready, _PATIENCE, replica.log)
+        seconds = time.perf_counter() - began
+        compared = [record["objects"] for record in replica.records() if "objects" in record]
+        if compared != [count] or "views-not-compared" in replica.log():
+            raise RuntimeError(f"it did not compare {count} objects:\n{replica.log()}")
+        return Rollout(seconds, mebibytes(replica.process.pid, "VmHWM"), len(waits), max(waits))
+    finally:
+        replica.stop()
+
+
+def measure(counts):
+    """By the number of stored objects, in rising order."""
+    rollouts, stored = {}, 0
+    with ControlPlane() as plane, connect(plane) as api, Serve.at_url(plane, _APP) as running:
+        flags = [_APP, "--url", f"https://127.0.0.1:{running.port}/convert", "--kubeconfig", plane.kubeconfig]
+        for turn, count in enumerate(counts, 1):
+            _store(api, range(stored, count))
+            stored = count
+            rollouts[count] = _start([*flags, "--release", f"{turn}.0.0"], count)
+    return rollouts
