@@ -54,16 +54,17 @@ class LiveViews:
         while heads := {name: each.next for name, each in listings.items() if each.next}:
             first = min(heads.values(), key=name_of)
             views = {name: obj for name, obj in heads.items() if name_of(obj) == name_of(first)}
-            # The lists were made at different moments, and one object that does not convert ends a list.
-            if views.keys() == listings.keys() and _are_of_one_moment(views):
-                yield views
-            else:
-                yield self.read_again(first)
+            yield self._completed(views, first)
             for name in views:
                 listings[name].advance()
         failures = [each.failure for each in listings.values() if each.failure]
         if len(failures) == len(listings):
             raise NotAllRead(str(failures[0]))
+
+    def _completed(self, listed: Views, obj: Object) -> Views:
+        """The lists were made at different moments, and one object that does not convert ends a list."""
+        views = {name: view for name in self._versions if (view := listed.get(name) or self._get(obj, name))}
+        return views if _are_of_one_moment(views) else self.read_again(obj)
 
     def read_again(self, obj: Object) -> Views:
         """A list may come from the apiserver's cache, but a get is converted there and then."""
