@@ -146,3 +146,12 @@ def test_what_init_writes_installs(helm, tmp_path):
 )
 def test_wrong_values_fail_with_the_cause(helm, values, message):
     assert message in helm.run("template", "r", CHART, "-f", RULES_VALUES, values=values, fails=True)
+
+
+def test_each_waiver_is_one_argument_of_serve(helm):
+    def waivers(**values):
+        return [arg for arg in args_of(one(helm.render(**values), "Deployment")) if arg.startswith("--allow")]
+
+    allow = ["value-changes:spec.jobs[].timeout", 'value-disappears:metadata.labels["a.io/b: #c"]']
+    assert waivers(allow=allow) == [f"--allow={waiver}" for waiver in allow]
+    assert waivers() == []

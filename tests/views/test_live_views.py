@@ -1,0 +1,57 @@
+"""Reading views while objects change. Each write is made between two real requests."""
+
+import itertools
+
+import pytest
+
+from crdbridge.cluster.client import Cluster
+from crdbridge.safety.views.live_views import LiveViews
+from crdbridge_converters.crd import Crd
+from tests.views.rollout_site import OBJECTS, running_site
+
+
+class Interrupted(Cluster):
+    """Calls `between` after each request."""
+
+    def __init__(self, plane, between):
+        super().__init__(str(plane.kubeconfig))
+        self._between = between
+
+    def request(self, *args, **options):
+        reply = super().request(*args, **options)
+        self._between()
+        return reply
+
+
+@pytest.fixture(scope="module")
+def site(control_plane, tmp_path_factory):
+    with running_site(control_plane, tmp_path_factory.mktemp("releases")) as site:
+        yield site
+
+
+def specs_read(site, between):
+    source = LiveViews(Interrupted(site.plane, between), Crd(site.fleet.crd()), ["v1", "v2"])
+    return {
+        view["metadata"]["name"]: {version: each["spec"] for version, each in views.items()}
+        for views in source
+        for view in views.values()
+    }
+
+
+def test_object_that_is_written_between_any_two_reads_is_seen_at_one_revision(site):
+    minutes = itertools.count(3)
+    specs = specs_read(site, lambda: site.store("timed", "v1", {"minutes": next(minutes)}))
+    assert specs.keys() >= OBJECTS.keys()
+    assert specs["timed"]["v2"]["seconds"] == 60 * specs["timed"]["v1"]["minutes"]
+
+
+def test_objects_that_come_and_go_between_the_lists_hide_no_other(site):
+    site.store("going", "v1", {"size": 1})
+
+    def replace():
+        site.fleet.api.delete(site.path("v1", "going"))
+        site.store("coming", "v1", {"size": 2})
+
+    specs = specs_read(site, replace)
+    assert specs["coming"] == {"v1": {"size": 2}, "v2": {"count": 2}}
+    assert all(specs[name].keys() == {"v1", "v2"} for name in OBJECTS)
