@@ -53,10 +53,15 @@ class Candidate:
     def changes(self, before: Object, after: Object) -> list[ValueChange]:
         return changes_between(before, after, self._inherited)
 
-    def is_harm_to_add(self, version: str, place: Place) -> bool:
-        """In writing back. A new field is no harm, and without carry today's webhook may add the same."""
-        is_new = self.old.versions[version].schema.at(generic(place)) is None
-        return self._writes_back_exactly and not is_new and self.new.storage == version
+    def is_inexact(self, version: str, change: ValueChange) -> bool:
+        """Does writing back add or alter a value, where carry would have given the object back exactly?
+
+        A new field is no harm, and without carry today's webhook may do the same.
+        """
+        if not self._writes_back_exactly or change.is_loss:
+            return False
+        is_new = self.old.versions[version].schema.at(generic(change.place)) is None
+        return not change.is_addition or (not is_new and self.new.storage == version)
 
     def carries(self, view: Object, version: str, place: Place) -> bool:
         """Does an annotation on the view hold something at, above or under this place of another version?"""

@@ -105,35 +105,73 @@ class _OneObject:
                     yield from (_of_reading(version, change) for change in changes if not change.is_addition)
 
     def _writing_back(self, version: str, view: Object) -> Iterator[Mismatch]:
-        base = self._base
         try:
             written = self._candidate.written(view)
-            after = self._candidate.with_defaults(self._candidate.view(written, base), base)
-            changes = self._candidate.changes(self._coming[base], after)
-            lost_elsewhere = list(self._lost_from_carry(version, written))
+            changes = self._harmful_in_writing(version, written)
+            lost_elsewhere = list(self._lost_from_carry(version, written, changes))
         except ConversionError as error:
             yield Mismatch(Id.WRITE_CHANGES, version, error=error)
             return
-        if changes:
-            added = [
-                change
-                for change in changes
-                if change.is_addition and self._candidate.is_harm_to_add(base, change.place)
-            ]
-            others = [change for change in changes if not change.is_addition]
-            for change in (*added, *self._with_a_trace(others, self._stored, base, version)):
-                yield Mismatch(Id.WRITE_CHANGES, version, change, base)
+        yield from (Mismatch(Id.WRITE_CHANGES, version, change, self._base) for change in changes)
         yield from lost_elsewhere
 
-    def _lost_from_carry(self, version: str, written: Object) -> Iterator[Mismatch]:
-        """What the stored object carries for a third version shows only in that version's view."""
-        carried_for = {entry.version for entry in entries_in(self._stored)} - {version, self._base}
+    def _changes_in_store(self, written: Object) -> list[ValueChange]:
+        after = self._candidate.with_defaults(self._candidate.view(written, self._base), self._base)
+        return self._candidate.changes(self._coming[self._base], after)
+
+    def _harmful_in_writing(self, version: str, written: Object) -> list[ValueChange]:
+        candidate, base = self._candidate, self._base
+        if not (changes := self._changes_in_store(written)):
+            return []
+        others = [change for change in changes if not change.is_addition]
+        if self._reads_the_same(written, version):
+            # A value may return in another field or spelling. Only carry can tell the two apart.
+            traced = [each for each in others if candidate.carries(self._today[version], base, each.place)]
+        else:
+            traced = self._with_a_trace(others, self._stored, base, version)
+        traced += [
+            each for each in others if each not in traced and self._is_carried_on_the_way(each, version)
+        ]
+        inexact = [
+            change for change in changes if change not in traced and candidate.is_inexact(base, change)
+        ]
+        if inexact:
+            # The release may leave a field out of carry on purpose, and then its own views do the same.
+            with suppress(ConversionError):
+                on_purpose = self._changes_in_store(candidate.written(self._coming[version]))
+                inexact = [change for change in inexact if change not in on_purpose]
+        return [*traced, *inexact]
+
+    def _is_carried_on_the_way(self, change: ValueChange, version: str) -> bool:
+        """A view carries a value for the last version that could hold it, which need not be the base."""
+        candidate, today = self._candidate, self._today[version]
+        on_the_way = {entry.version for entry in entries_in(today)} - {version, self._base}
+        for other in on_the_way & self._coming.keys():
+            with suppress(ConversionError):
+                changed = candidate.view(with_changes(self._stored, [change]), other)
+                shown = candidate.changes(self._coming[other], changed)
+                if any(candidate.carries(today, other, each.place) for each in shown):
+                    return True
+        return False
+
+    def _reads_the_same(self, written: Object, version: str) -> bool:
+        try:
+            changes = self._candidate.changes(self._coming[version], self._candidate.view(written, version))
+        except ConversionError:
+            return False
+        return all(change.is_addition for change in changes)
+
+    def _lost_from_carry(
+        self, version: str, written: Object, in_store: list[ValueChange]
+    ) -> Iterator[Mismatch]:
+        """What the stored object or the written view carries for a third version shows in its view."""
+        entries = (*entries_in(self._stored), *entries_in(self._today[version]))
+        carried_for = {entry.version for entry in entries} - {version, self._base}
         for other in sorted(carried_for & self._coming.keys()):
-            for change in self._candidate.changes(self._coming[other], self._candidate.view(written, other)):
-                if not change.is_addition and self._candidate.carries(
-                    self._today[version], other, change.place
-                ):
-                    yield Mismatch(Id.WRITE_CHANGES, version, change, other)
+            changes = self._candidate.changes(self._coming[other], self._candidate.view(written, other))
+            changes = [change for change in changes if not change.is_addition and change not in in_store]
+            for change in self._with_a_trace(changes, self._coming[other], other, version):
+                yield Mismatch(Id.WRITE_CHANGES, version, change, other)
 
     def _with_a_trace(
         self, changes: list[ValueChange], obj: Object, at: str, seen_at: str

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from crdbridge.safety.views.comparison import Views
+from crdbridge_converters.carry.entry import INCOMPLETE
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
@@ -26,4 +27,17 @@ def views_once_written(crd: Crd, pipeline: Pipeline, obj: Object) -> Views:
             schema = crd.versions[name].schema
             views[name] = as_decoded(schema, pipeline.convert(clone(stored), name))
             prune(schema, views[name])
+    for view in views.values():
+        _label_if_unwritable(view, pipeline)
     return views
+
+
+def _label_if_unwritable(view: Object, pipeline: Pipeline) -> None:
+    """As carry does where it is on, so that a write that fails today is not blamed on the release."""
+    if pipeline.registry.carry:
+        return
+    try:
+        pipeline.convert(clone(view), pipeline.storage)
+    except ConversionError:
+        metadata = view["metadata"]
+        metadata["labels"] = (metadata.get("labels") or {}) | {INCOMPLETE: pipeline.storage}
