@@ -63,6 +63,7 @@ def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations
         objects, replicas = ObjectReads(checked, reader), live.get(checked.owner, []) if checked.owner else []
         with checking("its objects"):
             found += objects.check()
+        found += objects.broken_by_release()
         with checking("its caBundle"):
             rotated = bool(replicas) and bundle_is_ours(checked.crd)
             found += check_bundle(checked, reader.clock.time(), rotated, objects.converts)

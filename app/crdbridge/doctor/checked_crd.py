@@ -23,7 +23,13 @@ class Shell:
     context: str | None = None
 
     def __call__(self, *words: str) -> str:
-        chosen = {"--kubeconfig": self.kubeconfig, "--context": self.context}
+        return self._command(words, context_flag="--context")
+
+    def helm(self, *words: str) -> str:
+        return self._command(("helm", *words), context_flag="--kube-context")
+
+    def _command(self, words: tuple[str, ...], context_flag: str) -> str:
+        chosen = {"--kubeconfig": self.kubeconfig, context_flag: self.context}
         return shlex.join([*words, *(f"{flag}={value}" for flag, value in chosen.items() if value)])
 
     def chain(self, *commands: Command) -> str:

@@ -14,13 +14,17 @@ Installations = dict[tuple[str, str], list[Replica]]
 _EVERYWHERE = "/apis/coordination.k8s.io/v1/leases"
 
 
-def installations(reader: Reader, namespace: str | None = None) -> Installations:
+def live_leases(reader: Reader, namespace: str | None) -> list[Object]:
     def list_leases() -> list[Object]:
         path = urls.leases(namespace) if namespace else _EVERYWHERE
         return dig(reader.page("leases.coordination.k8s.io", path, labelSelector=LABEL), "items") or []
 
+    return LiveLeases(reader.clock, list_leases).read()
+
+
+def installations(reader: Reader, namespace: str | None = None) -> Installations:
     found: Installations = defaultdict(list)
-    for lease in LiveLeases(reader.clock, list_leases).read():
+    for lease in live_leases(reader, namespace):
         metadata = lease["metadata"]
         found[metadata["namespace"], metadata["labels"][LABEL]] += replicas_of([lease]).values()
     return dict(found)

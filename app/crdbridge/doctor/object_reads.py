@@ -7,6 +7,7 @@ from crdbridge.catalogue import Id
 from crdbridge.doctor.checked_crd import CheckedCrd, as_json
 from crdbridge.doctor.listing import Failure, KindReader
 from crdbridge.doctor.reader import Denied, OutOfTime, Reader
+from crdbridge.doctor.rollback import Rollback
 from crdbridge.doctor.stale_managers import StaleManagers
 from crdbridge.doctor.unreadable_objects import UnreadableObject, unreadable_objects
 from crdbridge.findings import Finding
@@ -21,6 +22,9 @@ class ObjectReads:
     def __init__(self, checked: CheckedCrd, reader: Reader) -> None:
         self._checked, self._kind = checked, KindReader(reader, checked.crd)
         self._reported: set[str] = set()
+        self._rollback = Rollback(checked, reader, *checked.owner) if checked.owner else None
+        self._older_than_release: list[tuple[str, UnreadableObject]] = []
+        """Each with the version at which it fails."""
         self.converts = False
         """The apiserver was seen to get an answer from the webhook."""
 
@@ -56,6 +60,22 @@ class ObjectReads:
             self.converts = False
             yield self._probe_failed(reading, failure)
 
+    def broken_by_release(self) -> Iterator[Finding]:
+        """One finding for all that `check` left out because a rollback may mend them."""
+        if not self._rollback or not self._older_than_release:
+            return
+        version, first = self._older_than_release[0]
+        keys = ", ".join(dict.fromkeys(each.key for _, each in self._older_than_release))
+        failing = ", ".join(dict.fromkeys(each for each, _ in self._older_than_release))
+        message = (
+            f"the running release cannot convert objects that were last written before it started, which "
+            f"fails every list of the kind at {failing}. Roll it back. If the objects are at fault, mend "
+            f"each instead, as in `{self._edit(first)}`. They include {keys}. "
+            f"The cause: {first.failure.cause}"
+        )
+        fix = self._rollback.command()
+        yield self._checked.finding(Id.UNLISTABLE_OBJECT, message, fix, version=version, object=first.key)
+
     def _scan(self, version: str) -> Iterator[Finding]:
         stale = StaleManagers(self._checked)
         try:
@@ -83,7 +103,11 @@ class ObjectReads:
                 self._reported.add(removed)
                 yield self._stranded(removed, key)
         blamed = [each for each in named if not each.failure.removed_version]
-        yield from (self._unlistable(version, each) for each in blamed)
+        for each in blamed:
+            if self._rollback and each.readable_at and self._rollback.may_mend(each.key, each.readable_at):
+                self._older_than_release.append((version, each))
+            else:
+                yield self._unlistable(version, each)
         if not blamed and not failure.removed_version:
             yield self._probe_failed(version, failure)
         if cut_short:
@@ -126,15 +150,19 @@ class ObjectReads:
         fix = checked.kubectl("patch", "--type=json", "--patch", as_json(patch))
         return checked.finding(Id.STRANDED_OBJECTS, message, fix, version=version, object=key)
 
+    def _edit(self, unreadable: UnreadableObject) -> str:
+        crd = self._checked.crd
+        namespace, _, name = unreadable.key.rpartition("/")
+        words = [f"{crd.plural}.{unreadable.readable_at}.{crd.group}", name]
+        if namespace:
+            words.append(f"--namespace={namespace}")
+        return self._checked.shell("kubectl", "edit", *words)
+
     def _unlistable(self, version: str, unreadable: UnreadableObject) -> Finding:
         checked, crd = self._checked, self._checked.crd
         message = f"this object fails every list of the kind at {version}: {unreadable.failure.cause}. "
         if unreadable.readable_at:
-            namespace, _, name = unreadable.key.rpartition("/")
-            words = [f"{crd.plural}.{unreadable.readable_at}.{crd.group}", name]
-            fix = checked.shell(
-                "kubectl", "edit", *words, *([f"--namespace={namespace}"] if namespace else [])
-            )
+            fix = self._edit(unreadable)
             message += f"Mend it at {unreadable.readable_at}, or mend the converter"
         else:
             unserved = [index for index, name in enumerate(crd.versions) if name not in crd.served]
