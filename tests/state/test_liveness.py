@@ -43,6 +43,28 @@ def test_an_expired_lease_lives_again_once_it_is_written(later):
     assert is_alive(liveness, later)
 
 
+@pytest.mark.parametrize(("silence", "lasts"), [(4, 15), (14, 1)], ids=["being renewed", "about to expire"])
+def test_a_lease_that_vanishes_counts_as_alive_for_a_while(silence, lasts):
+    clock, only = VirtualClock(), lease(0)
+    liveness = Liveness(clock, reads_stamps=False)
+    liveness.observe([only])
+    assert liveness.alive_without([]) == [only]
+    clock.sleep(silence)
+    for _ in range(lasts + 1):
+        liveness.observe([])
+        assert liveness.alive_without([]) == [only]
+        clock.sleep(1)
+    assert liveness.alive_without([]) == []
+
+
+def test_a_lease_that_vanishes_after_a_drain_or_is_created_again_does_not_linger():
+    liveness, draining = Liveness(VirtualClock(), reads_stamps=False), lease(1, uid="second")
+    draining["metadata"]["annotations"] = {"crdbridge/replica": '{"state": "draining"}'}
+    liveness.observe([lease(0)])
+    liveness.observe([draining])
+    assert liveness.alive_without([]) == []
+
+
 FIRST_READS = {
     # The stamp's age, and whether the Lease is being renewed. Then whether it is alive, and the wait.
     "fresh": (14, False, True, 0),

@@ -28,6 +28,7 @@ _LONGEST_TICK = 0.25
 
 class Leases:
     """A replica counts as alive for as long as its Lease exists, since the others delete one that expires.
+    `Liveness` says when that is, and which replicas still count though their Lease has vanished.
 
     Changes to our own are gathered, and one write carries all that were made since the last.
     """
@@ -43,6 +44,8 @@ class Leases:
         self._holds: dict[tuple[str, str], Hold | None] = {}
         self._edits, self._edits_written = 1, 0
         self._has_left = False
+        self._following = threading.Lock()
+        """Guards the three below. It is never held during a call."""
         self._leases: list[Object] = []
         self._others: dict[str, Replica] = {}
         self._liveness = Liveness(self._clock, reads_stamps=False)
@@ -60,7 +63,9 @@ class Leases:
 
     def listed(self) -> Replicas:
         found = self._cluster.request("GET", self._path(), labelSelector=self._selector, **_CALL)
-        return replicas_of(found["items"]) | {self.name: self.me}
+        with self._following:
+            vanished = self._liveness.alive_without(found["items"])
+        return replicas_of([*vanished, *found["items"]]) | {self.name: self.me}
 
     def announce(self, **changes: Any) -> None:
         """On return, whoever lists the Leases sees it. After an error, the next renewal carries it."""
@@ -89,6 +94,9 @@ class Leases:
                 self._write()
 
     def leave(self) -> None:
+        # Without this the others would take the Lease for one that was deleted under a live replica.
+        with suppress(ClusterError):
+            self.announce(state=DRAINING)
         with self._writing, suppress(ClusterError):
             self._has_left = True
             self._cluster.request("DELETE", self._path(self.name), **_CALL)
@@ -102,9 +110,20 @@ class Leases:
         return urls.leases(self._settings.home, name)
 
     def _follow(self, leases: dict[str, Object]) -> None:
-        self._leases = [lease for name, lease in leases.items() if name != self.name]
-        before, self._others = self._others, replicas_of(self._leases)
-        if self._others != before:
+        if self.name not in leases:
+            with self._editing:
+                self._edits += 1  # Ours was deleted. The next flush creates it again.
+        with self._following:
+            self._leases = [lease for name, lease in leases.items() if name != self.name]
+        self._count_others()
+
+    def _count_others(self) -> None:
+        with self._following:
+            self._liveness.observe(self._leases)
+            vanished = self._liveness.alive_without(self._leases)
+            before, self._others = self._others, replicas_of([*vanished, *self._leases])
+            has_changed = self._others != before
+        if has_changed:
             self._changed()
 
     def _write(self) -> None:
@@ -146,22 +165,31 @@ class Leases:
                         self._write()
                     # Whatever delayed this renewal may have delayed the others'.
                     if clock.monotonic() - renewed > 2 * interval:
-                        self._liveness.observe([])
+                        self._restart_timing()
                     renewed, trouble = began, ""
                 self.flush()
                 self._delete_expired()
             except ClusterError as error:
-                self._liveness.observe([])
+                self._restart_timing()
                 if str(error) != trouble:
                     trouble = str(error)
                     logs.warning("cannot keep the Leases; conversion goes on", error=trouble)
 
+    def _restart_timing(self) -> None:
+        with self._following:
+            self._liveness.restart()
+
     def _delete_expired(self) -> None:
         """Only while connected: after an outage every Lease looks expired."""
-        leases = [] if self.mirror.trouble else self._leases
-        self._liveness.observe(leases)
-        for lease in leases:
-            if not self._liveness.is_alive(lease):
-                metadata = lease["metadata"]
-                with suppress(Conflict):  # It was renewed as we came to delete it.
-                    self._cluster.delete(self._path(metadata["name"]), metadata["resourceVersion"])
+        if self.mirror.trouble:
+            self._restart_timing()
+            return
+        with self._following:
+            self._liveness.observe(self._leases)
+            expired = [lease["metadata"] for lease in self._leases if not self._liveness.is_alive(lease)]
+            has_vanished_ones = len(self._others) > len(self._leases)
+        if has_vanished_ones:
+            self._count_others()
+        for metadata in expired:
+            with suppress(Conflict):  # It was renewed as we came to delete it.
+                self._cluster.delete(self._path(metadata["name"]), metadata["resourceVersion"])

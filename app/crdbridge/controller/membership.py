@@ -1,7 +1,7 @@
 """A replica in a cluster: it joins, keeps its certificate trusted, becomes ready, and leaves."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from crdbridge.controller.leases import Leases
 from crdbridge.controller.migrator import Migrator
 from crdbridge.controller.prover import Prover
 from crdbridge.controller.reconciler import Reconciler
+from crdbridge.controller.referral import Referral
 from crdbridge.controller.settings import Address, Settings
 from crdbridge.controller.stanza_repair import StanzaRepair
 from crdbridge.controller.startup import Startup
@@ -70,8 +71,10 @@ class Membership:
         self._has_started_queues = False
         self._trouble, self._is_busy = "", True
         self.unready: str | None = "joining the cluster"
+        self.has_been_ready = False
+        self.referral = Referral(leases, cluster.clock)
 
-    async def run(self) -> None:
+    async def run(self, readiness_changed: Callable[[], None]) -> None:
         context = self._context
         # The Lease comes first: whoever changes a CRD after we read it must know of us.
         while not await self._succeeds(off_loop(context.leases.flush)):
@@ -84,7 +87,7 @@ class Membership:
             await asyncio.sleep(_BETWEEN_ROUNDS)
             self._wake.clear()
             self._is_busy = True
-            await self._succeeds(self._round())
+            await self._succeeds(self._round(readiness_changed))
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._pause()):
                     await self._wake.wait()
@@ -131,8 +134,12 @@ class Membership:
         self._trouble = ""
         return True
 
-    async def _round(self) -> None:
+    async def _round(self, readiness_changed: Callable[[], None]) -> None:
         context = self._context
+        # First, since this needs no call that could fail.
+        if not self.unready and (reason := self._startup.why_behind()):
+            self.unready = reason
+            readiness_changed()
         crd_mirrors = [watched.mirror for watched in context.crds.values() if not watched.denial]
         for mirror in (context.leases.mirror, *crd_mirrors):
             if mirror.trouble:
@@ -147,6 +154,9 @@ class Membership:
         if self.unready and not context.is_draining:
             before = context.leases.me.state
             self.unready = await off_loop(self._startup.try_to_become_ready)
+            if not self.unready:
+                self.has_been_ready = True
+                readiness_changed()
             if context.leases.me.state != before:
                 self._replicas_changed()
         self._is_busy = is_changing_trust or (self.unready is not None and context.leases.me.state != STALLED)

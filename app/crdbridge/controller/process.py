@@ -31,20 +31,29 @@ def run(resources: list[Resource], settings: Settings) -> None:
 
 
 async def _serve(catalog: Catalog, settings: Settings) -> None:
-    tls, endpoint = Tls(), Endpoint(catalog, settings.max_body)
+    tls, is_draining = Tls(), False
     given = GivenCertificate(settings.tls_files, tls) if settings.tls_files else None
     membership = Membership(catalog, tls, settings.address, settings) if settings.address else None
+    referral = membership.referral.another_may_convert if membership else None
+    endpoint = Endpoint(catalog, settings.max_body, referral)
     catalog.metrics.registry.register(Expiry(tls, membership.trust if membership else None))
 
     def unready() -> str | None:
-        if endpoint.draining:
+        if is_draining:
             return "draining"
         if membership and membership.unready:
             return membership.unready
         return "the certificate has expired" if tls.expires <= time.time() else None
 
+    def readiness_changed() -> None:
+        is_behind = bool(membership and membership.unready)
+        endpoint.closes_connections = is_draining or is_behind
+        if is_behind:
+            webhook.dismiss_idle_connections()
+
+    webhook = Listener(webhook_app(endpoint), settings.host, settings.port, tls.context)
     listeners = [
-        Listener(webhook_app(endpoint), settings.host, settings.port, tls.context),
+        webhook,
         Listener(admin_app(catalog, unready, settings.release), settings.host, settings.admin_port),
     ]
     signals: asyncio.Queue[int] = asyncio.Queue()
@@ -52,15 +61,15 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     listening = asyncio.gather(*(listener.listen() for listener in listeners))
     logs.info("listening", host=settings.host, port=settings.port, crds=list(catalog.pipelines))
-    tasks = [asyncio.create_task(membership.run())] if membership else []
+    tasks = [asyncio.create_task(membership.run(readiness_changed))] if membership else []
     interval = min(0.5, settings.cert_lifetime / 10)
     if given:
         tasks.append(asyncio.create_task(_repeat(given.reload, interval)))
     elif membership:
         tasks.append(asyncio.create_task(_repeat(membership.trust.renew, interval)))
     # A replica that was never ready has no clients to wait for.
-    if await signals.get() == signal.SIGTERM and not (membership and membership.unready):
-        endpoint.draining = True
+    if await signals.get() == signal.SIGTERM and (membership is None or membership.has_been_ready):
+        is_draining = endpoint.closes_connections = True
         logs.info("draining", seconds=settings.drain)
         if membership:
             tasks.append(asyncio.create_task(membership.drain()))

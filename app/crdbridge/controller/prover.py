@@ -32,6 +32,7 @@ class Prover:
         self._views = ViewHolds(context)
         self._results: dict[str, _Result] = {}
         self._is_asked = False
+        self._has_been_ready = False
         self._others_were_ready: bool | None = None
         self.queue = WorkQueue("compare the views of", self._turn_and_tell, _THREADS)
 
@@ -39,6 +40,10 @@ class Prover:
         """With no other replica ready at its start, this is a recovery, which nothing may delay."""
         if self._others_were_ready is None:
             self._others_were_ready = bool(proof.ready_replicas(replicas))
+
+    def note_ready(self) -> None:
+        """A replica that has answered requests has nothing more to prove, if it turns unready later."""
+        self._has_been_ready = True
 
     def holds(self) -> dict[str, Hold]:
         if self._is_excused():
@@ -56,6 +61,8 @@ class Prover:
         return [name for name in self._context.crds if not self._is_current(name)]
 
     def _is_excused(self) -> bool:
+        if self._has_been_ready:
+            return True
         leases = self._context.leases
         return not self._others_were_ready or proof.is_proved_by_another(leases.me, leases.watched())
 

@@ -1,4 +1,4 @@
-"""Deciding when a replica that is starting becomes ready."""
+"""Deciding when a replica becomes ready, and when it has fallen behind and is ready no longer."""
 
 from crdbridge import logs
 from crdbridge.controller.context import Context
@@ -9,6 +9,7 @@ from crdbridge.lifecycle import readiness
 from crdbridge.state.holds import Hold
 from crdbridge.state.replicas import READY, STALLED, STARTING
 from crdbridge.webhook.tls import Tls
+from crdbridge_converters.crd import Crd
 
 _ESTABLISHING_SECONDS = 10
 
@@ -42,12 +43,22 @@ class Startup:
         if self._prover.holds():  # A comparison has ended since they were looked at.
             return "comparing views"
         context.leases.announce(state=READY)
+        self._prover.note_ready()
         logs.info("ready", release=context.settings.release)
         return None
 
+    def why_behind(self) -> str | None:
+        """Of a ready replica. It makes no call, and the next `try_to_become_ready` reports the hold."""
+        leases = self._context.leases
+        holds = readiness.overtaken(self._live_crds(), leases.me, leases.watched())
+        return "\n".join(hold.message for hold in holds.values()) or None
+
+    def _live_crds(self) -> dict[str, Crd]:
+        return {name: watched.live for name, watched in self._context.crds.items() if watched.live}
+
     def _find_holds(self) -> dict[str, Hold]:
         context, leases = self._context, self._context.leases
-        crds = {name: watched.live for name, watched in context.crds.items() if watched.live}
+        crds = self._live_crds()
         unproved = self._prover.holds()
         for name in context.crds:
             leases.report_hold(name, "readiness", unproved.get(name))

@@ -1,4 +1,4 @@
-"""Whether a replica that is starting may take requests."""
+"""Whether a replica may take requests."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from crdbridge.lifecycle.ownership import points_at
 from crdbridge.safety import fixes
 from crdbridge.state import stanza, versions
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.replicas import STALLED, Replica, Replicas
+from crdbridge.state.replicas import READY, STALLED, Replica, Replicas
 from crdbridge_certs.inspecting import anchors
 from crdbridge_converters.crd import Crd
 
@@ -43,6 +43,48 @@ def stalls(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str
         for name, names in lacking.items()
         if names
     }
+
+
+def overtaken(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str, Hold]:
+    """By CRD: why a ready replica should leave the requests to another.
+
+    That one must convert all that this one does, or each of two could turn unready for the other.
+    """
+    for other in replicas.values():
+        if other.state != READY or other.address != me.address or _lacking_beside(other, me, crds):
+            continue
+        if lacking := _lacking_beside(me, other, crds):
+            return {
+                name: Hold(Reason.STALLED, cannot_convert(name, names, me, crds.get(name)))
+                for name, names in lacking.items()
+            }
+    return {}
+
+
+def _lacking_beside(replica: Replica, other: Replica, crds: Mapping[str, Crd]) -> dict[str, list[str]]:
+    """By CRD: the versions in use that only `other` converts."""
+    lacking = {}
+    for name, report in other.crds.items():
+        used = report.needs
+        if live := crds.get(name):
+            used = versions.in_use(live) if points_at(live, other.address) else []
+        names = sorted(set(used) & set(report.versions) - set(replica.versions(name)))
+        # A kind with one version is never converted.
+        if names and len(used) > 1:
+            lacking[name] = names
+    return lacking
+
+
+def is_converted_by_another(source: str, desired: str, me: Replica, replicas: Replicas) -> bool:
+    """Has a ready replica both these apiVersions, for a CRD for which we have not? A Lease names no kinds."""
+    for replica in replicas.values():
+        for name, report in replica.crds.items():
+            group = name.partition(".")[2]
+            theirs = {f"{group}/{version}" for version in report.versions}
+            ours = {f"{group}/{version}" for version in me.versions(name)}
+            if replica.state == READY and {source, desired} <= theirs and not {source, desired} <= ours:
+                return True
+    return False
 
 
 def cannot_convert(name: str, lacking: list[str], me: Replica, live: Crd | None) -> str:

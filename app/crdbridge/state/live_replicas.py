@@ -30,7 +30,8 @@ class LiveLeases:
             if doubt := max(map(self._liveness.seconds_to_be_sure, leases), default=0):
                 self._clock.sleep(doubt)
                 leases = self._observed()
-        return [lease for lease in leases if self._liveness.is_alive(lease)]
+        alive = [lease for lease in leases if self._liveness.is_alive(lease)]
+        return alive + self._liveness.alive_without(leases)
 
     def replicas(self) -> Replicas:
         return replicas_of(self.read())

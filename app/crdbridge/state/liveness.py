@@ -1,11 +1,16 @@
-"""Whether a replica is alive: it is, until its Lease has gone unrenewed for the Lease's duration."""
+"""Whether a replica is alive: it is, until its Lease has gone unrenewed for the Lease's duration.
+
+A replica says that it is draining before it deletes its Lease. If a Lease vanishes without that, someone
+else deleted it and the replica may still be answering, so it counts as alive for one more duration.
+"""
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from crdbridge.clock import Clock
+from crdbridge.state.replicas import DRAINING, replicas_of
 from crdbridge_converters.values import Object, dig
 
 RENEWALS = 3
@@ -16,9 +21,10 @@ _USUAL_DURATION = 15
 
 @dataclass(frozen=True)
 class _Renewal:
-    stamp: str | None
+    lease: Object
     at: float
     """By our own monotonic clock."""
+    has_vanished: bool = False
 
 
 class Liveness:
@@ -35,7 +41,20 @@ class Liveness:
 
     def observe(self, leases: Iterable[Object]) -> None:
         """Give it every Lease that there is."""
-        self._renewals = {lease["metadata"]["uid"]: self._last_renewal(lease) for lease in leases}
+        present = list(leases)
+        vanished = {lease["metadata"]["uid"]: self._vanishing(lease) for lease in self.alive_without(present)}
+        self._renewals = vanished | {lease["metadata"]["uid"]: self._last_renewal(lease) for lease in present}
+
+    def alive_without(self, leases: Iterable[Object]) -> list[Object]:
+        """The observed Leases that are not among these, and still count as alive."""
+        places = set(map(_place, leases))
+        missing = [each.lease for each in self._renewals.values() if _place(each.lease) not in places]
+        return [lease for lease in missing if self.is_alive(lease) and not _is_draining(lease)]
+
+    def restart(self) -> None:
+        """Count each as just renewed, after a time in which we could not have seen renewals."""
+        now = self._clock.monotonic()
+        self._renewals = {uid: replace(each, at=now) for uid, each in self._renewals.items()}
 
     def is_alive(self, lease: Object) -> bool:
         """Of a Lease that was observed."""
@@ -49,15 +68,32 @@ class Liveness:
     def _silence(self, lease: Object) -> float:
         return self._clock.monotonic() - self._renewals[lease["metadata"]["uid"]].at
 
+    def _vanishing(self, lease: Object) -> _Renewal:
+        known = self._renewals[lease["metadata"]["uid"]]
+        # One that was about to expire was deleted for that, by a replica that saw it expire a moment sooner.
+        was_expiring = self._silence(lease) > _duration(lease) * (RENEWALS - 1) / RENEWALS
+        at = known.at if known.has_vanished or was_expiring else self._clock.monotonic()
+        return _Renewal(lease, at, has_vanished=True)
+
     def _last_renewal(self, lease: Object) -> _Renewal:
         stamp, now = dig(lease, "spec", "renewTime"), self._clock.monotonic()
         known = self._renewals.get(lease["metadata"]["uid"])
-        if known and known.stamp == stamp:
-            return known
+        if known and dig(known.lease, "spec", "renewTime") == stamp:
+            return _Renewal(lease, known.at)
         if known or not self._reads_stamps:
-            return _Renewal(stamp, now)
+            return _Renewal(lease, now)
         age = abs(self._clock.time() - datetime.fromisoformat(stamp).timestamp()) if stamp else math.inf
-        return _Renewal(stamp, now - age)
+        return _Renewal(lease, now - age)
+
+
+def _place(lease: Object) -> tuple[str | None, str]:
+    """A Lease that is created again has another uid, and the same place."""
+    return lease["metadata"].get("namespace"), lease["metadata"]["name"]
+
+
+def _is_draining(lease: Object) -> bool:
+    [replica] = replicas_of([lease]).values()
+    return replica.state == DRAINING
 
 
 def _duration(lease: Object) -> float:

@@ -9,6 +9,14 @@ from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.values import Object, name_of, show
 
 
+class NoConverter(ConversionError):
+    """No resource has this kind at both these apiVersions."""
+
+    def __init__(self, message: str, source: str, desired: str) -> None:
+        super().__init__(message)
+        self.source, self.desired = source, desired
+
+
 class Catalog:
     def __init__(self, pipelines: Iterable[Pipeline]) -> None:
         self.metrics = Metrics()
@@ -39,9 +47,11 @@ class Catalog:
             known = "; ".join(
                 f"{crd.kind} of {crd.group} at {', '.join(crd.versions)}" for crd in of_this_kind or crds
             )
-            raise ConversionError(
+            raise NoConverter(
                 f"{show(kind)} {name_of(obj)}: no converter from {show(api_version)} to {show(desired)}. "
-                f"This webhook converts {known}"
+                f"This webhook converts {known}",
+                str(api_version),
+                desired,
             )
         crd_name, target, series = route
         return self.pipelines[crd_name], target, series

@@ -7,7 +7,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog
-from crdbridge.webhook.review import NotAReview, answer
+from crdbridge.webhook.review import AnotherMayConvert, ForAnotherReplica, NotAReview, answer
 from crdbridge_converters.values import encode
 
 DEFAULT_MAX_BODY = 256 * 2**20
@@ -29,8 +29,11 @@ class _Refusal(Exception):
 
 
 class Endpoint:
-    def __init__(self, catalog: Catalog, max_body: int) -> None:
-        self.draining = False
+    def __init__(
+        self, catalog: Catalog, max_body: int, another_may_convert: AnotherMayConvert | None = None
+    ) -> None:
+        self.closes_connections = False
+        self._another_may_convert = another_may_convert
         self._catalog = catalog
         self._max_body = max_body
         self._large_review_slots = asyncio.Semaphore(_LARGE_AT_ONCE)
@@ -48,9 +51,11 @@ class Endpoint:
             elif message["type"] == "http.request":
                 body = message.get("body", b"")
                 self._check_size(len(body))
-                await self._reply(send, 200, await answer(self._catalog, body))
+                await self._reply(send, 200, await answer(self._catalog, body, self._another_may_convert))
         except NotAReview as error:
             await self._refuse(send, 400, f"the body is not a ConversionReview: {error}")
+        except ForAnotherReplica as error:
+            await self._refuse(send, 503, f"{error}. Try again, to reach another replica")
         except _Refusal as refusal:
             await self._refuse(send, refusal.status, str(refusal))
         except (ConnectionError, TimeoutError):
@@ -59,13 +64,13 @@ class Endpoint:
     async def _answer_body_in_parts(self, first: Message, receive: Receive, send: Send) -> None:
         body = bytearray(first["body"])
         if await self._read_more(body, receive) is _Body.COMPLETE:
-            await self._reply(send, 200, await answer(self._catalog, body))
+            await self._reply(send, 200, await answer(self._catalog, body, self._another_may_convert))
             return
         # The rest waits in the socket, which bounds memory however many large reviews arrive.
         async with self._large_review_slots:
             while await self._read_more(body, receive) is _Body.UNFINISHED:
                 pass
-            pieces = await answer(self._catalog, body)
+            pieces = await answer(self._catalog, body, self._another_may_convert)
             del body
             await self._reply(send, 200, pieces)
 
@@ -97,8 +102,10 @@ class Endpoint:
 
     async def _reply(self, send: Send, status: int, pieces: list[bytes]) -> None:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % sum(map(len, pieces)))]
-        if self.draining or status == 408:
+        if self.closes_connections or status in (408, 503):
             headers.append((b"connection", b"close"))
+            if status == 503:
+                headers.append((b"retry-after", b"1"))
         await send({"type": "http.response.start", "status": status, "headers": headers})
         while len(pieces) > 1:
             async with asyncio.timeout(_SECONDS_PER_MIB):

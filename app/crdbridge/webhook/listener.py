@@ -1,18 +1,25 @@
 """Serving an ASGI application on one port, with uvicorn."""
 
+import asyncio
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from crdbridge_converters.errors import CrdbridgeError
 
 # The apiserver closes idle connections after 90 s. Closing first would race with its next request.
 _KEEP_ALIVE_SECONDS = 120
 _SHUTDOWN_SECONDS = 10
+_DISMISSAL = (
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+)
+_DISMISSAL_SECONDS = 2
 
 
 class Listener(uvicorn.Server):
@@ -43,6 +50,18 @@ class Listener(uvicorn.Server):
 
     async def listen(self) -> None:
         await self.serve([self._socket])
+
+    def dismiss_idle_connections(self) -> None:
+        """Has their clients close them.
+
+        The apiserver fails a request that it sends just as we close. So each gets a 503 ahead of any
+        request: Go's client drops a connection that speaks unasked, and retries a request that crossed it.
+        """
+        for connection in cast(set[HttpToolsProtocol], self.server_state.connections):
+            is_idle = connection.cycle is None or connection.cycle.response_complete
+            if is_idle and not connection.transport.is_closing():
+                connection.transport.write(_DISMISSAL)
+                asyncio.get_running_loop().call_later(_DISMISSAL_SECONDS, connection.transport.close)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

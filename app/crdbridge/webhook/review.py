@@ -1,19 +1,28 @@
 """Answering one ConversionReview."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import Literal
 
 import msgspec
 
 from crdbridge import logs
-from crdbridge.webhook.catalog import Catalog
+from crdbridge.webhook.catalog import Catalog, NoConverter
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import TOO_DEEP, Object, encode
 
 _YIELD_EVERY_SECONDS = 0.001
 _BRACE = ord("{")
 _PIECE_BYTES = 256 * 1024
+
+
+AnotherMayConvert = Callable[[str, str], Awaitable[bool]]
+"""Given an object's apiVersion and the desired one."""
+
+
+class ForAnotherReplica(Exception):
+    """The review names a version that this replica lacks, and a retry may reach one that has it."""
 
 
 class NotAReview(Exception):
@@ -38,8 +47,10 @@ _decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_object = msgspec.json.Decoder(dict).decode
 
 
-async def answer(catalog: Catalog, body: bytes | bytearray) -> list[bytes]:
-    """The reply, in pieces. Raises NotAReview."""
+async def answer(
+    catalog: Catalog, body: bytes | bytearray, another_may_convert: AnotherMayConvert | None = None
+) -> list[bytes]:
+    """The reply, in pieces. Raises NotAReview or ForAnotherReplica."""
     started = resumed = perf_counter()
     try:
         review = _decode_review(body)
@@ -76,6 +87,12 @@ async def answer(catalog: Catalog, body: bytes | bytearray) -> list[bytes]:
         pieces.append(bytes(piece + b"]}}"))
     except ConversionError as error:
         message = str(error).encode(errors="replace").decode()
+        if (
+            isinstance(error, NoConverter)
+            and another_may_convert
+            and await another_may_convert(error.source, error.desired)
+        ):
+            raise ForAnotherReplica(message) from None
         series.failures.inc()
         logs.warning("conversion failed", uid=request.uid[:64], error=message)
         pieces = [head + b'"result":{"status":"Failure","message":%b}}}' % encode(message)]
