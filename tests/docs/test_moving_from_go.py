@@ -1,0 +1,129 @@
+"""The guide, with its own rules, commands and flags, against a webhook that behaves like a Go one."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.controller.installation import held
+from tests.support.api import CRDS
+from tests.support.fleet import Fleet
+from tests.support.go_webhook import DATA, go_webhook
+from tests.support.load import Load
+from tests.support.schemas import BOOLEAN, INTEGER, STRING, crd, fields, widget
+from tests.support.serving import cli, established, until
+
+GUIDE = (Path(__file__).resolve().parents[2] / "docs" / "moving-from-go.md").read_text()
+V1 = fields(cron=STRING, retries=INTEGER, paused=BOOLEAN)
+V2 = fields(schedule=STRING, retries=INTEGER, paused=BOOLEAN, tier=STRING)
+MERGE = {"Content-Type": "application/merge-patch+json"}
+
+
+def blocks(language):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", GUIDE, re.MULTILINE | re.DOTALL)
+    return [text for written_in, text in found if written_in == language]
+
+
+class Widgets:
+    def __init__(self, fleet):
+        self._api, self._group = fleet.api, fleet.group
+
+    def path(self, version, name=""):
+        return f"/apis/{self._group}/{version}/namespaces/default/widgets/{name}".rstrip("/")
+
+    def create(self, version, name, **spec):
+        obj = widget(version, spec, self._group, name=name, labels={"seeded": "yes"})
+        until(lambda: self._api.post(self.path(version), json=obj).status_code == 201)
+
+    def get(self, version, name):
+        return self._api.get(self.path(version, name)).raise_for_status().json()
+
+    def put(self, version, obj):
+        self._api.put(self.path(version, obj["metadata"]["name"]), json=obj).raise_for_status()
+
+    def patch(self, version, name, **spec):
+        body = json.dumps({"spec": spec})
+        self._api.patch(self.path(version, name), content=body, headers=MERGE).raise_for_status()
+
+    def views(self):
+        """Each spec at each version, without the zero values that the guide waives."""
+        return {
+            (version, obj["metadata"]["name"]): {name: value for name, value in obj["spec"].items() if value}
+            for version in ("v1", "v2")
+            for obj in self._api.get(f"{self.path(version)}?labelSelector=seeded").json()["items"]
+        }
+
+
+@pytest.mark.parametrize("storage", ["v1", "v2"])
+def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_plane, tmp_path, storage):
+    (port, inherit), (first_check, second_check) = blocks("yaml"), blocks("sh")
+    differences, flags = blocks("")
+    rules, other = tmp_path / "rules.yaml", {"v1": "v2", "v2": "v1"}[storage]
+
+    def run(command):
+        return cli(*command.split()[1:], "--kubeconfig", control_plane.kubeconfig, cwd=tmp_path)
+
+    with go_webhook(tmp_path) as go, Fleet(control_plane) as fleet:
+        definition = crd(storage, fleet.group, v1=V1, v2=V2)
+        (tmp_path / "crd.yaml").write_text(json.dumps(definition))
+        definition["spec"]["conversion"] = go
+        fleet.api.post(CRDS, json=definition).raise_for_status()
+        established(control_plane, fleet.crd_name)
+        widgets = Widgets(fleet)
+        for number in range(4):
+            widgets.create("v2", f"gold-{number}", schedule="@daily", retries=2, tier="gold")
+        for number in range(3):
+            widgets.create(storage, f"plain-{number}", paused=False)
+        before, go_copy = widgets.views(), widgets.get("v1", "gold-0")
+        assert DATA in go_copy["metadata"]["annotations"]
+
+        rules.write_text(port)
+        checked = run(first_check)
+        assert checked.returncode == 1, checked.stdout + checked.stderr
+        real_loss, zero_value = differences.splitlines()
+        assert zero_value in checked.stdout
+        assert (real_loss if storage == "v1" else DATA) in checked.stdout
+
+        replica = fleet.launch(rules, *flags.split())
+        replica.logged("listening")
+        until(lambda: "views" in held(replica), explain=replica.log)
+        assert fleet.crd()["spec"]["conversion"] == go
+        replica.kill()
+
+        rules.write_text(port + inherit)
+        checked = run(second_check)
+        assert checked.returncode == 0, checked.stdout + checked.stderr
+
+        with Load(control_plane, fleet.group) as load:
+            load.add("v1", lambda n: {"cron": f"c{n}", "retries": n + 1})
+            load.add("v2", lambda n: {"schedule": f"s{n}", "retries": n + 1, "tier": f"t{n}"})
+            replica = fleet.launch(rules, *flags.split())
+            # Only the Go webhook adds this zero.
+            until(lambda: "retries" not in widgets.get(other, "plain-0")["spec"], 60, replica.log)
+            load.run_for(3)
+            load.check()
+        assert fleet.crd()["spec"]["conversion"]["webhook"]["clientConfig"]["url"] == fleet.url
+        assert widgets.views() == before
+
+        go_copy["spec"]["cron"] = "@hourly"
+        widgets.put("v1", go_copy)
+        assert widgets.get("v2", "gold-0")["spec"] == {"schedule": "@hourly", "retries": 2, "tier": "gold"}
+
+        widgets.patch("v2", "gold-0", tier=None)
+        widgets.patch("v1", "gold-0", retries=3)
+        assert widgets.get("v2", "gold-0")["spec"] == {"schedule": "@hourly", "retries": 3}
+        assert DATA not in widgets.get("v1", "gold-0")["metadata"].get("annotations", {})
+
+        # Going back costs what the guide says.
+        widgets.patch("v2", "gold-1", retries=4)
+        our_copy = widgets.get("v1", "gold-2")
+        replica.kill()
+        back = {"metadata": {"annotations": {"crdbridge/owner": None}}, "spec": {"conversion": go}}
+        fleet.api.patch(
+            f"{CRDS}/{fleet.crd_name}", content=json.dumps(back), headers=MERGE
+        ).raise_for_status()
+        until(lambda: fleet.api.get(widgets.path(other, "plain-0")).is_success)
+        widgets.put("v1", our_copy)
+        lost = [n for n in (1, 2, 3) if "tier" not in widgets.get("v2", f"gold-{n}")["spec"]]
+        assert lost == ([1] if storage == "v1" else [2])
