@@ -39,7 +39,11 @@ def size_of(annotations: dict[str, str]) -> int:
 
 def snapshot(metadata: Object) -> Object:
     """The labels and annotations, for `check_changes`."""
-    return {part: entries.copy() for part in PARTS if type(entries := metadata.get(part)) is dict}
+    labels, annotations = metadata.get("labels"), metadata.get("annotations")
+    return {
+        "labels": labels.copy() if type(labels) is dict else {},
+        "annotations": annotations.copy() if type(annotations) is dict else {},
+    }
 
 
 def check_strings(metadata: Object, origin: Origin) -> None:
@@ -57,7 +61,7 @@ def check_strings(metadata: Object, origin: Origin) -> None:
 def check_changes(before: Object, metadata: Object, origin: Origin) -> None:
     """Raises ConverterBug for a bad entry that is new or changed. What came in is not ours to refuse."""
     for part in PARTS:
-        entries, earlier = metadata.get(part), before.get(part, {})
+        entries, earlier = metadata.get(part), before[part]
         if not entries or entries == earlier:
             continue
         changed = [key for key, value in entries.items() if earlier.get(key) != value]

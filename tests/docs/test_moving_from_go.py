@@ -64,7 +64,7 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
     def run(command):
         return cli(*command.split()[1:], "--kubeconfig", control_plane.kubeconfig, cwd=tmp_path)
 
-    with go_webhook(tmp_path) as go, Fleet(control_plane) as fleet:
+    with go_webhook(tmp_path) as go, Fleet(control_plane, "--settle", "2s") as fleet:
         definition = crd(storage, fleet.group, v1=V1, v2=V2)
         (tmp_path / "crd.yaml").write_text(json.dumps(definition))
         definition["spec"]["conversion"] = go

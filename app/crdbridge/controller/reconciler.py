@@ -23,6 +23,7 @@ from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import stored_objects
+from crdbridge.state.replicas import READY
 from crdbridge_converters.crd import Crd
 
 _THREADS = 12
@@ -38,6 +39,7 @@ class _Memory:
     """What is kept of one CRD between turns."""
 
     has_settled: bool = False
+    ready_since: float | None = None
     """A turn has ended with nothing to do, or with a hold."""
     failures: int = 0
     held_at: str | None = None
@@ -99,6 +101,12 @@ class Reconciler:
 
     def _plan(self, state: State) -> Step:
         context, watched = self._context, self._context.crds[state.name]
+        memory, now = self._memory[state.name], self._clock.monotonic()
+        me = state.replicas.get(context.leases.name)
+        if me is None or me.state != READY:
+            memory.ready_since = None
+        elif memory.ready_since is None:
+            memory.ready_since = now
         goal = Release(
             watched.file,
             context.settings.installation,
@@ -107,8 +115,9 @@ class Reconciler:
             self._trust.authorities(),
             watched.was_ours,
             context.settings.settle,
+            now if memory.ready_since is None else memory.ready_since,
         )
-        return goal.plan(state, self._clock.monotonic())
+        return goal.plan(state, now)
 
     def _attempt(self, state: State, step: Replace | Patch) -> Hold | None:
         context, name, live = self._context, state.name, state.crd

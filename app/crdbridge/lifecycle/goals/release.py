@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from crdbridge.findings import ALLOW
 from crdbridge.lifecycle.actions import Patch, Replace, Wait
 from crdbridge.lifecycle.crd_bodies import merged, rearranged, replacement
-from crdbridge.lifecycle.ownership import Installation, WantedStanza, address_for, barred, is_ours
+from crdbridge.lifecycle.ownership import Installation, WantedStanza, address_for, barred, is_ours, points_at
 from crdbridge.lifecycle.plan import Step
 from crdbridge.lifecycle.proof import taking_requests
 from crdbridge.lifecycle.readiness import cannot_convert
@@ -22,6 +22,8 @@ from crdbridge_converters.values import dig
 
 _SLOW_APISERVERS = 5
 """Seconds in which every apiserver is taken to have loaded a new version."""
+_SLOW_SERVICE = 10
+"""Seconds in which a ready replica is taken to be behind its Service: a probe passes, and routes follow."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Release:
     was_ours: bool = False
     """The CRD had our owner annotation, before someone replaced it without."""
     settle: float = 0
+    ready_since: float = 0
+    """When this replica became ready."""
 
     def plan(self, state: State, now: float) -> Step:
         live, me = state.crd, state.replicas[self.replica]
@@ -53,7 +57,7 @@ class Release:
         if not is_ours(live, self.was_ours, me, self.installation) and (
             live.has_webhook or not isinstance(wanted, Crd)
         ):
-            return self._claim(state, live, active)
+            return self._claim(state, now, live, active)
         if not isinstance(wanted, Crd):
             return wanted
         if (hold := self._other_files(active)) or me.state != READY:
@@ -68,7 +72,7 @@ class Release:
         # A stalled replica counts here: it may be about to start, now that the CRD has gone.
         return self._other_files(state.replicas) or self._replace(state, self.file.crd, None)
 
-    def _claim(self, state: State, live: Crd, active: Replicas) -> Step:
+    def _claim(self, state: State, now: float, live: Crd, active: Replicas) -> Step:
         """Write the owner and the stanza, and nothing else."""
         if not live.prunes:
             message = "preserveUnknownFields forbids a webhook: install what `crdbridge modernize` prints"
@@ -79,6 +83,9 @@ class Release:
             return Hold(
                 Reason.ROLLOUT, "waiting for the replicas that cannot convert all its versions to stop"
             )
+        left = self.ready_since + min(self.settle, _SLOW_SERVICE) - now
+        if left > 0 and live.has_webhook and not points_at(live, state.replicas[self.replica].address):
+            return Wait("Waiting for requests to reach this replica, before it takes them over", left)
         proposal = None
         if live.has_webhook and self.registry:
             if (leader := self._leader(active)) != self.replica:
