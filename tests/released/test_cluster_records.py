@@ -112,6 +112,13 @@ def test_upgrade_waits_for_the_releases_lease_and_then_drops_the_version_that_it
     replica = cluster.serve("third", "2.0.0", "--no-migrate")
     until_held(replica, "rollout")
     assert written(cluster.get(CRD)) == written(before)
+    # As the release's replicas leave. A Lease that vanishes without a drain would count for its duration.
+    draining = cluster.get(lease)
+    annotations = draining["metadata"]["annotations"]
+    annotations["crdbridge/replica"] = json.dumps(
+        json.loads(annotations["crdbridge/replica"]) | {"state": "draining"}
+    )
+    cluster.api.put(lease, json=draining).raise_for_status()
     cluster.api.delete(lease).raise_for_status()
     done = cluster.wait("third", "2.0.0")
     assert done.returncode == 0, done.stderr
