@@ -2,9 +2,14 @@
 
 from itertools import pairwise
 
+from crdbridge_converters.carry.annotations import NEWEST_FORMAT
+from crdbridge_converters.carry.automatic_fields import AutomaticFields
 from crdbridge_converters.carry.conversion import Conversion
+from crdbridge_converters.carry.detours import Detours
+from crdbridge_converters.carry.entry import kind_of
 from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.simple_carry import SimpleCarry
+from crdbridge_converters.carry.step import CarrySetup
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
@@ -21,7 +26,9 @@ Ends = tuple[str, str]
 class _Compiled:
     """Every step and route, for one choice of schemas."""
 
-    def __init__(self, registry: Registry, routes: dict[Ends, list[str]], schemas: SchemaChoice) -> None:
+    def __init__(
+        self, registry: Registry, routes: dict[Ends, list[str]], schemas: SchemaChoice, storage: str
+    ) -> None:
         self.schemas = schemas
         self.directions: dict[Ends, Direction] = {}
         for step in registry.steps.values():
@@ -30,10 +37,17 @@ class _Compiled:
             up.back, down.back = down, up
             self.directions[step.low, step.high] = up
             self.directions[step.high, step.low] = down
-        self.simple_carry = {direction: SimpleCarry(direction) for direction in self.directions.values()}
         self.routes = {
             ends: [self.directions[pair] for pair in pairwise(route)] for ends, route in routes.items()
         }
+        self.carry = CarrySetup(
+            kind_of(registry.crd.kind, registry.crd.group),
+            storage,
+            schemas.live,
+            {direction: SimpleCarry(direction) for direction in self.directions.values()},
+            AutomaticFields(self.routes),
+            Detours(self.directions.values(), self.routes),
+        )
 
 
 class Pipeline:
@@ -51,11 +65,17 @@ class Pipeline:
         self._live = live is not None
         self.schemas = _schemas_of(self.crd) | _schemas_of(live or self.crd)
         upcoming = self.schemas | _schemas_of(self.crd) if pending else None
-        self._current = _Compiled(registry, routes, SchemaChoice(self.schemas, upcoming, self._live))
+        self._current = _Compiled(
+            registry, routes, SchemaChoice(self.schemas, upcoming, self._live), self.storage
+        )
         self._upcoming: _Compiled | None = None
         if upcoming:
-            self._upcoming = _Compiled(registry, routes, SchemaChoice(upcoming, self.schemas, self._live))
+            self._upcoming = _Compiled(
+                registry, routes, SchemaChoice(upcoming, self.schemas, self._live), self.storage
+            )
         self.directions = self._current.directions
+        self.newest_format = NEWEST_FORMAT
+        """Of carry annotations. A replica lowers it while another that cannot read it is alive."""
         self._versions = {f"{self.crd.group}/{name}": name for name in self.crd.versions}
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
@@ -79,7 +99,7 @@ class Pipeline:
                 route = compiled.routes[route[0].source, target]
             notes = [] if notes is None else notes
             if self.registry.carry:
-                obj = Conversion(route, compiled.simple_carry, self.storage, self._live, notes).run(obj)
+                obj = Conversion(route, compiled.carry, self.newest_format, notes).run(obj)
             else:
                 for direction in route:
                     if direction.inherits:

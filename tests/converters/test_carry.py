@@ -55,10 +55,12 @@ def test_any_value_comes_back_as_itself(value):
     assert json.dumps(resource.convert(away, "v1"), sort_keys=True) == json.dumps(obj, sort_keys=True)
 
 
-def test_stored_format_is_stable():
+@pytest.mark.parametrize(("newest_format", "kind"), [(1, ""), (2, '"version":"Widget.test.io",')])
+def test_stored_format_is_stable(newest_format, kind):
     resource = two_versions(fields(l=keyed(x=STRING)), fields(l=keyed()))
+    pipeline_of(resource).newest_format = newest_format
     assert carried(resource.convert(widget("v1", {"l": [{"name": "a", "x": "1"}]}), "v2")) == {
-        "carry.crdbridge/84d1a11e219288210e8b": '{"format":1,"version":"v1",'
+        "carry.crdbridge/84d1a11e219288210e8b": '{"format":1,' + kind + '"version":"v1",'
         '"path":["spec","l",{"name":"a"},"x"],"parent":3,"value":"1","homeless":true}'
     }
 
@@ -212,8 +214,6 @@ def test_carry_can_be_off_for_a_path_or_a_resource():
 @pytest.mark.parametrize(
     "forge",
     [
-        lambda text: text.replace('"On"', '"Root"'),
-        lambda text: text.replace('"On"', "7"),
         lambda text: text.replace('"x"', '"a"'),
         lambda text: text.replace('"parent":1', '"parent":-4'),
         lambda text: text[:-3],
@@ -227,6 +227,17 @@ def test_forged_or_garbage_annotation_is_ignored_and_counted(forge):
     away["metadata"]["annotations"] = {name: forge(text) for name, text in carried(away).items()}
     notes = []
     assert pipeline_of(resource).convert(away, "v1", notes) == widget("v1", {})
+    assert notes == ["ignored"]
+
+
+@pytest.mark.parametrize("forged", ['"Root"', "7"])
+def test_value_that_the_schema_refuses_stays_in_its_annotation_and_is_counted(forged):
+    resource = dropping(STRING | {"enum": ["On", "Off"]})
+    away = resource.convert(widget("v1", {"x": "On"}), "v2")
+    annotations = {name: text.replace('"On"', forged) for name, text in carried(away).items()}
+    away["metadata"]["annotations"] = dict(annotations)
+    notes = []
+    assert pipeline_of(resource).convert(away, "v1", notes) == widget("v1", {}, annotations=annotations)
     assert notes == ["ignored"]
 
 

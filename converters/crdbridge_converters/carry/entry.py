@@ -1,5 +1,6 @@
 """The carry annotation, which is stored data: docs/formats.md describes it."""
 
+import re
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -47,8 +48,10 @@ class Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=F
     def in_keyless_list(self) -> bool:
         return any(isinstance(step, list) and len(step) == 3 for step in self.path)
 
-    def text(self) -> str:
-        return _encode(self).decode()
+    def text(self, kind: str | None = None) -> str:
+        """With `kind`, as `Widget.example.com`, no object of another kind will take it."""
+        text = _encode(self).decode()
+        return f'{_START}"{kind}","version":{text[len(_START) :]}' if kind else text
 
 
 class _AnyFormat(msgspec.Struct):
@@ -57,6 +60,10 @@ class _AnyFormat(msgspec.Struct):
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 _decode = msgspec.json.Decoder(Entry).decode
+# Commit 7b7e960 drops an annotation that has a key which it does not know, and lets the last of two equal
+# keys count. So the kind goes in a first "version", where a rollback to that commit loses nothing.
+_START = '{"format":1,"version":'
+_KIND = re.compile(r'\{"format":1,"version":"([^"]*)","version":')
 _NAMES_ONLY = frozenset((str,))
 _UNREADABLE = (msgspec.DecodeError, RecursionError, TypeError, UnicodeError)
 
@@ -65,14 +72,16 @@ def digest(value: Any, length: int) -> str:
     return sha256(canonical(value)).hexdigest()[:length]
 
 
-def read(key: str, text: Any) -> Entry | None:
-    """None for anything that this release would not have written under this key."""
+def read(key: str, text: Any, kind: str) -> Entry | None:
+    """None for anything that would not have been written under this key, on an object of this kind."""
     try:
         entry = _decode(text)
     except _UNREADABLE:
         return None
+    written_for = _KIND.match(text)
     sound = (
-        entry.format == FORMAT
+        (written_for is None or written_for[1] == kind)
+        and entry.format == FORMAT
         and 0 <= entry.parent <= len(entry.path) <= MAX_DEPTH
         and entry.path
         and (entry.value is UNSET) == (entry.op == "unset")
@@ -95,6 +104,10 @@ def entries_in(obj: Object) -> list[Entry]:
     annotations = dig(obj, "metadata", "annotations")
     if not isinstance(annotations, dict):
         return []
-    return [
-        entry for key, text in annotations.items() if key.startswith(PREFIX) and (entry := read(key, text))
-    ]
+    kind = kind_of(str(obj.get("kind")), str(obj.get("apiVersion")).partition("/")[0])
+    found = (read(key, text, kind) for key, text in annotations.items() if key.startswith(PREFIX))
+    return [entry for entry in found if entry]
+
+
+def kind_of(kind: str, group: str) -> str:
+    return f"{kind}.{group}"

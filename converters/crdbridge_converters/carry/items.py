@@ -2,40 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
 from crdbridge_converters.carry.entry import Selector
-from crdbridge_converters.direction import Direction
-from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.paths import walk
-from crdbridge_converters.values import Object, Place, canonical, decode, dig, encode
+from crdbridge_converters.values import Place, canonical, encode
 
 _COMMON = 32
-
-
-class DefaultedLists:
-    """An object's converted lists, as they are once the apiserver has applied the source's defaults.
-
-    Items are named from these, so their names are the same before and after the object is stored.
-    """
-
-    def __init__(self, direction: Direction, source: bytes) -> None:
-        self._direction, self._source = direction, source
-
-    @cached_property
-    def _converted(self) -> Object | None:
-        schema = self._direction.source_schema
-        if schema.has_defaults and schema.apply_defaults(source := decode(self._source)):
-            with suppress(ConversionError):
-                return self._direction.run(source)
-        return None
-
-    def at(self, place: Place, items: list[Any]) -> list[Any]:
-        defaulted = self._converted and dig(self._converted, *place)
-        return defaulted if type(defaulted) is list and len(defaulted) == len(items) else items
 
 
 def identities(items: list[Any], keys: Sequence[str]) -> list[bytes] | None:

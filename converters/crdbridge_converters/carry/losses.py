@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from crdbridge_converters.carry.entry import FORMAT, Address, Entry, Selector, digest
-from crdbridge_converters.carry.items import DefaultedLists, identities, insertions, pair, selectors
+from crdbridge_converters.carry.item_contents import ItemContents
+from crdbridge_converters.carry.items import identities, insertions, pair, selectors
 from crdbridge_converters.carry.other_forms import OtherForms
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, Schema
@@ -29,9 +30,9 @@ class Losses:
     """`at` is an address in the annotation's terms, and `parent` how much of it must exist to restore."""
 
     def __init__(
-        self, direction: Direction, converted: Object, defaulted: DefaultedLists, skip_defaults: bool
+        self, direction: Direction, converted: Object, contents: ItemContents, skip_defaults: bool
     ) -> None:
-        self._direction, self._converted, self._defaulted = direction, converted, defaulted
+        self._direction, self._converted, self._contents = direction, converted, contents
         self._skip_defaults = skip_defaults
         self._entries: list[Entry] = []
         self._replaced: dict[Place, Entry] = {}
@@ -125,7 +126,10 @@ class Losses:
         at, place = position.address, position.returned
         keys = self._direction.list_keys(generic(place))
         pairs = pair(original, returned, keys)
-        named = selectors(self._defaulted.at(place, returned), keys)
+        defaulted = self._contents.with_defaults(place, returned)
+        named = selectors(
+            defaulted if identities(defaulted, keys) else self._contents.to_write(place, returned), keys
+        )
         item_schema = schema.child(Every.ITEM) or ANYTHING
         for was, now in pairs.items():
             if not same(original[was], returned[now]):

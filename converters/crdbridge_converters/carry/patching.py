@@ -1,12 +1,10 @@
-"""Finding where entries belong in an object, and writing them there."""
+"""Writing entries into an object, once it is known where they belong."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from crdbridge_converters.carry.entry import Entry, Selector, digest
-from crdbridge_converters.carry.items import DefaultedLists, selectors
-from crdbridge_converters.direction import Direction
-from crdbridge_converters.schema.paths import generic
+from crdbridge_converters.carry.entry import Entry, digest
 from crdbridge_converters.values import Object, Place, canonical, clone, dig
 
 
@@ -22,62 +20,11 @@ class Patch:
     def exists(self) -> bool:
         return len(self.place) == len(self.entry.path)
 
-
-class Locator:
-    """Every entry is located before any is written, since writing changes the items that name the rest."""
-
-    def __init__(self, direction: Direction, converted: Object, defaulted: DefaultedLists) -> None:
-        self._direction, self._converted, self._defaulted = direction, converted, defaulted
-        self._indexes: dict[tuple[Place, tuple[str, ...]], dict[bytes, int | None]] = {}
-
-    def locate(self, entry: Entry) -> Patch | None:
-        node: Any = self._converted
-        place: Place = ()
-        for step in entry.path:
-            if node is None:
-                break
-            if not _takes(node, step):
-                return None
-            if isinstance(step, str):
-                if step not in node:
-                    break
-                found: str | int = step
-            elif (index := self._index(node, place, step).get(canonical(step), -1)) is None:
-                return None
-            elif index < 0:
-                break
-            else:
-                found = index
-            node, place = node[found], (*place, found)
-        rest = entry.path[len(place) :]
-        # A null holds nothing, so the path exists only as far as its parent.
-        existing = len(place) - 1 if node is None and rest else len(place)
-        if existing < entry.parent or (rest and entry.op == "unset"):
-            return None
-        # Of items that are not there, only a keyed one can be made, or a whole one inserted.
-        if any(isinstance(step, list) and (len(step) != 2 or step is not rest[-1]) for step in rest):
-            return None
-        if entry.op != "order" or rest:
-            return Patch(entry, place)
-        if type(node) is not list:
-            return None
-        named = selectors(self._defaulted.at(place, node), self._direction.back.list_keys(generic(place)))
-        return Patch(entry, place, tuple(digest(selector, 8) for selector in named))
-
-    def _index(self, items: list[Any], place: Place, like: Selector) -> dict[bytes, int | None]:
-        """None for a key that two items have."""
-        keys = tuple(like) if isinstance(like, dict) else ()
-        if (place, keys) not in self._indexes:
-            items = self._defaulted.at(place, items)
-            named: list[Selector]
-            if keys:
-                named = [{key: dig(item, key) for key in keys} for item in items]
-            else:
-                named = selectors(items, ())
-            index = self._indexes[place, keys] = {}
-            for at, name in enumerate(map(canonical, named)):
-                index[name] = None if name in index else at
-        return self._indexes[place, keys]
+    @cached_property
+    def target(self) -> Place:
+        """The whole of its place. An item that it would make has the index -1."""
+        rest = self.entry.path[len(self.place) :]
+        return (*self.place, *(step if isinstance(step, str) else -1 for step in rest))
 
 
 def patched(obj: Object, patches: list[Patch]) -> Object:
@@ -92,6 +39,7 @@ def patched(obj: Object, patches: list[Patch]) -> Object:
         return obj
     # Indexes hold only until a list changes, so the lists are found first and changed last.
     layouts: dict[int, tuple[list[Any], list[int]]] = {}
+    removed: set[tuple[int, object]] = set()
     for patch in sorted(patches, key=lambda patch: patch.entry.op != "order"):
         if patch.entry.op == "order" and type(items := _reach(obj, patch, made)) is list:
             names = dict(enumerate(patch.present)) | {
@@ -101,14 +49,15 @@ def patched(obj: Object, patches: list[Patch]) -> Object:
         elif patch.entry.op == "unset" and isinstance(patch.place[-1], str):
             _unset(obj, patch.place, patch.entry.parent)
         elif patch.entry.op == "unset" and type(items := dig(obj, *patch.place[:-1])) is list:
-            layout = layouts.setdefault(id(items), (items, list(range(len(items)))))[1]
-            layout[:] = [at for at in layout if at != patch.place[-1]]
+            if id(items) not in layouts:
+                layouts[id(items)] = (items, list(range(len(items))))
+            removed.add((id(items), patch.place[-1]))
     for items, layout in layouts.values():
-        items[:] = [items[at] for at in layout]
+        items[:] = [items[at] for at in layout if (id(items), at) not in removed]
     return obj
 
 
-def _takes(node: Any, step: object) -> bool:
+def takes(node: Any, step: object) -> bool:
     return type(node) is (dict if isinstance(step, str) else list)
 
 
@@ -116,7 +65,7 @@ def _set(obj: Object, patch: Patch, made: dict[int, dict[str, int]]) -> None:
     steps: list[Any] = [*patch.place, *patch.entry.path[len(patch.place) :]]
     node: Any = obj
     for at, step in enumerate(steps):
-        if not _takes(node, step):
+        if not takes(node, step):
             return
         if isinstance(step, dict | list):
             appended = made.setdefault(id(node), {})

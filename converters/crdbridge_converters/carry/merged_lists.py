@@ -1,0 +1,154 @@
+"""Lists that a function merges into one, and that its way back leaves merged.
+
+`main: [a, b]` and `extra: [c, d]` come back as `main: [a, b, c, d]`. Carry then holds all of `extra`, and
+that `c` and `d` must leave `main`. Once `c` is edited, that copy of `extra` is out of date. It still says
+which items were in it, so the lists are made again from the items as they are now.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from crdbridge_converters.carry.entry import Entry
+from crdbridge_converters.carry.patching import Patch
+from crdbridge_converters.carry.suspects import Guesses
+from crdbridge_converters.values import Object, Place, canonical, dig
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One of the lists that were merged, and the patches that bring it back as it was."""
+
+    whole: Patch
+    """Sets the whole list."""
+    patches: list[Patch]
+
+
+@dataclass(frozen=True)
+class MergedList:
+    place: Place
+    items: list[Any]
+    removals: list[Patch]
+    """They take its items out, or the whole of it."""
+    part_of: dict[int, _Part]
+    """By position, for each item that is known to come from another list."""
+
+    @property
+    def patches(self) -> list[Patch]:
+        parts = dict.fromkeys(self.part_of.values())
+        return [*self.removals, *(patch for part in parts for patch in part.patches)]
+
+    def guesses(self, is_allowed: Callable[[Entry], bool], unsolved: list[Patch]) -> Guesses:
+        """If none is accepted, its patches are added to `unsolved`."""
+        if (yield self.patches):
+            return
+        for assignment in self._assignments():
+            patches = self._moving(assignment)
+            if all(is_allowed(patch.entry) for patch in patches if patch.entry.op == "set") and (
+                yield patches
+            ):
+                return
+        unsolved += self.patches
+
+    def _assignments(self) -> Iterator[dict[int, _Part]]:
+        """An item that is new or edited stays, if it can. If not, it joins its neighbour's list."""
+        positions = range(len(self.items))
+        after, before = self._spread(positions), self._spread(positions[::-1])
+        between = {at: part for at, part in after.items() if before.get(at) is part}
+        if not self._is_all_removed:
+            yield from (self.part_of, between, after, before)
+        yield before | after
+
+    def _spread(self, positions: range) -> dict[int, _Part]:
+        assignment, last = {}, None
+        for at in positions:
+            if last := self.part_of.get(at, last):
+                assignment[at] = last
+        return assignment
+
+    @property
+    def _is_all_removed(self) -> bool:
+        return self.removals[0].place == self.place
+
+    def _moving(self, assignment: dict[int, _Part]) -> list[Patch]:
+        contents = defaultdict(list)
+        for at, part in sorted(assignment.items()):
+            contents[part].append(self.items[at])
+        sets = [
+            Patch(replace(part.whole.entry, value=items), part.whole.place)
+            for part, items in contents.items()
+        ]
+        if self._is_all_removed:
+            return sets + self.removals
+        return sets + [Patch(self.removals[0].entry, (*self.place, at)) for at in assignment]
+
+
+def merged_lists(converted: Object, patches: list[Patch]) -> list[MergedList]:
+    removals: defaultdict[Place, list[Patch]] = defaultdict(list)
+    for patch in patches:
+        if patch.entry.op == "unset":
+            is_item = isinstance(patch.place[-1], int)
+            removals[patch.place[:-1] if is_item else patch.place].append(patch)
+    lists = {place: items for place in removals if type(items := dig(converted, *place)) is list}
+    parts = _parts_by_scope(patches) if lists else {}
+    found, taken = [], set[_Part]()
+    for place, items in lists.items():
+        candidates = [each for each in parts.get(_scope(place), ()) if each[0] not in taken]
+        if part_of := _origins(items, place, removals[place], candidates):
+            found.append(MergedList(place, items, removals[place], part_of))
+            taken.update(part_of.values())
+    return found
+
+
+def _origins(
+    items: list[Any], place: Place, removals: list[Patch], candidates: list[tuple[_Part, list[Any]]]
+) -> dict[int, _Part]:
+    """Which list had each of the items that are to be taken out."""
+    selector = removals[0].entry.path[-1]
+    keys = tuple(selector) if isinstance(selector, dict) else ()
+
+    def name(item: Any) -> bytes:
+        return canonical([dig(item, key) for key in keys] or item, nulls=False)
+
+    homes = defaultdict(list)
+    for part, old_items in candidates:
+        for item in old_items:
+            homes[name(item)].append(part)
+    positions = [patch.place[-1] for patch in removals if patch.place != place] or list(range(len(items)))
+    origins = {}
+    for at in sorted(int(position) for position in positions):
+        if had := homes[name(items[at])]:
+            origins[at] = had.pop(0)
+    return origins
+
+
+def _parts_by_scope(patches: list[Patch]) -> dict[Place, list[tuple[_Part, list[Any]]]]:
+    """Each list that the patches bring back whole, with its items."""
+    by_item: defaultdict[Place, list[Patch]] = defaultdict(list)
+    parts = defaultdict(list)
+    for patch in patches:
+        entry = patch.entry
+        rest = entry.path[len(patch.place) :]
+        names = next((at for at, step in enumerate(rest) if not isinstance(step, str)), len(rest))
+        if entry.op == "set" and names == len(rest) and type(entry.value) is list:
+            parts[_scope(patch.target)].append((_Part(patch, [patch]), entry.value))
+        elif rest and (names < len(rest) or entry.op == "order"):
+            by_item[patch.target[: len(patch.place) + names]].append(patch)
+    # A list whose items have owners of their own is carried an item or a leaf at a time.
+    for target, group in by_item.items():
+        first = group[0]
+        whole = Patch(replace(first.entry, path=first.entry.path[: len(target)], op="set"), first.place)
+        steps = [
+            (patch.entry.path[len(target)], patch.entry.value) for patch in group if patch.entry.op == "set"
+        ]
+        old_items = {canonical(step): step if isinstance(step, dict) else value for step, value in steps}
+        parts[_scope(target)].append((_Part(whole, group), list(old_items.values())))
+    return parts
+
+
+def _scope(place: Place) -> Place:
+    """The list item that the place is in, or the root. Lists are merged only within one."""
+    return place[: max((at + 1 for at, step in enumerate(place) if isinstance(step, int)), default=0)]
