@@ -248,7 +248,7 @@ def test_stale_annotation_on_its_own_version_does_not_bring_a_field_back():
 
 
 def test_annotation_of_a_later_format_and_users_own_pass_through():
-    annotations = {"carry.crdbridge/abc": '{"format":2,"new":1}', "mine": "1"}
+    annotations = {"carry.crdbridge/abc": '{"format":3,"new":1}', "mine": "1"}
     assert carried(dropping().convert(widget("v1", {}, annotations=annotations), "v2")) == annotations
 
 

@@ -1,6 +1,7 @@
 """A replica in a cluster: it joins, keeps its certificate trusted, becomes ready, and leaves."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -23,9 +24,10 @@ from crdbridge.controller.startup import Startup
 from crdbridge.controller.trust import GivenTrust, OwnTrust, Trust
 from crdbridge.controller.watched_crd import WatchedCrd
 from crdbridge.controller.work_queue import WorkQueue
-from crdbridge.state.replicas import DRAINING, STALLED, CrdReport, Replica
+from crdbridge.state.replicas import DRAINING, STALLED, CrdReport, Replica, common_carry_format
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.tls import Tls
+from crdbridge_converters.carry.annotations import NEWEST_FORMAT
 from crdbridge_converters.errors import InputError
 
 _BETWEEN_ROUNDS = 0.05
@@ -39,6 +41,7 @@ class Membership:
         settings = replace(settings, namespace=settings.namespace or cluster.namespace)
         self._tls, self._loop, self._wake = tls, asyncio.get_running_loop(), asyncio.Event()
         self._queues: list[WorkQueue] = []
+        self._choosing_format = threading.Lock()
         crds = {
             name: WatchedCrd(name, catalog, cluster, settings, self._crd_changed)
             for name in catalog.pipelines
@@ -52,6 +55,7 @@ class Membership:
             },
             migrates=settings.migrate,
             fingerprint=settings.fingerprint,
+            carry_format=NEWEST_FORMAT,
         )
         leases = Leases(cluster, settings, me, self._replicas_changed)
         holds = HoldReports(cluster, settings, catalog.metrics.registry)
@@ -115,7 +119,17 @@ class Membership:
         for queue in self._queues:
             queue.add(name)
 
+    def _choose_carry_format(self) -> None:
+        """From any thread."""
+        leases = self._context.leases
+        with self._choosing_format:
+            if not leases.mirror.trouble:
+                newest = common_carry_format(leases.watched())
+                for watched in self._context.crds.values():
+                    watched.write_carry_format(newest)
+
     def _replicas_changed(self) -> None:
+        self._choose_carry_format()
         for name in self._context.crds:
             self._crd_changed(name)
 
@@ -136,7 +150,8 @@ class Membership:
 
     async def _round(self, readiness_changed: Callable[[], None]) -> None:
         context = self._context
-        # First, since this needs no call that could fail.
+        # First, since these need no call that could fail.
+        self._choose_carry_format()
         if not self.unready and (reason := self._startup.why_behind()):
             self.unready = reason
             readiness_changed()

@@ -1,5 +1,6 @@
 """One of this replica's CRDs, as the cluster has it."""
 
+import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -31,7 +32,9 @@ class WatchedCrd:
         self._catalog, self._clock, self._installation = catalog, cluster.clock, settings.installation
         self._changed = partial(changed, name)
         self._compiled: object = None
+        self._swapping = threading.Lock()
         self.name = name
+        self.write_carry_format(1)  # Until the Leases have been read.
         self.registry = catalog.pipelines[name].registry
         self.file = ReleaseFile.of(self.registry.crd, settings.release)
         self.state = State(name)
@@ -49,13 +52,22 @@ class WatchedCrd:
         trouble = self.mirror.trouble
         return trouble if isinstance(trouble, Forbidden) else None
 
+    def write_carry_format(self, newest: int) -> None:
+        with self._swapping:
+            self._catalog.pipelines[self.name].newest_format = newest
+
+    def _swap_in(self, pipeline: Pipeline) -> None:
+        with self._swapping:
+            pipeline.newest_format = self._catalog.pipelines[self.name].newest_format
+            self._catalog.pipelines[self.name] = pipeline
+
     def _follow(self, raw: Object | None) -> None:
         live = Crd(raw) if raw else None
         if live:
             pending = self._is_pending(live)
             compiled = (dig(raw, "metadata", "uid"), dig(raw, "metadata", "generation"), pending)
             if compiled != self._compiled:
-                self._catalog.pipelines[self.name] = Pipeline(self.registry, live, pending)
+                self._swap_in(Pipeline(self.registry, live, pending))
                 self._compiled = compiled
         owner = live.annotations.get(OWNER) if live else ""
         if owner is not None:

@@ -39,6 +39,8 @@ class Replica(msgspec.Struct, frozen=True):
     migrates: bool = False
     fingerprint: str = ""
     """Of its files and its crdbridge version."""
+    carry_format: int = 1
+    """The newest format of carry annotations that it reads."""
 
     def digest(self, crd: str) -> str | None:
         return self.crds[crd].digest if crd in self.crds else None
@@ -52,6 +54,11 @@ class Replica(msgspec.Struct, frozen=True):
 
 Replicas = Mapping[str, Replica]
 """By the name of each one's Lease."""
+
+
+def common_carry_format(replicas: Replicas) -> int:
+    """The newest that all of them read. A stalled or draining one may still be called."""
+    return max(1, min(replica.carry_format for replica in replicas.values()))
 
 
 def replicas_of(leases: Iterable[Object]) -> dict[str, Replica]:

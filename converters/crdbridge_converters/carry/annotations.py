@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from crdbridge_converters.carry.entry import PREFIX, Entry, is_from_later_release, read
-from crdbridge_converters.values import Object
+from crdbridge_converters.carry import compact
+from crdbridge_converters.carry.entry import MARKER, PREFIX, TABLE, Entry, is_from_later_release, read, read_table
+from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
+from crdbridge_converters.values import Object, decode
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = compact.FORMAT
+_LIMIT_WITH_MARKERS = ANNOTATIONS_LIMIT - 16 * 1024
+"""Markers leave room for a client to add annotations."""
 
 
 class Carried:
@@ -16,20 +20,42 @@ class Carried:
         self._kind, self._newest_format = kind, newest_format
         self._by_key: dict[str, tuple[Entry | None, str]] = {}
         """With its text. An annotation of a later release has no entry, and is passed on."""
+        self._from_table: dict[str, Entry] = {}
+        self.lacks_table = False
+        """Markers came without their table.
+
+        An apply does that when the whole object needs format 2 and the part that is to stay does not.
+        """
 
     def __bool__(self) -> bool:
         return bool(self._by_key)
 
     def take_from(self, metadata: Object) -> int:
         """Returns how many annotations were dropped, as garbage or as another kind's."""
+        taken = dict(take_prefixed(metadata, "annotations", PREFIX))
+        if not taken:
+            return 0
+        table = read_table(taken, self._kind)
+        if table is not None:
+            del taken[TABLE]
+            self._from_table = table
+            for key, row in table.items():
+                self.add(row, key)
         dropped = 0
-        for key, text in take_prefixed(metadata, "annotations", PREFIX):
+        for key, text in taken.items():
+            if text == MARKER:
+                self.lacks_table = table is None and TABLE not in taken
+                continue
             entry = read(key, text, self._kind)
             if entry or is_from_later_release(text):
                 self._by_key[key] = (entry, text)
             else:
                 dropped += 1
         return dropped
+
+    def came_in_table(self, entry: Entry) -> bool:
+        """Commit 7b7e960 takes such an entry to its own version without restoring it, so it is not stale."""
+        return bool(self._from_table) and self._from_table.get(entry.key) is entry
 
     def entries(self) -> list[Entry]:
         return [entry for entry, _ in self._by_key.values() if entry]
@@ -51,11 +77,30 @@ class Carried:
     def copy(self) -> "Carried":
         copy = Carried(self._kind, self._newest_format)
         copy._by_key = dict(self._by_key)
+        copy._from_table, copy.lacks_table = self._from_table, self.lacks_table
         return copy
 
     def added_to(self, annotations: dict[str, str]) -> dict[str, str]:
-        """The object's other annotations, with carry's."""
-        return annotations | {key: self._by_key[key][1] for key in sorted(self._by_key)}
+        """The object's other annotations, with carry's. They may be too large even so."""
+        one_a_leaf = annotations | {key: self._by_key[key][1] for key in sorted(self._by_key)}
+        # An old replica is no worse off with a table that the object had already.
+        may_compact = self._newest_format >= compact.FORMAT or bool(self._from_table)
+        if size_of(one_a_leaf) <= ANNOTATIONS_LIMIT or not may_compact or TABLE in self._by_key:
+            return one_a_leaf
+        return self._compacted(one_a_leaf) or one_a_leaf
+
+    def _compacted(self, one_a_leaf: dict[str, str]) -> dict[str, str] | None:
+        entries = {key: entry for key, (entry, _) in self._by_key.items() if entry}
+        tables = compact.pack((decode(one_a_leaf[key]) for key in entries), self._kind)
+        if not entries or tables is None:
+            return None
+        marked, unmarked = tables
+        others = {key: text for key, text in one_a_leaf.items() if key not in entries}
+        keys = sorted(entries, key=lambda key: (len(entries[key].path), key))
+        room = max(0, _LIMIT_WITH_MARKERS - size_of(others | {TABLE: unmarked})) // len(keys[0] + MARKER)
+        # Where only some markers fit, they still show that an apply has removed the table.
+        table = marked if room >= len(keys) else unmarked
+        return others | {TABLE: table} | dict.fromkeys(keys[:room], MARKER)
 
 
 def take_prefixed(metadata: Object, part: str, prefix: str) -> list[tuple[str, Any]]:

@@ -9,6 +9,11 @@ from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
 from crdbridge_converters.values import Object, clone, encode_sorted, same, show
 
+_NO_TABLE = (
+    "carried values have lost their compact annotation. "
+    "If this apply removes many of them, remove them with a patch or an update first"
+)
+
 
 class Conversion:
     """`notes` gets "ignored" for each carried value that is not restored, and "incomplete" for a label."""
@@ -25,6 +30,11 @@ class Conversion:
         else:
             for direction in self._route:
                 obj = stepper.convert(direction, obj)
+        if stepper.carried.lacks_table:
+            stepper.fail(self._route[-1], ConversionError(_NO_TABLE))
+            if self._setup.live:
+                # An undeclared field fails an apply, which would ignore the label. A read prunes it.
+                obj[_NO_TABLE] = True
         if stepper.carried or stepper.error:
             self._put_carried(obj["metadata"])
         return obj

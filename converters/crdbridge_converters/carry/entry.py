@@ -7,12 +7,17 @@ from typing import Any, Literal
 import msgspec
 from msgspec import UNSET
 
+from crdbridge_converters.carry import compact
 from crdbridge_converters.schema.paths import Path, generic
 from crdbridge_converters.values import MAX_DEPTH, Object, canonical, dig, encode, too_deep
 
 PREFIX = "carry.crdbridge/"
 INCOMPLETE = f"{PREFIX}incomplete"
 FORMAT = 1
+TABLE = f"{PREFIX}compact"
+"""The annotation that holds the entries in format 2."""
+MARKER = '{"format":2}'
+"""Stands under the key of an entry that is in the table, since server-side apply removes by key."""
 
 Selector = dict[str, Any] | list[str | int]
 """An item's key fields; or [digest, nth, of] among equal items; or [digest, nth] for one to insert."""
@@ -74,6 +79,27 @@ def digest(value: Any, length: int) -> str:
 
 def read(key: str, text: Any, kind: str) -> Entry | None:
     """None for anything that would not have been written under this key, on an object of this kind."""
+    entry = _read_sound(text, kind)
+    return entry if entry and entry.key == key else None
+
+
+def read_table(annotations: dict[str, Any], kind: str) -> dict[str, Entry] | None:
+    """The entries that still count, by key. None if there is no table, or any of it is garbage."""
+    unpacked = compact.unpack(annotations[TABLE], kind) if TABLE in annotations else None
+    if unpacked is None:
+        return None
+    found = {}
+    for row in unpacked.entries:
+        entry = _read_sound(encode({"format": FORMAT} | row).decode(), kind)
+        if entry is None:
+            return None
+        key = entry.key
+        if not unpacked.marked or annotations.get(key) == MARKER:
+            found[key] = entry
+    return found
+
+
+def _read_sound(text: Any, kind: str) -> Entry | None:
     try:
         entry = _decode(text)
     except _UNREADABLE:
@@ -90,12 +116,12 @@ def read(key: str, text: Any, kind: str) -> Entry | None:
             and too_deep([list(entry.path), [] if entry.value is UNSET else entry.value])
         )
     )
-    return entry if sound and entry.key == key else None
+    return entry if sound else None
 
 
 def is_from_later_release(text: Any) -> bool:
     try:
-        return msgspec.json.decode(text, type=_AnyFormat).format > FORMAT
+        return msgspec.json.decode(text, type=_AnyFormat).format > compact.FORMAT
     except _UNREADABLE:
         return False
 
@@ -105,8 +131,11 @@ def entries_in(obj: Object) -> list[Entry]:
     if not isinstance(annotations, dict):
         return []
     kind = kind_of(str(obj.get("kind")), str(obj.get("apiVersion")).partition("/")[0])
-    found = (read(key, text, kind) for key, text in annotations.items() if key.startswith(PREFIX))
-    return [entry for entry in found if entry]
+    found = read_table(annotations, kind) or {}
+    for key, text in annotations.items():
+        if key.startswith(PREFIX) and (entry := read(key, text, kind)):
+            found[key] = entry
+    return list(found.values())
 
 
 def kind_of(kind: str, group: str) -> str:
