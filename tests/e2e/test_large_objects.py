@@ -91,6 +91,18 @@ def test_apply_that_would_leave_the_compact_form_is_refused_and_a_patch_works(st
     assert obj.read("v2")["spec"] == {"size": 1, "jobs": jobs(9)}
 
 
+def test_without_room_for_markers_an_apply_removes_no_carried_value_or_too_many(stored_at):
+    obj, wanted = stored_at("v2"), [job | {"b": job["b"].ljust(480, "x")} for job in jobs(500)]
+    obj.apply("v1", "old", size=1)
+    obj.apply("v2", "new", jobs=wanted)
+    obj.apply("v2", "new", jobs=[{"name": "job-0"}, *wanted[1:]])
+    assert obj.read("v2")["spec"]["jobs"] == wanted
+    obj.apply("v2", "new", jobs=wanted[1:2])
+    assert {"name": "job-1"} in obj.read("v2")["spec"]["jobs"]
+    obj.apply("v2", "new", jobs=wanted[1:2])
+    assert wanted[1] in obj.read("v2")["spec"]["jobs"]
+
+
 def test_stored_marker_without_a_table_fails_no_read(stored_at):
     obj = stored_at("v1")
     obj.apply("v1", "old", size=1)
@@ -101,7 +113,7 @@ def test_stored_marker_without_a_table_fails_no_read(stored_at):
 
 
 def test_past_the_limit_only_a_first_apply_works_until_the_other_versions_manager_goes(stored_at):
-    """To prune for a later apply, the apiserver takes the object to v1 and back, whatever the apply touches."""
+    """For a later apply, the apiserver takes the object to v1 and back, whatever the apply touches."""
     obj, large = stored_at("v2"), [{"name": "job", "b": "x" * 300_000}]
     obj.apply("v1", "old", size=1)
     obj.apply("v2", "new", jobs=large)
@@ -123,7 +135,9 @@ def test_format_2_is_not_written_while_an_old_replica_lives(stored_at):
         "labels": {"crdbridge/name": obj.installation},
         "annotations": {"crdbridge/replica": '{"format":1,"state":"draining"}'},
     }
-    obj.api.post(LEASES, json={"metadata": metadata, "spec": {"leaseDurationSeconds": 600}}).raise_for_status()
+    obj.api.post(
+        LEASES, json={"metadata": metadata, "spec": {"leaseDurationSeconds": 600}}
+    ).raise_for_status()
     until(lambda: not obj.is_compact())
     assert obj.read("v1")["metadata"]["labels"] == {INCOMPLETE: "v2"}
     assert stored.read("v2")["spec"] == {"jobs": jobs(900)}

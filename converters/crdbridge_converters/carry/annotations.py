@@ -3,7 +3,15 @@
 from typing import Any
 
 from crdbridge_converters.carry import compact
-from crdbridge_converters.carry.entry import MARKER, PREFIX, TABLE, Entry, is_from_later_release, read, read_table
+from crdbridge_converters.carry.entry import (
+    MARKER,
+    PREFIX,
+    TABLE,
+    Entry,
+    is_from_later_release,
+    read,
+    read_table,
+)
 from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
 from crdbridge_converters.values import Object, decode
 

@@ -150,7 +150,9 @@ def _is_bounded(groups: list[_Group], columns: list[list[Any]], length: int) -> 
     sizes = [len(encode(column)) for column in columns]
     expanded = 0
     for group in groups:
-        expanded += group.rows * (_BYTES_OF_AN_ENTRY + len(group.version + group.op) + len(encode(group.path)))
+        expanded += group.rows * (
+            _BYTES_OF_AN_ENTRY + len(group.version + group.op) + len(encode(group.path))
+        )
         expanded += sum(sizes[number] * group.rows // len(columns[number]) for number in group.columns())
     return expanded <= _MOST_GROWTH * length and sum(group.rows for group in groups) <= _MOST_ENTRIES
 

@@ -89,7 +89,11 @@ class Stepper:
         at_source = self.carried.take(direction.source)
         self._notes += ["ignored"] * len(at_source)
         converted = self._convert_with(direction, obj, self.carried.take(direction.target))
-        waiting = [entry for entry in at_source if self.carried.came_in_table(entry) or has_to_wait(direction.back, entry)]
+        waiting = [
+            entry
+            for entry in at_source
+            if self.carried.came_in_table(entry) or has_to_wait(direction.back, entry)
+        ]
         if waiting:
             self._keep_waiting(direction.back, converted, waiting)
         return converted
