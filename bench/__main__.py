@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from bench import chart, cluster, cpu, scale, startup, views
+from bench import chart, cluster, cpu, memory, scale, startup, views
 from bench.servers import BASELINE, Workshop
 
 
@@ -41,6 +41,9 @@ def conversion_tables(workshop, args):
             for name, figure, unit, limit in scale.measure(workshop, 9, args.reviews)
         )
         table(("with rules", "measured", "at most"), *rows)
+    if args.only in (None, "memory"):
+        rows = ((name, f"{peak:.0f} MiB") for name, peak in memory.measure(workshop))
+        table(("in flight", "peak memory"), *rows)
     if args.only in (None, "cluster"):
         names = (cluster.NONE, BASELINE, "crdbridge")
         results = cluster.measure(workshop, 3, 5000)
@@ -95,7 +98,7 @@ def views_table():
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", choices=("cpu", "scale", "cluster", "startup", "views"))
+    parser.add_argument("--only", choices=("cpu", "scale", "memory", "cluster", "startup", "views"))
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()

@@ -47,7 +47,7 @@ class Workshop:
         self.go_version = subprocess.check_output([go, "env", "GOVERSION"], env=env, text=True).strip()
 
     def start(self, name, **env):
-        """`name` is Go, rules or functions."""
+        """`name` is Go, or a file in apps/."""
         port, admin = free_ports(2)
         if name == BASELINE:
             command = [self._baseline, f"127.0.0.1:{port}", self._certificate, self._key]
@@ -119,6 +119,6 @@ class Connection:
         response = http.client.HTTPResponse(self.socket)
         response.begin()
         reply = response.read()
-        if b'"status":"Success"' not in reply[:300]:
-            raise RuntimeError(reply[:300])
+        if b'"status":"Success"' not in reply[:300] + reply[-300:]:
+            raise RuntimeError(reply[:300] + reply[-300:])
         return reply

@@ -1,6 +1,8 @@
 """Calling users' functions, and holding them to what the apiserver allows."""
 
 import inspect
+import signal
+import threading
 import traceback
 from collections.abc import Callable
 from itertools import islice
@@ -17,6 +19,16 @@ _MAX_REASON = 500
 def origin_of(function: Any) -> Origin | None:
     code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
     return Origin(code.co_filename, code.co_firstlineno) if code else None
+
+
+def pass_on_interrupt(error: BaseException) -> None:
+    """Raises the error again if it may be Ctrl-C. Whatever else a function raises is its own failure."""
+    if (
+        isinstance(error, KeyboardInterrupt)
+        and threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    ):
+        raise error
 
 
 def blame(error: BaseException, function: Origin) -> ConversionError:
@@ -48,7 +60,8 @@ def guard(function: Function, origin: Origin) -> Callable[[Object], Object]:
         snapshot = encode_sorted(before)
         try:
             result = function(obj)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            pass_on_interrupt(error)
             raise blame(error, origin) from error
         if result is not None and not isinstance(result, dict):
             raise _bug(f"the converter returned a {type(result).__name__}, not a dict or None", None, origin)

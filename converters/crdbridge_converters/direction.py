@@ -2,7 +2,7 @@
 
 from functools import cached_property, lru_cache
 
-from crdbridge_converters.calling import Function, guard
+from crdbridge_converters.calling import Function, guard, pass_on_interrupt
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
@@ -140,7 +140,8 @@ class Direction:
             if self._unguarded and self._up:
                 obj = _call(self._unguarded, obj)
             return obj | {"apiVersion": self._api_version}
-        except (Exception, SystemExit):
+        except BaseException as error:
+            pass_on_interrupt(error)
             return None
 
     def _came_declared(self, path: Path) -> bool:

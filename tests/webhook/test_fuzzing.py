@@ -40,7 +40,7 @@ VALUES = st.recursive(
 
 def response_to(body):
     try:
-        reply = json.loads(b"".join(asyncio.run(answer(CATALOG, body))).decode(errors="replace"))
+        reply = json.loads(asyncio.run(answer(CATALOG, body)).decode(errors="replace"))
     except NotAReview as error:
         assert str(error)
         return None

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,7 @@ from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.endpoint import Endpoint
 from crdbridge.webhook.listener import Listener
 from crdbridge.webhook.tls import Tls
+from crdbridge.webhook.watchdog import Watchdog
 
 _SWITCH_SECONDS = 0.0005
 """How long a review may wait for a thread that is scanning or migrating objects."""
@@ -37,13 +39,14 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
     referral = membership.referral.another_may_convert if membership else None
     endpoint = Endpoint(catalog, settings.max_body, referral)
     catalog.metrics.registry.register(Expiry(tls, membership.trust if membership else None))
+    watchdog = Watchdog()
 
     def unready() -> str | None:
         if is_draining:
             return "draining"
         if membership and membership.unready:
             return membership.unready
-        return "the certificate has expired" if tls.expires <= time.time() else None
+        return "the certificate has expired" if tls.expires <= time.time() else watchdog.unready()
 
     def readiness_changed() -> None:
         is_behind = bool(membership and membership.unready)
@@ -52,16 +55,20 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
             webhook.dismiss_idle_connections()
 
     webhook = Listener(webhook_app(endpoint), settings.host, settings.port, tls.context)
-    listeners = [
-        webhook,
-        Listener(admin_app(catalog, unready, settings.release), settings.host, settings.admin_port),
-    ]
+    admin = Listener(
+        admin_app(catalog, unready, watchdog.unhealthy, settings.release), settings.host, settings.admin_port
+    )
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    listening = asyncio.gather(*(listener.listen() for listener in listeners))
+    listening = asyncio.create_task(webhook.listen())
+    # On a thread of its own, so that probes are answered while a converter runs.
+    threading.Thread(
+        target=lambda: uvloop.run(_serve_admin(admin, watchdog)), name="admin", daemon=True
+    ).start()
     logs.info("listening", host=settings.host, port=settings.port, crds=list(catalog.pipelines))
     tasks = [asyncio.create_task(membership.run(readiness_changed))] if membership else []
+    tasks.append(asyncio.create_task(watchdog.mark_progress()))
     interval = min(0.5, settings.cert_lifetime / 10)
     if given:
         tasks.append(asyncio.create_task(_repeat(given.reload, interval)))
@@ -75,13 +82,18 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
             tasks.append(asyncio.create_task(membership.drain()))
         with suppress(TimeoutError):
             await asyncio.wait_for(signals.get(), settings.drain)
-    for listener in listeners:
-        listener.should_exit = True
+    webhook.should_exit = admin.should_exit = True
     await listening
     for task in tasks:
         task.cancel()
     if membership:
         await membership.leave()
+
+
+async def _serve_admin(admin: Listener, watchdog: Watchdog) -> None:
+    watching = asyncio.create_task(watchdog.watch())
+    await admin.listen()
+    watching.cancel()
 
 
 async def _repeat(renew: Callable[[], None], seconds: float) -> None:

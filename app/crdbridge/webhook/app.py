@@ -19,13 +19,18 @@ def create_app(*resources: Resource, max_body: int = DEFAULT_MAX_BODY) -> FastAP
     TLS, caBundle and the CRDs are then yours to keep.
     """
     catalog = Catalog(map(pipeline_of, resources))
-    app = admin_app(catalog, lambda: None, None)
+    app = admin_app(catalog, unready=lambda: None, unhealthy=lambda: None, release=None)
     app.add_route("/convert", Endpoint(catalog, max_body))  # type: ignore[arg-type]
     return app
 
 
-def admin_app(catalog: Catalog, unready: Callable[[], str | None], release: str | None) -> FastAPI:
-    """`unready` gives the reason, if there is one."""
+def admin_app(
+    catalog: Catalog,
+    unready: Callable[[], str | None],
+    unhealthy: Callable[[], str | None],
+    release: str | None,
+) -> FastAPI:
+    """`unready` and `unhealthy` give the reason, if there is one."""
     app = FastAPI(title="crdbridge", openapi_url=None)
     about = {
         "version": version("crdbridge"),
@@ -35,12 +40,11 @@ def admin_app(catalog: Catalog, unready: Callable[[], str | None], release: str 
 
     @app.get("/healthz")
     async def healthz() -> Response:
-        return PlainTextResponse("ok\n")
+        return _probe_reply(unhealthy())
 
     @app.get("/readyz")
     async def readyz() -> Response:
-        reason = unready()
-        return PlainTextResponse(f"{reason or 'ok'}\n", 503 if reason else 200)
+        return _probe_reply(unready())
 
     @app.get("/version")
     async def get_version() -> dict[str, object]:
@@ -51,6 +55,10 @@ def admin_app(catalog: Catalog, unready: Callable[[], str | None], release: str 
         return Response(generate_latest(catalog.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return app
+
+
+def _probe_reply(fault: str | None) -> Response:
+    return PlainTextResponse(f"{fault or 'ok'}\n", 503 if fault else 200)
 
 
 def webhook_app(endpoint: Endpoint) -> ASGIApp:

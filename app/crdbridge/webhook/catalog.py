@@ -37,6 +37,9 @@ class Catalog:
         if not self.pipelines:
             raise InputError("there is nothing to serve: give at least one Resource")
 
+    def converts(self, kind: object, api_version: object, desired: str) -> bool:
+        return (str(kind), str(api_version), desired) in self._routes
+
     def find(self, obj: Object, desired: str) -> tuple[Pipeline, str, Series]:
         """What converts the object, the bare target version, and where to count it."""
         kind, api_version = obj.get("kind"), obj.get("apiVersion")

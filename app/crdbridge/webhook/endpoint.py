@@ -1,34 +1,26 @@
 """`POST /convert` as a bare ASGI application, since a framework's route would double its cost."""
 
 import asyncio
-from enum import Enum, auto
 
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog
+from crdbridge.webhook.exchange import Exchange, Refusal, check_size
 from crdbridge.webhook.review import AnotherMayConvert, ForAnotherReplica, NotAReview, answer
+from crdbridge.webhook.stall_timer import StallTimer
 from crdbridge_converters.values import encode
 
 DEFAULT_MAX_BODY = 256 * 2**20
-_LARGE_BYTES = 2**20
-_LARGE_AT_ONCE = 2
-_SECONDS_PER_MIB = 5
-"""Seconds that a client may take over each MiB, so that it cannot hold a large review's slot for ever."""
-
-
-class _Body(Enum):
-    COMPLETE = auto()
-    UNFINISHED = auto()
-
-
-class _Refusal(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
+_SMALL_BYTES, _MEDIUM_BYTES = 64 * 1024, 2**20
+_SMALL_AT_ONCE, _MEDIUM_AT_ONCE, _LARGE_AT_ONCE = 32, 8, 2
+MOST_WAITING = 64
+"""Of reviews that are not small. Each has filled its connection's buffers."""
 
 
 class Endpoint:
+    """A review holds a slot until its reply is sent. Each size has its own slots, so small ones pass."""
+
     def __init__(
         self, catalog: Catalog, max_body: int, another_may_convert: AnotherMayConvert | None = None
     ) -> None:
@@ -36,78 +28,69 @@ class Endpoint:
         self._another_may_convert = another_may_convert
         self._catalog = catalog
         self._max_body = max_body
-        self._large_review_slots = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._timer = StallTimer()
+        self._waiting = 0
+        self._small_slots = asyncio.Semaphore(_SMALL_AT_ONCE)
+        self._medium_slots = asyncio.Semaphore(_MEDIUM_AT_ONCE)
+        self._large_slots = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        exchange = Exchange(receive, send, self._timer, lambda: self.closes_connections)
         try:
-            if scope["method"] != "POST":
-                raise _Refusal(405, "send a ConversionReview with POST")
-            for name, value in scope["headers"]:
-                if name == b"content-length" and value.isdigit():
-                    self._check_size(int(value[:30]))
-            message = await receive()
-            if message.get("more_body"):
-                await self._answer_body_in_parts(message, receive, send)
-            elif message["type"] == "http.request":
-                body = message.get("body", b"")
-                self._check_size(len(body))
-                await self._reply(send, 200, await answer(self._catalog, body, self._another_may_convert))
+            await self._answer(scope, exchange)
         except NotAReview as error:
-            await self._refuse(send, 400, f"the body is not a ConversionReview: {error}")
+            await self._refuse(exchange, 400, f"the body is not a ConversionReview: {error}")
         except ForAnotherReplica as error:
-            await self._refuse(send, 503, f"{error}. Try again, to reach another replica")
-        except _Refusal as refusal:
-            await self._refuse(send, refusal.status, str(refusal))
+            await self._refuse(exchange, 503, f"{error}. Try again, to reach another replica")
+        except Refusal as refusal:
+            await self._refuse(exchange, refusal.status, str(refusal))
         except (ConnectionError, TimeoutError):
             logs.warning("a client left, or stopped reading its reply")
+        finally:
+            exchange.close()
 
-    async def _answer_body_in_parts(self, first: Message, receive: Receive, send: Send) -> None:
-        body = bytearray(first["body"])
-        if await self._read_more(body, receive) is _Body.COMPLETE:
-            await self._reply(send, 200, await answer(self._catalog, body, self._another_may_convert))
-            return
-        # The rest waits in the socket, which bounds memory however many large reviews arrive.
-        async with self._large_review_slots:
-            while await self._read_more(body, receive) is _Body.UNFINISHED:
-                pass
-            pieces = await answer(self._catalog, body, self._another_may_convert)
-            del body
-            await self._reply(send, 200, pieces)
-
-    async def _read_more(self, body: bytearray, receive: Receive) -> _Body:
-        """Add about a MiB to `body`."""
-        goal = len(body) + _LARGE_BYTES
+    async def _answer(self, scope: Scope, exchange: Exchange) -> None:
+        if scope["method"] != "POST":
+            raise Refusal(405, "send a ConversionReview with POST")
+        size = None
+        for name, value in scope["headers"]:
+            if name == b"content-length" and value.isdigit():
+                size = int(value[:30])
+                check_size(size, self._max_body)
+        # A slot is taken only once a body shows, so that a client that stalls early holds none.
+        # A review that must wait reads nothing yet.
+        if size is None or size <= _SMALL_BYTES or not self._slots_for(size).locked():
+            await exchange.read_past(_SMALL_BYTES, self._max_body)
+        slots = self._slots_for(len(exchange.body) if exchange.has_whole_body else size)
+        if slots is self._small_slots or not slots.locked():
+            await slots.acquire()
+        else:
+            await self._wait_for(slots)
         try:
-            async with asyncio.timeout(_SECONDS_PER_MIB):
-                while len(body) < goal:
-                    message = await receive()
-                    if message["type"] != "http.request":
-                        raise ConnectionError
-                    body += message.get("body", b"")
-                    self._check_size(len(body))
-                    if not message.get("more_body"):
-                        return _Body.COMPLETE
-        except TimeoutError:
-            raise _Refusal(408, f"the body came slower than 1 MiB in {_SECONDS_PER_MIB} s") from None
-        return _Body.UNFINISHED
+            if not exchange.has_whole_body:
+                await exchange.read_past(self._max_body, self._max_body)
+            rest = await answer(self._catalog, exchange.body, self._another_may_convert, exchange)
+            await exchange.finish(200, rest)
+        finally:
+            slots.release()
 
-    def _check_size(self, size: int) -> None:
-        if size > self._max_body:
-            raise _Refusal(413, f"the body is over the limit of {self._max_body} bytes (--max-body)")
+    async def _wait_for(self, slots: asyncio.Semaphore) -> None:
+        if self._waiting >= MOST_WAITING:
+            raise Refusal(503, f"{MOST_WAITING} reviews are waiting already. Try again")
+        self._waiting += 1
+        try:
+            await slots.acquire()
+        finally:
+            self._waiting -= 1
 
-    async def _refuse(self, send: Send, status: int, reason: str) -> None:
+    def _slots_for(self, size: int | None) -> asyncio.Semaphore:
+        if size is None:
+            return self._large_slots
+        if size <= _SMALL_BYTES:
+            return self._small_slots
+        return self._medium_slots if size <= _MEDIUM_BYTES else self._large_slots
+
+    async def _refuse(self, exchange: Exchange, status: int, reason: str) -> None:
         self._catalog.metrics.refused.labels(status).inc()
         logs.warning("request refused", status=status, reason=reason)
-        await self._reply(send, status, [encode({"message": reason})])
-
-    async def _reply(self, send: Send, status: int, pieces: list[bytes]) -> None:
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % sum(map(len, pieces)))]
-        if self.closes_connections or status in (408, 503):
-            headers.append((b"connection", b"close"))
-            if status == 503:
-                headers.append((b"retry-after", b"1"))
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        while len(pieces) > 1:
-            async with asyncio.timeout(_SECONDS_PER_MIB):
-                await send({"type": "http.response.body", "body": pieces.pop(0), "more_body": True})
-        await send({"type": "http.response.body", "body": pieces[0]})
+        await exchange.finish(status, encode({"message": reason}))

@@ -20,6 +20,14 @@ _DISMISSAL = (
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 )
 _DISMISSAL_SECONDS = 2
+_READ_AHEAD_BYTES = 32 * 1024
+"""More than a TLS record, which cannot be read in part. uvloop's own limit is 256 KiB a connection."""
+
+
+class _TlsProtocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        transport.set_read_buffer_limits(_READ_AHEAD_BYTES, _READ_AHEAD_BYTES - 1)  # type: ignore[attr-defined]
+        super().connection_made(transport)
 
 
 class Listener(uvicorn.Server):
@@ -29,7 +37,7 @@ class Listener(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
-                http="httptools",
+                http=_TlsProtocol if tls else HttpToolsProtocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,

@@ -1,7 +1,7 @@
 """Answering one ConversionReview."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from time import perf_counter
 from typing import Literal
 
@@ -9,12 +9,17 @@ import msgspec
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog, NoConverter
+from crdbridge.webhook.exchange import Exchange
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import TOO_DEEP, Object, encode
 
 _YIELD_EVERY_SECONDS = 0.001
+_LONG_TURN_SECONDS = 0.05
+_LONG_PAUSE_SECONDS = 0.005
+"""After a long turn. A new connection, or news of a closed one, takes several rounds of the event loop."""
 _BRACE = ord("{")
-_PIECE_BYTES = 256 * 1024
+_MOST_HELD_BYTES = 2**20
+"""A longer reply is sent as it is made. Its `result` comes last, so that it can still be a Failure."""
 
 
 AnotherMayConvert = Callable[[str, str], Awaitable[bool]]
@@ -42,15 +47,24 @@ class _Review(msgspec.Struct, rename="camel", gc=False):
     request: _Request
 
 
+class _Type(msgspec.Struct, rename="camel", gc=False):
+    kind: object = None
+    api_version: object = None
+
+
+_decode_type = msgspec.json.Decoder(_Type).decode
 _decode_review = msgspec.json.Decoder(_Review).decode
 _decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_object = msgspec.json.Decoder(dict).decode
 
 
 async def answer(
-    catalog: Catalog, body: bytes | bytearray, another_may_convert: AnotherMayConvert | None = None
-) -> list[bytes]:
-    """The reply, in pieces. Raises NotAReview or ForAnotherReplica."""
+    catalog: Catalog,
+    body: bytes | bytearray,
+    another_may_convert: AnotherMayConvert | None = None,
+    exchange: Exchange | None = None,
+) -> bytes:
+    """The reply, less what was already sent through `exchange`. Raises NotAReview or ForAnotherReplica."""
     started = resumed = perf_counter()
     try:
         review = _decode_review(body)
@@ -63,42 +77,72 @@ async def answer(
         review.api_version.encode(),
         encode(request.uid),
     )
-    pieces: list[bytes] = []
-    piece = bytearray(head + b'"result":{"status":"Success"},"convertedObjects":[')
+    objects = request.objects or []
+    reply = bytearray(head + b'"convertedObjects":[')
     series = catalog.unknown
     notes: list[str] = []
     try:
-        for index, raw in enumerate(request.objects or ()):
+        for index, raw in enumerate(objects):
+            if exchange and index:
+                if len(reply) > _MOST_HELD_BYTES:
+                    if another_may_convert and not exchange.has_begun_reply:
+                        await _check_types(catalog, objects[index:], request.desired, exchange)
+                    await exchange.send_part(reply)
+                    reply.clear()
+                if perf_counter() - resumed > _YIELD_EVERY_SECONDS:
+                    resumed = await _pause(exchange, resumed)
             series = catalog.unknown
             obj = _decode_for_conversion(raw, index)
             pipeline, target, series = catalog.find(obj, request.desired)
+            converted = encode(pipeline.convert(obj, target, notes))
             if index:
-                piece += b","
-            piece += encode(pipeline.convert(obj, target, notes))
+                reply += b","
+            reply += converted
             while notes:
                 series.notes[notes.pop()].inc()
             series.objects.inc()
-            if len(piece) > _PIECE_BYTES:
-                pieces.append(bytes(piece))
-                piece.clear()
-            if index and perf_counter() - resumed > _YIELD_EVERY_SECONDS:
-                await asyncio.sleep(0)  # Lets small reviews pass a large one.
-                resumed = perf_counter()
-        pieces.append(bytes(piece + b"]}}"))
-    except ConversionError as error:
+        reply += b'],"result":{"status":"Success"}}}'
+    except (ConversionError, NotAReview) as error:
         message = str(error).encode(errors="replace").decode()
-        if (
+        if exchange and exchange.has_begun_reply:
+            reply += b"],"
+        elif isinstance(error, NotAReview):
+            raise
+        elif (
             isinstance(error, NoConverter)
             and another_may_convert
             and await another_may_convert(error.source, error.desired)
         ):
             raise ForAnotherReplica(message) from None
+        else:
+            reply = bytearray(head)
         series.failures.inc()
         logs.warning("conversion failed", uid=request.uid[:64], error=message)
-        pieces = [head + b'"result":{"status":"Failure","message":%b}}}' % encode(message)]
+        reply += b'"result":{"status":"Failure","message":%b}}}' % encode(message)
     series.reviews.inc()
     series.seconds.observe(perf_counter() - started)
-    return pieces
+    return bytes(reply)
+
+
+async def _pause(exchange: Exchange, resumed: float) -> float:
+    """Lets small reviews pass a large one. Gives the time at which this one resumes."""
+    await exchange.pause(_LONG_PAUSE_SECONDS if perf_counter() - resumed > _LONG_TURN_SECONDS else 0)
+    return perf_counter()
+
+
+async def _check_types(
+    catalog: Catalog, objects: list[msgspec.Raw], desired: str, exchange: Exchange
+) -> None:
+    """Raises NoConverter ahead of an object's turn, while the reply can still be a 503."""
+    resumed = perf_counter()
+    for raw in objects:
+        # What is malformed is reported in its turn.
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            declared = _decode_type(raw)
+            if not catalog.converts(declared.kind, declared.api_version, desired):
+                catalog.find(_decode_object(raw), desired)
+        if perf_counter() - resumed > _YIELD_EVERY_SECONDS:
+            resumed = await _pause(exchange, resumed)
 
 
 def _decode_for_conversion(raw: msgspec.Raw, index: int) -> Object:

@@ -78,7 +78,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 90
-          # Patient, since a large review shares the event loop with the probes.
+          # Patient, since the probes share one interpreter with the converters.
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 10

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from crdbridge_converters.calling import blame, returned
+from crdbridge_converters.calling import blame, pass_on_interrupt, returned
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import (
     REVERSIBLE,
@@ -160,7 +160,8 @@ def _guarded(function: Mapper) -> Mapper:
     def mapper(value: Any) -> Any:
         try:
             result = function(value)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            pass_on_interrupt(error)
             raise blame(error, origin) from error
         return returned(result, origin, whole=False)
 
