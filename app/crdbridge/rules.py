@@ -7,5 +7,6 @@ from crdbridge_converters.rules.key import key
 from crdbridge_converters.rules.move import move
 from crdbridge_converters.rules.only import only
 from crdbridge_converters.rules.split import split
+from crdbridge_converters.rules.under import under
 
-__all__ = ["duration", "fill", "inherit", "key", "move", "only", "split"]
+__all__ = ["duration", "fill", "inherit", "key", "move", "only", "split", "under"]

@@ -7,7 +7,7 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.base import UNSURE, Action, Rule
+from crdbridge_converters.rules.base import UNSURE, Action, Rule, Way
 from crdbridge_converters.rules.declaration import Declaration
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.inherit import Inherit
@@ -38,7 +38,9 @@ class Direction:
         # Bounded, since paths through maps hold users' keys.
         self.has_place_for = lru_cache(1024)(self._has_place_for)
         self.list_keys = lru_cache(1024)(self._list_keys)
-        self._provable = not step.functions and all(rule.provable for rule in self._rules)
+        self._provable = not step.functions and all(
+            rule.provable and rule.is_unconditional for rule in self._rules
+        )
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
         self._actions = self._bind(step, file)
@@ -55,27 +57,27 @@ class Direction:
         )
 
     def _bind(self, step: Step, file: Crd) -> list[Action]:
-        """A rule writes what its reverse reads. The file's schema answers where the chosen one cannot."""
-        chosen = reversed(step.input_schemas(self.target, self.target_schema))
-        in_file = reversed(step.input_schemas(self.target, file.versions[self.target].schema))
+        """A rule writes what its reverse reads."""
+        reads = _input_schemas(step, self.source, self.source_schema, file)
+        writes = reversed(_input_schemas(step, self.target, self.target_schema, file))
         actions = []
-        for rule, outputs, file_outputs in zip(self._rules, chosen, in_file, strict=True):
-            if action := self._action(rule, outputs or file_outputs):
+        for rule, own, outputs in zip(self._rules, reads, writes, strict=True):
+            if action := self._action(rule, self._way._replace(reads=own), outputs):
                 actions.append(action)
         return actions
 
-    def _action(self, rule: Rule, outputs: dict[Path, Schema]) -> Action | None:
+    def _action(self, rule: Rule, way: Way, outputs: dict[Path, Schema]) -> Action | None:
         if isinstance(rule, Only) and (schema := self._simple_schema(rule)):
             self.simple_fields[tuple(map(str, rule.path))] = schema
             return rule.simple_removal()
-        return rule.action(self._way, outputs)
+        return rule.action(way, outputs)
 
     def _simple_schema(self, only: Only) -> Schema | None:
-        if only.version != self.source:
+        if only.version != self.source or not only.is_unconditional:
             return None
         path = only.path
         plain = all(isinstance(step, str) for step in path) and path[0] != "metadata"
-        moved = any(rule.follow(path, up) != path for rule in self._rules for up in (True, False))
+        moved = any(_followed(rule, path, up) != path for rule in self._rules for up in (True, False))
         dropped = any(covered(each, path) for each in self.uncarried)
         if not plain or moved or dropped or self.has_place_for(path):
             return None
@@ -160,13 +162,13 @@ class Direction:
     def follow(self, path: Path) -> Path:
         """Where the rules take a path of the source."""
         for rule in self._rules:
-            path = rule.follow(path, self._up)
+            path = _followed(rule, path, self._up)
         return path
 
     def _traced(self, path: Path, rules_run: int) -> Path:
         """What a path, as it stands after some of the rules, was in the source."""
         for rule in reversed(self._rules[:rules_run]):
-            path = rule.follow(path, not self._up)
+            path = _followed(rule, path, not self._up)
         return path
 
     @cached_property
@@ -196,7 +198,7 @@ class Direction:
         for index, rule in enumerate(self._rules):
             if isinstance(rule, Key) and covered(rule.path, moved) == len(moved):
                 return self._traced_keys(moved, rule.fields, index)
-            moved = rule.follow(moved, self._up)
+            moved = _followed(rule, moved, self._up)
         if here and here.list_keys:
             return here.list_keys
         there = self.target_schema.at(moved)
@@ -209,3 +211,14 @@ class Direction:
 def _call(function: Function, obj: Object) -> Object:
     result = function(obj)
     return obj if result is None else result
+
+
+def _followed(rule: Rule, path: Path, up: bool) -> Path:
+    """A rule that moves a field only at times says nothing sure of where it is."""
+    return rule.follow(path, up) if rule.is_unconditional else path
+
+
+def _input_schemas(step: Step, version: str, chosen: Schema, file: Crd) -> list[dict[Path, Schema]]:
+    """The file's schema answers where the chosen one cannot."""
+    in_file = step.input_schemas(version, file.versions[version].schema)
+    return [found or other for found, other in zip(step.input_schemas(version, chosen), in_file, strict=True)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import Origin, RegistryError
-from crdbridge_converters.rules.base import Rule, Way
+from crdbridge_converters.rules.base import Rule, Way, check_may_change
 from crdbridge_converters.rules.inherit import Inherit
 from crdbridge_converters.rules.key import Key
 from crdbridge_converters.rules.only import Only
@@ -41,11 +41,16 @@ class Step:
         for rule in self.rules_from(version):
             try:
                 schemas = {path: shape.find(path).schema for path, _ in rule.inputs(way)}
-                rule.reshape(shape, way)
+                _reshape(rule, shape, way)
             except (UnknownPath, RegistryError):
                 schemas = {}
             found.append(schemas)
         return found
+
+
+def _reshape(rule: Rule, shape: Shape, way: Way) -> None:
+    shape.keeps = not rule.is_unconditional
+    rule.reshape(shape, way)
 
 
 class Registry:
@@ -62,6 +67,9 @@ class Registry:
         for rule in rules:
             if not isinstance(rule, Rule):
                 raise RegistryError(f"between takes rules from crdbridge.rules, not {rule!r}", origin)
+        rules = tuple(each for rule in rules for each in rule.expanded())
+        for rule in rules:
+            check_may_change(rule)
             if rule.version not in (None, low, high):
                 raise RegistryError(f"{rule.version} is neither {low} nor {high}", rule.origin)
         step.low, step.high, step.rules = low, high, rules
@@ -103,6 +111,7 @@ class Registry:
         for step in self.steps.values():
             self._check_directions(step)
             self._check_paths(step)
+            self._check_schemas(step)
             for rule in step.rules or ():
                 if isinstance(rule, Inherit):
                     self._check_inherit(step, rule)
@@ -149,17 +158,24 @@ class Registry:
             )
             raise RegistryError(reason, rule.origin)
         has_only = any(isinstance(each, Only) and each.version == version for each in step.rules or ())
-        if not rule.paths and not has_only:
+        if not rule.inherited_paths and not has_only:
             reason = f"inherit has nothing to fill: give it paths, or the step an `only` rule for {version}"
             raise RegistryError(reason, rule.origin)
         shape = Shape(self.crd.versions[version].schema)
-        for path in rule.paths:
+        for path in rule.inherited_paths:
             try:
                 shape.find(path)
             except UnknownPath as unknown:
                 hint = f"; the nearest is {render(unknown.nearest)}" if unknown.nearest else ""
                 reason = f"{self.crd.kind} {version} has no field {unknown} to inherit{hint}"
                 raise RegistryError(reason, rule.origin) from None
+
+    def _check_schemas(self, step: Step) -> None:
+        reads = {end: step.input_schemas(end, self.crd.versions[end].schema) for end in (step.low, step.high)}
+        for source in (step.low, step.high):
+            outputs = reversed(reads[step.other(source)])
+            for rule, own, written in zip(step.rules_from(source), reads[source], outputs, strict=True):
+                rule.check(step.way_from(source)._replace(reads=own), written)
 
     def _check_paths(self, step: Step) -> None:
         keys_missed: set[Rule] = set()
@@ -168,7 +184,7 @@ class Registry:
             shape = Shape(self.crd.versions[source].schema)
             for rule in step.rules_from(source):
                 try:
-                    rule.reshape(shape, step.way_from(source))
+                    _reshape(rule, shape, step.way_from(source))
                 except UnknownPath as unknown:
                     if isinstance(rule, Key) and up:
                         keys_missed.add(rule)

@@ -108,7 +108,7 @@ def test_later_rule_is_checked_against_the_shape_that_earlier_ones_left():
 @pytest.mark.parametrize("path", ["metadata.name", "kind", "spec..a", "spec[", "", "spec(.a"])
 def test_unusable_path_is_refused(path):
     with pytest.raises(ConversionError, match="test_rules"):
-        move(path, "spec.b")
+        two_versions(fields(a=STRING), fields(b=STRING), move(path, "spec.b"))
 
 
 def test_rule_that_two_steps_share_goes_by_each_steps_own_schemas():
@@ -161,7 +161,10 @@ def test_rule_cannot_be_changed(rule):
         (lambda: split("spec.a", ["spec.b", "spec.b"], ":"), "two or more different paths"),
         (lambda: split("spec.a", ["spec.l[].b", "spec.c"], ":"), "fields of the same items"),
         (lambda: fill("spec.a", "v2", float("nan")), "cannot fill in NaN"),
-        (lambda: only("metadata.name", "v2"), "only labels and annotations"),
+        (
+            lambda: two_versions(fields(), fields(), only("metadata.name", "v2")),
+            "only labels and annotations",
+        ),
         (lambda: key("spec.l"), "at least one field"),
     ],
 )

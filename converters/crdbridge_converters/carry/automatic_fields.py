@@ -6,13 +6,13 @@ was carried in them must still find its place.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.rules.fill import Fill
-from crdbridge_converters.schema.paths import Every, Path, covered, select
-from crdbridge_converters.values import Object, same
+from crdbridge_converters.schema.paths import Every, Path, covered, select, without_picks
+from crdbridge_converters.values import Object
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class AutomaticFields:
         for direction in sorted(self._directions, key=lambda each: (each.source, each.target)):
             for path, rule in direction.declarations:
                 if isinstance(rule, Fill):
-                    yield self._followed(path, direction.source, version), partial(same, rule.value), True
+                    yield self._followed(without_picks(path), direction.source, version), rule.may_give, True
 
     def _defaults(self, version: str, item: Path) -> Iterator[tuple[Path, Callable[[Any], bool], bool]]:
         choice = next(iter(self._directions)).schemas

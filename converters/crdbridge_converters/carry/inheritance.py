@@ -65,8 +65,8 @@ def _read(text: Any) -> Object | None:
 
 
 def _paths(rule: Inherit, direction: Direction) -> list[Path]:
-    if rule.paths:
-        return list(rule.paths)
+    if rule.inherited_paths:
+        return list(rule.inherited_paths)
     # Parents first, since a parent that a child's path has made would no longer be absent.
     return sorted((path for path, each in direction.back.declarations if isinstance(each, Only)), key=len)
 

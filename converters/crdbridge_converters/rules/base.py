@@ -4,13 +4,16 @@ import enum
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
 from crdbridge_converters.errors import Origin, RegistryError
+from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path, parse, render
+from crdbridge_converters.schema.paths import Path, Where, parse, render
 from crdbridge_converters.values import Object
 
 
@@ -36,6 +39,17 @@ class Way(NamedTuple):
     """From the step's first version to its second."""
     source: str
     """The version that is left."""
+    reads: Mapping[Path, Schema] = MappingProxyType({})
+    """The known schemas of the rule's inputs, once it is being bound or checked."""
+
+
+When = str | Mapping[str, str] | None
+"""A condition in CEL, or one for each of `up` and `down`."""
+
+
+class Condition(NamedTuple):
+    up: Expression | None
+    down: Expression | None
 
 
 class Input(NamedTuple):
@@ -63,6 +77,48 @@ class Rule(ABC):
     inherited_annotation: str | None = None
     """Another webhook's annotation that the rule reads, if it reads one."""
 
+    when: tuple[Condition, ...] = ()
+    """All must hold."""
+
+    @cached_property
+    def is_unconditional(self) -> bool:
+        """Does it treat everything at its paths alike?"""
+        return not self.when and not any(isinstance(part, Where) for path in self.paths() for part in path)
+
+    def paths(self) -> list[Path]:
+        """All that it names: each of its fields that is declared as a Path, or as a tuple of them."""
+        found = [getattr(self, name) for name in self._fields_of_type(Path)]
+        return found + [
+            path for name in self._fields_of_type(tuple[Path, ...]) for path in getattr(self, name)
+        ]
+
+    def under(self, prefix: Path) -> "Rule":
+        """The same rule, further down."""
+        moved: dict[str, Any] = {name: prefix + getattr(self, name) for name in self._fields_of_type(Path)}
+        for name in self._fields_of_type(tuple[Path, ...]):
+            moved[name] = tuple(prefix + path for path in getattr(self, name))
+        return replace(self, **moved)
+
+    def _fields_of_type(self, wanted: object) -> list[str]:
+        return [each.name for each in fields(self) if each.type == wanted]
+
+    def expanded(self) -> list["Rule"]:
+        """The rules that a step runs in its place."""
+        return [self]
+
+    def expressions(self, way: Way) -> list[Expression]:
+        """Those that it evaluates in this direction."""
+        return self._conditions(way)
+
+    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
+        """At start, against the file's schemas. Raises RegistryError."""
+        own = next(iter(way.reads.values())) if len(way.reads) == 1 else None
+        for condition in self._conditions(way):
+            condition.check(self.origin, own, Schema({"type": "boolean"}))
+
+    def _conditions(self, way: Way) -> list[Expression]:
+        return [each for when in self.when if (each := when.up if way.up else when.down)]
+
     @property
     def provable(self) -> bool:
         """May carry rely on its actions' outcomes?"""
@@ -85,14 +141,33 @@ class Rule(ABC):
         return path
 
 
+def conditions(when: When) -> tuple[Condition, ...]:
+    """Raises RegistryError, at the user's line."""
+    if when is None:
+        return ()
+    if not isinstance(when, Mapping):
+        expression = Expression(when, caller())
+        return (Condition(expression, expression),)
+    if not when or not set(when) <= {"up", "down"}:
+        raise RegistryError("when is a CEL expression, or a mapping with one for up or down", caller())
+    up, down = (Expression(when[way], caller()) if way in when else None for way in ("up", "down"))
+    return (Condition(up, down),)
+
+
 def parse_path(text: str) -> Path:
-    """A path that a rule may name. Raises RegistryError, at the user's line."""
+    """Raises RegistryError, at the user's line."""
     try:
-        path = parse(text)
+        return parse(text)
     except ValueError as error:
         raise RegistryError(str(error), caller()) from None
-    fixed_metadata = path[0] == "metadata" and path[1:2] not in (("labels",), ("annotations",))
-    if fixed_metadata or path[0] in ("apiVersion", "kind"):
-        reason = f"{render(path)}: of apiVersion, kind and metadata, only labels and annotations may change"
-        raise RegistryError(reason, caller())
-    return path
+
+
+def check_may_change(rule: Rule) -> None:
+    """Not before its step has it, since `under` may yet put its paths further down."""
+    for path in rule.paths():
+        fixed_metadata = path[0] == "metadata" and path[1:2] not in (("labels",), ("annotations",))
+        if fixed_metadata or path[0] in ("apiVersion", "kind"):
+            reason = (
+                f"{render(path)}: of apiVersion, kind and metadata, only labels and annotations may change"
+            )
+            raise RegistryError(reason, rule.origin)

@@ -7,7 +7,9 @@ from crdbridge_converters.durations import UNITS, format_duration, parse_duratio
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import (
     Rule,
+    When,
     caller,
+    conditions,
 )
 from crdbridge_converters.rules.move import Check, Move, parse_ends
 from crdbridge_converters.values import show
@@ -21,7 +23,7 @@ class Duration(Move):
         return lambda number, _text: type(number) is int
 
 
-def duration(from_: str, to: str, unit: str = "s") -> Rule:
+def duration(from_: str, to: str, unit: str = "s", *, when: When = None) -> Rule:
     """Turn a Go duration such as `1m30s` into a whole number of `unit`, cutting off any fraction."""
     if unit not in UNITS:
         raise RegistryError(f"unit is one of ns, us, ms, s, m and h, not {unit!r}", caller())
@@ -43,4 +45,4 @@ def duration(from_: str, to: str, unit: str = "s") -> Rule:
             raise ConversionError(f"{show(number)} {error}") from None
 
     low, high = parse_ends(from_, to, maps=True)
-    return Duration(low=low, high=high, map_up=to_number, map_down=to_text)
+    return Duration(low=low, high=high, map_up=to_number, map_down=to_text, when=conditions(when))

@@ -49,3 +49,11 @@ def put(node: Object, fields: Fields, value: Any, *, keep: bool = False) -> None
         raise ConversionError(
             f"cannot be moved to {render(f for f in fields if f != ITEM)}, which is already set"
         )
+
+
+def value_at(node: Object, fields: Fields) -> Any:
+    """ABSENT if it is not there."""
+    if not fields:
+        return node
+    parent = holder(node, fields)
+    return ABSENT if parent is None else parent.get(fields[-1], ABSENT)

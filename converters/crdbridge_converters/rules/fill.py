@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdbridge_converters.errors import RegistryError
-from crdbridge_converters.rules.base import (
-    UNSURE,
-    Action,
-    Outcome,
-    Rule,
-    Way,
-    caller,
-)
+from crdbridge_converters.rules.base import UNSURE, Action, Outcome, Rule, Way, When, caller, conditions
 from crdbridge_converters.rules.declaration import Declaration, parse_field
-from crdbridge_converters.rules.fields import holder
-from crdbridge_converters.rules.scope import for_each, split_scope
+from crdbridge_converters.rules.expression import Expression
+from crdbridge_converters.rules.fields import ABSENT, holder
+from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
@@ -25,24 +19,53 @@ from crdbridge_converters.values import NotJson, Object, checked_clone, clone, s
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fill(Declaration):
     value: Any
+    expression: Expression | None
+    one_way: bool
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
+    def may_give(self, value: Any) -> bool:
+        return self.expression is not None or same(self.value, value)
+
+    def expressions(self, way: Way) -> list[Expression]:
+        return [*super().expressions(way), self.expression] if self.expression else super().expressions(way)
+
+    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
+        super().check(way._replace(reads={}), outputs)
+        if self.expression and way.source != self.version:
+            self.expression.check(self.origin, None, outputs.get(self.path))
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        is_leaving = way.source == self.version
+        if is_leaving and self.one_way:
+            return None
         scope, (fields,) = split_scope(self.path)
         name = fields[-1]
 
-        def add(node: Object) -> Outcome:
+        def computed(variables: Object) -> Any:
+            return self.expression.evaluate(variables) if self.expression else clone(self.value)
+
+        def add(node: Object, variables: Object) -> Outcome:
             parent = holder(node, fields)
-            if parent is not None and parent.get(name) is None:
-                parent[name] = clone(self.value)
+            if (
+                parent is not None
+                and parent.get(name) is None
+                and (value := computed(variables)) is not ABSENT
+            ):
+                parent[name] = value
             return UNSURE
 
-        def remove(node: Object) -> Outcome:
+        def remove(node: Object, variables: Object) -> Outcome:
             parent = holder(node, fields)
-            if parent and same(parent.get(name), self.value):
-                parent.pop(name, None)
+            if parent and name in parent:
+                # Computed as the way there would, which is without the field.
+                value = parent.pop(name)
+                if not same(value, computed(variables)):
+                    parent[name] = value
             return UNSURE
 
-        return for_each(scope, fields, remove if way.source == self.version else add, self.origin)
+        change = remove if is_leaving else add
+        if self.expression is None and self.is_unconditional:
+            return for_each(self, way, scope, fields, lambda node: change(node, {}))
+        return for_each_with_variables(self, way, scope, fields, change, subject=fields[:-1])
 
     def reshape(self, shape: Shape, way: Way) -> None:
         if way.source == self.version:
@@ -51,9 +74,32 @@ class Fill(Declaration):
             shape.put(self.path, Shape())
 
 
-def fill(path: str, version: str, value: Any) -> Rule:
-    """Give an absent field the value that `version` needs, and take that value out on the way back."""
+def fill(
+    path: str,
+    version: str,
+    value: Any = ABSENT,
+    *,
+    expr: str | None = None,
+    one_way: bool = False,
+    when: When = None,
+) -> Rule:
+    """Give an absent field the value that `version` needs, and take that value out on the way back.
+
+    `expr` computes the value in CEL, where `self` is the object that holds the field. `one_way` leaves the
+    field on the way back.
+    """
+    if (value is ABSENT) == (expr is None):
+        raise RegistryError("fill takes either a value or an expr", caller())
     try:
-        return Fill(path=parse_field(path), version=version, value=checked_clone(value))
+        constant = None if value is ABSENT else checked_clone(value)
     except NotJson as error:
         raise RegistryError(f"cannot fill in {error}", caller()) from None
+    expression = None if expr is None else Expression(expr, caller())
+    return Fill(
+        path=parse_field(path),
+        version=version,
+        value=constant,
+        expression=expression,
+        one_way=one_way,
+        when=conditions(when),
+    )

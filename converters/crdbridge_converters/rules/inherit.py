@@ -19,7 +19,7 @@ class Inherit(Rule):
 
     version: str
     inherited_annotation: str
-    paths: tuple[Path, ...]
+    inherited_paths: tuple[Path, ...]
     """As `version` has them. If empty, those of the step's `only` rules."""
 
     @property
@@ -52,4 +52,4 @@ def inherit(annotation: str, version: str, *paths: str) -> Rule:
     for path in parsed:
         if path[0] == "metadata":
             raise RegistryError(f"{render(path)}: every version has metadata, so none is inherited", caller())
-    return Inherit(inherited_annotation=annotation, version=version, paths=parsed)
+    return Inherit(inherited_annotation=annotation, version=version, inherited_paths=parsed)

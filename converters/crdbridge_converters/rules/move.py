@@ -14,13 +14,22 @@ from crdbridge_converters.rules.base import (
     Outcome,
     Rule,
     Way,
+    When,
     caller,
+    conditions,
     parse_path,
 )
+from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, put, take
-from crdbridge_converters.rules.scope import check_same_scope, for_each, scope_of, split_scope
+from crdbridge_converters.rules.scope import (
+    check_same_scope,
+    for_each,
+    for_each_with_variables,
+    scope_of,
+    split_scope,
+)
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.node import TYPES, Schema, types_of
 from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, render
 from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
 
@@ -82,7 +91,7 @@ class Move(Rule):
             parent[new_name] = result = value if mapper is None or value is None else mapper(value)
             return REVERSIBLE if not maps or maps_back(value, result) else UNSURE
 
-        return for_each(scope, old, rename if old[:-1] == new[:-1] else relocate, self.origin)
+        return for_each(self, way, scope, old, rename if old[:-1] == new[:-1] else relocate)
 
     def maps_back(self, up: bool) -> Check:
         """Tells from a value and its result whether the result is sure to map back to the value."""
@@ -178,41 +187,104 @@ def parse_ends(from_: str, to: str, *, maps: bool) -> tuple[Path, Path]:
     return low, high
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComputedMove(Move):
+    expression_up: Expression | None
+    expression_down: Expression | None
+
+    @property
+    def provable(self) -> bool:
+        return False
+
+    def expressions(self, way: Way) -> list[Expression]:
+        own = self._expression(way)
+        return [*super().expressions(way), own] if own else super().expressions(way)
+
+    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
+        super().check(way, outputs)
+        if expression := self._expression(way):
+            old, new = self.ends(way.up)
+            expression.check(self.origin, way.reads.get(old), outputs.get(new))
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        expression = self._expression(way)
+        if expression is None:
+            return super().action(way, outputs)
+        scope, (old, new) = split_scope(*self.ends(way.up))
+        target = outputs.get(self.ends(way.up)[1])
+        wanted = types_of(target.raw) if target else TYPES
+
+        def relocate(node: Object, variables: Object) -> Outcome:
+            if "self" not in variables:
+                return UNSURE
+            result = None if variables["self"] is None else expression.evaluate(variables, wanted)
+            if result is not ABSENT:
+                take(node, old)
+                put(node, new, result, keep=self.keep_occupied)
+            return UNSURE
+
+        return for_each_with_variables(self, way, scope, old, relocate)
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        if self._expression(way) is None:
+            super().reshape(shape, way)
+        else:
+            old, new = self.ends(way.up)
+            shape.take(old)
+            shape.put(new, Shape())
+
+    def _expression(self, way: Way) -> Expression | None:
+        if way.up:
+            return self.expression_up
+        return None if self.one_way else self.expression_down
+
+
 def move(
     from_: str,
     to: str,
     *,
     values: Mapping[Any, Any] | None = None,
-    up: Mapper | None = None,
-    down: Mapper | None = None,
+    up: Mapper | str | None = None,
+    down: Mapper | str | None = None,
     one_way: bool = False,
     on_conflict: Literal["raise", "keep"] = "raise",
+    when: When = None,
 ) -> Rule:
     """Move or rename a field, and remove the parents that this empties.
 
-    `values` maps old values to new ones and passes others through; `up` and `down` are value functions.
-    `one_way` does nothing going down. An occupied target raises, unless `on_conflict` is "keep".
+    `values` maps old values to new ones and passes others through. `up` and `down` compute the new value:
+    each is a CEL expression or a function. `one_way` does nothing going down. An occupied target raises,
+    unless `on_conflict` is "keep".
     """
     if on_conflict not in ("raise", "keep"):
         raise RegistryError(f'on_conflict is "raise" or "keep", not {on_conflict!r}', caller())
-    keep = on_conflict == "keep"
     low, high = parse_ends(from_, to, maps=bool(up or down) or values is not None)
-    if values is None:
-        map_up, map_down = up and _guarded(up), down and _guarded(down)
-        return Move(low=low, high=high, map_up=map_up, map_down=map_down, one_way=one_way, keep_occupied=keep)
-    if up or down:
-        raise RegistryError("move takes either values, or up and down", caller())
+    shared: dict[str, Any] = {"low": low, "high": high, "one_way": one_way, "when": conditions(when)}
+    shared["keep_occupied"] = on_conflict == "keep"
+    if values is not None:
+        if up or down:
+            raise RegistryError("move takes either values, or up and down", caller())
+        return _mapping(values, shared)
+    map_up, map_down = (_guarded(each) if callable(each) else None for each in (up, down))
+    first, second = (
+        None if each is None or callable(each) else Expression(each, caller()) for each in (up, down)
+    )
+    if first or second:
+        return ComputedMove(
+            **shared, map_up=map_up, map_down=map_down, expression_up=first, expression_down=second
+        )
+    return Move(**shared, map_up=map_up, map_down=map_down)
+
+
+def _mapping(values: Mapping[Any, Any], shared: dict[str, Any]) -> Rule:
     try:
         pairs = checked_clone(list(values.items()))
     except (ValueError, AttributeError):
         raise RegistryError("values must map JSON values to JSON values", caller()) from None
     return MapValues(
-        low=low,
-        high=high,
+        **shared,
         low_values=tuple(old for old, _ in pairs),
         high_values=tuple(new for _, new in pairs),
         map_up=_lookup(pairs),
         map_down=_lookup([[new, old] for old, new in reversed(pairs)]),
-        one_way=one_way,
-        keep_occupied=keep,
     )

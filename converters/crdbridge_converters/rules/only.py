@@ -10,6 +10,8 @@ from crdbridge_converters.rules.base import (
     Outcome,
     Rule,
     Way,
+    When,
+    conditions,
 )
 from crdbridge_converters.rules.declaration import Declaration, parse_field
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder
@@ -40,7 +42,7 @@ class Only(Declaration):
             parent = holder(node, fields)
             return REVERSIBLE if parent is None or name not in parent else UNSURE
 
-        return for_each(scope, fields, remove if way.source == self.version else expect_absent, self.origin)
+        return for_each(self, way, scope, fields, remove if way.source == self.version else expect_absent)
 
     def simple_removal(self) -> Action:
         """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
@@ -62,6 +64,6 @@ class Only(Declaration):
             shape.put(self.path, Shape())
 
 
-def only(path: str, version: str, carry: bool = True) -> Rule:
+def only(path: str, version: str, carry: bool = True, *, when: When = None) -> Rule:
     """Say that only `version` has this field. It is carried at the other, unless `carry` is false."""
-    return Only(path=parse_field(path), version=version, carry=carry)
+    return Only(path=parse_field(path), version=version, carry=carry, when=conditions(when))

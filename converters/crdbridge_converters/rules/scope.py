@@ -1,26 +1,47 @@
-"""A rule runs on everything at its scope: its paths up to their last `[]`, `*` or repeat."""
+"""A rule runs on everything at its scope: its paths up to their last `[]`, `*`, repeat or shared pick."""
 
+from collections.abc import Callable
 from typing import Any
 
-from crdbridge_converters.errors import ConversionError, Origin, RegistryError
-from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, caller
-from crdbridge_converters.rules.fields import ITEM, Fields
-from crdbridge_converters.schema.paths import Every, Path, Repeat, place_of, render, select
-from crdbridge_converters.values import Object
+from crdbridge_converters.errors import ConversionError, RegistryError
+from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way, caller
+from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, value_at
+from crdbridge_converters.rules.picked_items import close_lists, field_name, open_lists
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, render, select
+from crdbridge_converters.values import Object, clone
+
+Change = Callable[[Object, Object], Outcome]
+"""Changes one object at a rule's scope in place. It is also given the variables of CEL."""
+
+_BOOLEAN = frozenset({"boolean"})
 
 
-def scope_of(path: Path) -> Path:
-    while path and isinstance(path[-1], str):
-        path = path[:-1]
-    return path
+def scope_of(*paths: Path) -> Path:
+    """The first path's. A pick that the others lack is not a part of it."""
+    first = paths[0]
+    for length in range(len(first), 0, -1):
+        last = first[length - 1]
+        is_shared = all(path[length - 1 : length] == (last,) for path in paths)
+        if isinstance(last, Every | Repeat) or (
+            isinstance(last, Where) and is_shared and _agree(paths, length)
+        ):
+            return first[:length]
+    return ()
+
+
+def _agree(paths: tuple[Path, ...], length: int) -> bool:
+    """Repeats may differ, since a rule can rename what repeats."""
+    return (
+        len({tuple(Repeat if isinstance(part, Repeat) else part for part in path[:length]) for path in paths})
+        == 1
+    )
 
 
 def check_same_scope(*paths: Path) -> None:
-    """Raises RegistryError, at the user's line. Repeats may differ, since a rule can rename what repeats."""
-    scopes = {
-        tuple(Repeat if isinstance(part, Repeat) else part for part in scope_of(path)) for path in paths
-    }
-    if len(scopes) > 1 or any(isinstance(path[-1], Repeat) for path in paths):
+    """Raises RegistryError, at the user's line."""
+    length = len(scope_of(*paths))
+    deeper = any(isinstance(part, Every | Repeat) for path in paths for part in path[length:])
+    if deeper or not _agree(paths, length) or any(isinstance(path[-1], Repeat) for path in paths):
         raise RegistryError(
             f"{' and '.join(map(render, paths))} must be fields of the same items: move the list or map "
             "in one rule, and the fields of its items in another",
@@ -30,17 +51,60 @@ def check_same_scope(*paths: Path) -> None:
 
 def split_scope(*paths: Path) -> tuple[Path, list[Fields]]:
     """The scope that the paths share, and each one's fields under it."""
-    scope = scope_of(paths[0])
-    fields = [tuple(map(str, path[len(scope) :])) for path in paths]
+    scope = scope_of(*paths)
+    fields = [
+        tuple(field_name(part) if isinstance(part, Where) else str(part) for part in path[len(scope) :])
+        for path in paths
+    ]
     if not all(fields):
         fields = [(ITEM, *names) for names in fields]
     return scope, fields
 
 
-def for_each(scope: Path, fields: Fields, change: Action, origin: Origin) -> Action:
-    """Run `change` on each object at `scope`. An error is placed at `fields`."""
+def for_each(rule: Rule, way: Way, scope: Path, fields: Fields, change: Action) -> Action:
+    """Run `change` on each object at `scope` where the rule's conditions hold.
+
+    `fields` lead to what it reads. That is `self` in a condition, and where an error is placed.
+    """
+    if rule.is_unconditional:
+        return _on_each(rule, scope, fields, change)
+    return for_each_with_variables(rule, way, scope, fields, lambda node, _: change(node))
+
+
+def for_each_with_variables(
+    rule: Rule, way: Way, scope: Path, fields: Fields, change: Change, subject: Fields | None = None
+) -> Action:
+    """As `for_each`, for a rule that evaluates CEL. `subject` leads to `self`, if `fields` do not."""
+    conditions = [each for when in rule.when if (each := when.up if way.up else when.down)]
+    below = [
+        (ITEM, *path[len(scope) :]) if fields[0] == ITEM else path[len(scope) :] for path in rule.paths()
+    ]
+    picking = [path for path in below if any(isinstance(part, Where) for part in path)]
+    # JSON spells 2.0 as 2, and CEL does no arithmetic between an int and a double.
+    is_double = subject is None and [schema.type for schema in way.reads.values()] == ["number"]
+
+    def on_node(obj: Object, node: Object) -> Outcome:
+        variables: Object = {"object": obj}
+        if scope:
+            variables["item"] = node[ITEM] if fields[0] == ITEM else node
+        if picking:
+            variables = clone(variables)  # They must not show the opened lists.
+            open_lists(node, picking)
+        own = value_at(node, fields if subject is None else subject)
+        if own is not ABSENT:
+            variables["self"] = float(own) if is_double and type(own) is int else own
+        if all(condition.evaluate(variables, _BOOLEAN) is True for condition in conditions):
+            change(node, variables)
+        if picking:
+            close_lists(node, picking)
+        return UNSURE
+
+    return lambda obj: _on_each(rule, scope, fields, lambda node: on_node(obj, node))(obj)
+
+
+def _on_each(rule: Rule, scope: Path, fields: Fields, change: Action) -> Action:
     whole_items = fields[0] == ITEM
-    holders, below = (scope[:-1], (scope[-1], *fields[1:])) if whole_items else (scope, fields)
+    holders = scope[:-1] if whole_items else scope
     # Innermost first, since a value function's result is a copy that later changes would miss.
     order = -1 if any(isinstance(part, Repeat) for part in scope) else 1
 
@@ -60,11 +124,17 @@ def for_each(scope: Path, fields: Fields, change: Action, origin: Origin) -> Act
             return outcome
         except ConversionError as error:
             place = place_of(obj, node) if scope else ()
-            error.path = error.path or render((*place, *below))
-            error.origin = error.origin or origin
+            error.path = error.path or render((*place, *_segments(rule, scope, fields)))
+            error.origin = error.origin or rule.origin
             raise
 
     return run
+
+
+def _segments(rule: Rule, scope: Path, fields: Fields) -> Path:
+    """The fields as the user wrote them."""
+    written = {field_name(part): part for path in rule.paths() for part in path if isinstance(part, Where)}
+    return tuple(scope[-1] if name == ITEM else written.get(name, name) for name in fields)
 
 
 def _change_items(container: Any, every: object, change: Action) -> None:
@@ -73,7 +143,12 @@ def _change_items(container: Any, every: object, change: Action) -> None:
         keys = list(range(len(container)))
     elif every is Every.VALUE and type(container) is dict:
         keys = list(container)
+    elif isinstance(every, Where) and type(container) is list:
+        keys = [at for at in reversed(range(len(container))) if every.matches(container[at])]
     for key in keys:
         temporary = {ITEM: container[key]}
         change(temporary)
-        container[key] = temporary.get(ITEM)
+        if ITEM not in temporary and isinstance(every, Where):
+            del container[key]
+        else:
+            container[key] = temporary.get(ITEM)

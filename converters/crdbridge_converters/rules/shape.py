@@ -4,7 +4,7 @@ import difflib
 from functools import cached_property
 
 from crdbridge_converters.schema.node import ANYTHING, Schema
-from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, render
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, Where, render, without_picks
 
 
 class UnknownPath(Exception):
@@ -18,6 +18,8 @@ class UnknownPath(Exception):
 class Shape:
     def __init__(self, schema: Schema = ANYTHING) -> None:
         self.schema = schema
+        self.keeps = False
+        """Set for a rule that may pass a field over, which later rules must then still find."""
 
     @cached_property
     def children(self) -> dict[Segment, "Shape"]:
@@ -43,6 +45,10 @@ class Shape:
         return [Shape()] if self.schema.open else []
 
     def find(self, path: Path) -> "Shape":
+        for at, segment in enumerate(path):
+            if isinstance(segment, Where):
+                self.find((*path[:at], Every.ITEM, segment.field))
+        path = without_picks(path)
         if found := self._below(path):
             return found[0]
         nearest = self._nearest(path)
@@ -70,12 +76,16 @@ class Shape:
 
     def take(self, path: Path) -> "Shape":
         found = self.find(path)
-        for parent in self._below(path[:-1]):
-            parent.children.pop(path[-1], None)
+        if not self.keeps:
+            for parent in self._below(path[:-1]):
+                parent.children.pop(path[-1], None)
         return found
 
     def put(self, path: Path, shape: "Shape") -> None:
-        node = self
+        for at, segment in enumerate(path):
+            if isinstance(segment, Where):
+                self.put((*without_picks(path[:at]), Every.ITEM, segment.field), Shape())
+        node, path = self, without_picks(path)
         for segment in path[:-1]:
             if not isinstance(segment, Repeat):
                 below = node._step(segment) or [Shape(Schema({}))]

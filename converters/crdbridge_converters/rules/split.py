@@ -13,7 +13,9 @@ from crdbridge_converters.rules.base import (
     Outcome,
     Rule,
     Way,
+    When,
     caller,
+    conditions,
     parse_path,
 )
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, put, take
@@ -37,8 +39,8 @@ class Split(Rule):
         scope, (whole, *parts) = split_scope(self.whole, *self.parts)
         if way.up:
             integers = [path in outputs and outputs[path].type == "integer" for path in self.parts]
-            return for_each(scope, whole, self._splitting(whole, parts, integers), self.origin)
-        return for_each(scope, whole, self._joining(whole, parts), self.origin)
+            return for_each(self, way, scope, whole, self._splitting(whole, parts, integers))
+        return for_each(self, way, scope, whole, self._joining(whole, parts))
 
     def _splitting(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
         group = _group_of(whole, parts)
@@ -104,10 +106,10 @@ def _group_of(whole: Fields, parts: list[Fields]) -> Fields:
     return group if shared and not holds_whole else ()
 
 
-def split(from_: str, into: Sequence[str], sep: str, absent: str | None = None) -> Rule:
+def split(from_: str, into: Sequence[str], sep: str, absent: str | None = None, *, when: When = None) -> Rule:
     """Split one string into several fields. A part equal to `absent` is left out."""
     if isinstance(into, str) or len(set(into)) != len(into) or len(into) < 2 or not sep:
         raise RegistryError("split needs a list of two or more different paths, and a separator", caller())
     whole, parts = parse_path(from_), tuple(map(parse_path, into))
     check_same_scope(whole, *parts)
-    return Split(whole=whole, parts=parts, sep=sep, absent=absent)
+    return Split(whole=whole, parts=parts, sep=sep, absent=absent, when=conditions(when))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, Where
 from crdbridge_converters.values import Object, Place, clone, same
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
@@ -83,6 +83,8 @@ class Schema:
         """None where the apiserver would prune."""
         if isinstance(segment, Repeat):
             return self
+        if isinstance(segment, Where):
+            segment = Every.ITEM
         found = self.children.get(segment) or (None if segment is Every.ITEM else self.values)
         return found or (ANYTHING if self.open else None)
 

@@ -1,4 +1,4 @@
-"""Field paths: `a.b`, `a[]`, `a.*`, `a["b.c"]` and `a(.b[])*.c`."""
+"""Field paths: `a.b`, `a[]`, `a.*`, `a["b.c"]`, `a[type=Ready]` and `a(.b[])*.c`."""
 
 import enum
 import json
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from crdbridge_converters.values import Place
+from crdbridge_converters.values import Place, same
 
 
 class Every(enum.Enum):
@@ -22,14 +22,33 @@ class Repeat:
     body: "Path"
 
 
-Segment = str | Every | Repeat
+@dataclass(frozen=True)
+class Where:
+    """The items of a list in which a field has a value."""
+
+    field: str
+    value: str | int | bool
+
+    def matches(self, item: Any) -> bool:
+        return type(item) is dict and self.field in item and same(item[self.field], self.value)
+
+    def __str__(self) -> str:
+        is_word = (
+            isinstance(self.value, str) and _WORD.fullmatch(self.value) and _typed(self.value) == self.value
+        )
+        return f"[{self.field}={self.value if is_word else json.dumps(self.value)}]"
+
+
+Segment = str | Every | Repeat | Where
 Path = tuple[Segment, ...]
 
 MAX_LENGTH = 1000
 _NAME = re.compile(r'[^.\[\]()*"\s\x00-\x1f\x7f-\x9f]+')
 _JSON_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_WORD = re.compile(r"[-\w./:]+")
 _TOKEN = re.compile(
     rf"\.(?P<name>{_NAME.pattern})|\.?\[(?P<quoted>{_JSON_STRING})\]|(?P<every>\[\]|\.\*)|(?P<mark>\(|\)\*)"
+    rf"|\[(?P<field>[-\w]+)=(?:(?P<word>{_WORD.pattern})|(?P<text>{_JSON_STRING}))\]"
 )
 
 
@@ -52,6 +71,9 @@ def parse(text: str) -> Path:
         elif outer and mark:
             segments = [*outer, Repeat(tuple(segments))]
             outer = None
+        elif token["field"]:
+            value = _typed(token["word"]) if token["word"] else json.loads(token["text"])
+            segments.append(Where(token["field"], value))
         elif token["every"]:
             segments.append(Every(token["every"].lstrip(".")))
         else:
@@ -60,6 +82,13 @@ def parse(text: str) -> Path:
     if outer is not None:
         raise ValueError(f"the path {json.dumps(text)} has a ( with no )*")
     return tuple(segments)
+
+
+def _typed(word: str) -> str | int | bool:
+    """As in YAML, a number or a truth value is a string only in quotes."""
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", word):
+        return int(word)
+    return {"true": True, "false": False}.get(word, word)
 
 
 def render(path: Iterable[Segment | int]) -> str:
@@ -73,6 +102,8 @@ def _spell(path: Iterable[Segment | int]) -> str:
             parts.append(f".{segment}" if _NAME.fullmatch(segment) else f"[{json.dumps(segment)}]")
         elif isinstance(segment, Repeat):
             parts.append(f"({_spell(segment.body)})*")
+        elif isinstance(segment, Where):
+            parts.append(str(segment))
         elif isinstance(segment, Every):
             parts.append("[]" if segment is Every.ITEM else ".*")
         else:
@@ -85,6 +116,11 @@ def generic(place: Iterable[object]) -> Path:
     return tuple(step if isinstance(step, str) else Every.ITEM for step in place)
 
 
+def without_picks(path: Path) -> Path:
+    """With `[]` for each `[field=value]`."""
+    return tuple(Every.ITEM if isinstance(segment, Where) else segment for segment in path)
+
+
 def select(value: Any, path: Path) -> list[Any]:
     """Everything at a path. What is absent, or of another type, is skipped."""
     found = [value]
@@ -93,6 +129,8 @@ def select(value: Any, path: Path) -> list[Any]:
             found = [node[segment] for node in found if type(node) is dict and segment in node]
         elif segment is Every.ITEM:
             found = [item for node in found if type(node) is list for item in node]
+        elif isinstance(segment, Where):
+            found = [item for node in found if type(node) is list for item in node if segment.matches(item)]
         elif isinstance(segment, Repeat):
             for node in found:  # The list grows as it is read, which visits every depth.
                 found.extend(select(node, segment.body))

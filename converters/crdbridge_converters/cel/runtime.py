@@ -1,0 +1,90 @@
+"""Compiling and evaluating CEL. Only this file reads the library's messages, since it has no error types."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from crdbridge_converters.values import Object
+
+MAX_LENGTH = 10_000
+_OVER_BUDGET = "Iteration budget exceeded"
+_ABSENT = re.compile(
+    r"NOT_FOUND: |UNKNOWN: (No value with name|Index error)|.*Applying SELECT to non-message"
+)
+_STATUS = re.compile(r"^[A-Z_]+: (ERROR: )?| \[[A-Z_]+\]$")
+_POSITION = re.compile(r"<input>:(\d+):(\d+): (.*)")
+
+
+class CelError(ValueError):
+    """An expression does not compile, or fails."""
+
+
+class ReadsAbsent(CelError):
+    """It read a variable, a field or an item that is not there."""
+
+
+class Program:
+    def __init__(self, text: str, variables: Mapping[str, str]) -> None:
+        """`variables` has each one's JSON type, or any other word for one of any type. Raises CelError."""
+        if len(text) > MAX_LENGTH:
+            raise CelError(f"it is longer than {MAX_LENGTH} characters")
+        environment = _environment(tuple(sorted(variables.items())))
+        try:
+            self._compiled = environment.compile(text)
+            self.result_type: str = self._compiled.return_type().name().partition("<")[0].lower()
+            """As CEL names it, such as `int`, `list` or `dyn`."""
+            # Python cannot be given an optional, but it can be given a list of one or none.
+            self._is_optional = self.result_type.startswith("optional")
+            if self._is_optional:
+                self._compiled, self.result_type = environment.compile(f"[?({text}\n)]"), "dyn"
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise CelError(_compile_message(str(error))) from None
+
+    def evaluate(self, variables: Object) -> Any:
+        """Raises CelError, or ReadsAbsent."""
+        try:
+            result = self._compiled.eval(data=variables)
+            value = result.plain_value()
+        except (RuntimeError, TypeError, ValueError) as error:
+            if _OVER_BUDGET in str(error):
+                raise CelError("it passed its cost limit of 10,000 iterations") from None
+            raise CelError(_STATUS.sub("", str(error))) from None
+        if type(value) is str and result.type().name() == "ERROR":
+            raise (ReadsAbsent if _ABSENT.match(value) else CelError)(_STATUS.sub("", value))
+        if self._is_optional:
+            if not value:
+                raise ReadsAbsent("its result is an empty optional")
+            return value[0]
+        return value
+
+
+@cache
+def _environment(variables: tuple[tuple[str, str], ...]) -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
+
+    types = {
+        "string": cel.Type.STRING,
+        "integer": cel.Type.INT,
+        "number": cel.Type.DOUBLE,
+        "boolean": cel.Type.BOOL,
+    }
+    return cel.NewEnv(
+        variables={name: types.get(kind, cel.Type.DYN) for name, kind in variables},
+        extensions=[
+            ext_bindings.ExtBindings(),
+            ext_encoders.ExtEncoders(),
+            ext_lists.ExtLists(),
+            ext_math.ExtMath(),
+            ext_optional.ExtOptional(),
+            ext_strings.ExtStrings(),
+        ],
+    )
+
+
+def _compile_message(text: str) -> str:
+    if found := _POSITION.search(text):
+        line, column, problem = found.groups()
+        return f"{problem}, at {'' if line == '1' else f'line {line}, '}column {column}"
+    return _STATUS.sub("", text)

@@ -1,0 +1,98 @@
+"""A CEL expression in a rule. It may read `self`, `item` and `object`."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from crdbridge_converters.cel.runtime import CelError, Program, ReadsAbsent
+from crdbridge_converters.errors import ConversionError, ConverterBug, Origin, RegistryError
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields
+from crdbridge_converters.schema.node import TYPES, Schema, types_of
+from crdbridge_converters.values import NotJson, Object, checked_clone, encode, show
+
+VARIABLES = ("self", "item", "object")
+_MAX_RESULT_BYTES = 3 * 2**19
+"""No object in etcd is larger."""
+_READ = re.compile(r"\b(self|item|object)((?:\.[A-Za-z_]\w*)*)(\s*\()?")
+_JSON_TYPES = {
+    "int": {"integer"},
+    "uint": {"integer"},
+    "double": {"number", "integer"},
+    "string": {"string"},
+    "bool": {"boolean"},
+    "list": {"array"},
+    "map": {"object"},
+}
+_PYTHON_TYPES = {int: "int", float: "double", str: "string", bool: "bool", list: "list", dict: "map"}
+
+
+class Expression:
+    def __init__(self, text: str, origin: Origin) -> None:
+        """Raises RegistryError."""
+        if not isinstance(text, str):
+            raise RegistryError(f"a CEL expression is a string, not {text!r}", origin)
+        self.text = text
+        self._program = self._compile(origin, None)
+        self.reads: dict[str, list[Fields]] = {}
+        """By variable, the fields under it that are named. An empty tuple stands for all of it."""
+        for variable, dotted, call in _READ.findall(text):
+            names = tuple(dotted.split(".")[1:])
+            self.reads.setdefault(variable, []).append(names[:-1] if call else names)
+
+    def check(self, origin: Origin, own: Schema | None, result: Schema | None) -> None:
+        """Against the schemas of `self` and of the result, where they are known. Raises RegistryError."""
+        found = self._compile(origin, own).result_type
+        wanted = types_of(result.raw) if result else TYPES
+        if found not in ("dyn", "null") and not _JSON_TYPES.get(found, set()) & wanted:
+            raise RegistryError(f"{self} gives {_a(found)}, where {_wanted(wanted)} is needed", origin)
+
+    def evaluate(self, values: Object, wanted: frozenset[str] = TYPES) -> Any:
+        """ABSENT if it reads what is absent. Raises ConversionError."""
+        given = {name: _part(values[name], fields) for name, fields in self.reads.items() if name in values}
+        try:
+            result = self._program.evaluate(given)
+            if type(result) not in SCALARS or type(result) is float:
+                result = checked_clone(result)
+        except ReadsAbsent:
+            return ABSENT
+        except CelError as error:
+            raise ConversionError(f"{self} fails: {str(error)[:300]}") from None
+        except NotJson as error:
+            raise ConverterBug(f"{self} gives {error}") from None
+        if result is not None and not _JSON_TYPES[_PYTHON_TYPES[type(result)]] & wanted:
+            raise ConverterBug(
+                f"{self} gives {_a(_PYTHON_TYPES[type(result)])}, where {_wanted(wanted)} is needed"
+            )
+        if type(result) in (str, list, dict) and len(encode(result)) > _MAX_RESULT_BYTES:
+            raise ConversionError(f"{self} passed its cost limit: its result is over 1.5 MiB")
+        return result
+
+    def _compile(self, origin: Origin, own: Schema | None) -> Program:
+        variables = dict.fromkeys(VARIABLES, "any")
+        if own and own.type and not own.raw.get("nullable"):
+            variables["self"] = own.type
+        try:
+            return Program(self.text, variables)
+        except CelError as error:
+            raise RegistryError(f"{self} does not compile: {error}", origin) from None
+
+    def __str__(self) -> str:
+        return f"the expression {show(self.text)}"
+
+
+def _part(value: Any, wanted: Iterable[Fields]) -> Any:
+    """Handing CEL a whole object takes many times as long as evaluating, so it gets only what is read."""
+    if type(value) is not dict or not all(wanted):
+        return value
+    names = {fields[0] for fields in wanted} & value.keys()
+    return {
+        name: _part(value[name], [fields[1:] for fields in wanted if fields[0] == name]) for name in names
+    }
+
+
+def _a(cel_type: str) -> str:
+    return f"{'an' if cel_type[0] in 'aeio' else 'a'} {cel_type}"
+
+
+def _wanted(types: frozenset[str]) -> str:
+    return "a JSON value" if types == TYPES else " or ".join(map(_a, sorted(types)))
