@@ -10,7 +10,7 @@ from crdbridge.safety.views.value_changes import ValueChange, with_changes
 from crdbridge.state import versions
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.values import Object, dig
+from crdbridge_converters.values import Object, Place, dig
 
 Views = Mapping[str, Object]
 """One object by version. A version at which the running webhook cannot convert it is left out."""
@@ -170,8 +170,19 @@ class _OneObject:
         for other in sorted(carried_for & self._coming.keys()):
             changes = self._candidate.changes(self._coming[other], self._candidate.view(written, other))
             changes = [change for change in changes if not change.is_addition and change not in in_store]
+            if changes:
+                made_up = self._made_up_by_the_release(other)
+                changes = [change for change in changes if not (change.is_loss and change.place in made_up)]
             for change in self._with_a_trace(changes, self._coming[other], other, version):
                 yield Mismatch(Id.WRITE_CHANGES, version, change, other)
+
+    def _made_up_by_the_release(self, version: str) -> set[Place]:
+        """Where only the release's view has a value, as from a `fill`. Nobody wrote it, so none is lost."""
+        return {
+            change.place
+            for change in self._candidate.changes(self._today[version], self._coming[version])
+            if change.is_addition and not self._candidate.carries(self._stored, version, change.place)
+        }
 
     def _with_a_trace(
         self, changes: list[ValueChange], obj: Object, at: str, seen_at: str
