@@ -1,15 +1,23 @@
-"""Random histories at two versions, against the same history on one version that has every field."""
+"""Random histories on a real apiserver.
+
+Those at two versions go against the same history on one version that has every field. Those across releases
+go against a plain model.
+"""
 
 import os
 import random
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
+from tests.support import release_histories
+from tests.support.release_histories import SEQUENCES, History
 from tests.support.schemas import INTEGER, STRING, crd, fields, keyed, widget
-from tests.support.serving import Serve, established, uninstall, unique, write_app
+from tests.support.serving import Serve, established, uninstall, unique, until, write_app
 
 HISTORIES = int(os.environ.get("HISTORIES", 20))
 CONFLICT, INVALID = 409, 422
@@ -245,3 +253,75 @@ def test_object_past_the_annotation_limit_is_never_cut_silently(groups, storage)
     with pytest.raises(ApiError, match='write it at "v2"'):
         subject.write("update", "v1", "b", {"size": 1}, "")
     assert subject.read("v2")["zone"] == large["zone"]
+
+
+TIER_FINDINGS = ("enum-tightened", "value-disappears")
+
+
+class Store:
+    def __init__(self, cluster, group):
+        self._cluster, self._group = cluster, group
+
+    def create(self, obj):
+        self._cluster.create(self._objects(obj["apiVersion"]), obj)
+
+    def read(self, name, version):
+        return self._cluster.get(f"{self._objects(f'{self._group}/{version}')}/{name}")
+
+    def replace(self, obj):
+        self._cluster.replace(f"{self._objects(obj['apiVersion'])}/{obj['metadata']['name']}", obj)
+
+    def _objects(self, api_version):
+        return f"/apis/{api_version}/namespaces/default/widgets"
+
+
+def is_installed(cluster, release, group, replica):
+    live = cluster.get(f"{urls.crds()}/widgets.{group}")["spec"]
+    return (
+        live["versions"] == release_histories.definition(release, group)["spec"]["versions"]
+        and f":{replica.port}/" in live["conversion"]["webhook"]["clientConfig"]["url"]
+    )
+
+
+def agrees(history, release):
+    """The apiserver and the replica each take a moment to hear of a new CRD."""
+    try:
+        history.check(release)
+    except (ApiError, AssertionError):
+        return False
+    return True
+
+
+def test_history_across_releases_ends_as_the_model_does(control_plane, tmp_path):
+    """Each change has a CRD of its own. Only hiding `tier` is waived, so the others must not be held."""
+    cluster, name = Cluster(str(control_plane.kubeconfig)), unique()
+    groups = {change: f"{unique()}.io" for change in SEQUENCES}
+    histories, running = {}, None
+
+    def roll_out(turn):
+        folder = tmp_path / str(turn)
+        for change, group in groups.items():
+            release = SEQUENCES[change][turn]
+            write_app(folder, release_histories.definition(release, group), release_histories.steps(release))
+        waivers = [f"{finding}:spec.tier" for finding in TIER_FINDINGS]
+        return Serve.at_url(
+            control_plane, folder, "--name", name, "--release", f"{turn + 1}.0.0", "--allow", *waivers
+        )
+
+    with ExitStack() as stack:
+        for group in groups.values():
+            stack.callback(uninstall, control_plane, f"widgets.{group}")
+        for turn in range(3):
+            earlier, running = running, stack.enter_context(roll_out(turn))
+            if earlier:
+                earlier.stop()
+            for seed, (change, group) in enumerate(groups.items()):
+                release = SEQUENCES[change][turn]
+                until(partial(is_installed, cluster, release, group, running), 30, running.log)
+                if not earlier:
+                    established(control_plane, f"widgets.{group}")
+                    store = Store(cluster, group)
+                    histories[change] = History(store, seed, hooks=200, group=group)
+                history = histories[change]
+                until(partial(agrees, history, release), 10, partial(history.check, release))
+                history.live_through(release, writes=2)
