@@ -4,9 +4,10 @@ import argparse
 import os
 import platform
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
-from bench import chart, cluster, cpu, memory, scale, startup, views
+from bench import chart, cluster, cpu, memory, restoring, scale, startup, views
 from bench.servers import BASELINE, Workshop
 
 
@@ -96,20 +97,37 @@ def views_table():
     table(*rows)
 
 
+def restoring_table():
+    limit = 12
+    rows = [("CPU time to restore", *(f"{count:,} items" for count in restoring.COUNTS), "at most")]
+    for shape in restoring.SHAPES:
+        times = restoring.measure(shape, rounds=7)
+        larger = (
+            f"{now * 1000:,.0f} ms, {now / last:.1f} times{verdict(now / last, limit)}"
+            for last, now in pairwise(times)
+        )
+        rows.append((shape, f"{times[0] * 1000:.1f} ms", *larger, f"{limit} times"))
+    table(*rows)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("--only", choices=("cpu", "scale", "memory", "cluster", "startup", "views"))
+    parser.add_argument(
+        "--only", choices=("cpu", "scale", "memory", "cluster", "startup", "views", "restoring")
+    )
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        if args.only not in ("startup", "views"):
+        if args.only not in ("startup", "views", "restoring"):
             conversion_tables(Workshop(Path(folder)), args)
         if args.only in (None, "startup"):
             startup_table(Path(folder))
     if args.only in (None, "views"):
         views_table()
+    if args.only in (None, "restoring"):
+        restoring_table()
 
 
 main()
