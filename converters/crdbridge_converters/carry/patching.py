@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from crdbridge_converters.carry.entry import Entry, digest
@@ -26,14 +27,17 @@ class Patch:
         rest = self.entry.path[len(self.place) :]
         return (*self.place, *(step if isinstance(step, str) else -1 for step in rest))
 
+    @cached_property
+    def rank(self) -> tuple[bytes, ...]:
+        """Patches are written in this order, so that missing items are made in that of their selectors."""
+        return tuple(canonical(step) for step in self.entry.path[len(self.place) :])
+
 
 def patched(obj: Object, patches: list[Patch]) -> Object:
     """Write the patches, in place. One that no longer fits, since another changed its parent, is skipped."""
     made: dict[int, dict[str, int]] = {}
     sets = [patch for patch in patches if patch.entry.op == "set"]
-    for patch in sorted(
-        sets, key=lambda patch: [canonical(step) for step in patch.entry.path[len(patch.place) :]]
-    ):
+    for patch in sorted(sets, key=attrgetter("rank")):
         _set(obj, patch, made)
     if len(sets) == len(patches):
         return obj
