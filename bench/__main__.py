@@ -101,7 +101,7 @@ def restoring_table():
     limit = 12
     rows = [("CPU time to restore", *(f"{count:,} items" for count in restoring.COUNTS), "at most")]
     for shape in restoring.SHAPES:
-        times = restoring.measure(shape, rounds=7)
+        times = restoring.measure(shape, rounds=5)
         larger = (
             f"{now * 1000:,.0f} ms, {now / last:.1f} times{verdict(now / last, limit)}"
             for last, now in pairwise(times)
