@@ -13,6 +13,7 @@ from crdbridge.lifecycle.checking import check_files
 from crdbridge.safety.assess import assess
 from crdbridge.safety.evidence import Evidence
 from crdbridge.safety.proposal import Proposal
+from crdbridge_converters.carry.entry import INCOMPLETE
 from tests.support.api import connect
 from tests.support.model_apiserver import ModelApiserver, values_in
 from tests.support.mutants import MUTATIONS, random_case
@@ -55,6 +56,8 @@ def lost_in_writing(today, coming, stored):
 
 def changes_nothing(today, coming, stored):
     views = today.read(stored)
+    if any(INCOMPLETE in view["metadata"].get("labels", {}) for view in coming.read(stored).values()):
+        return False  # Such a view cannot be written back.
     return values_in(views) == values_in(coming.read(stored)) and all(
         after_writing(today, view) == after_writing(coming, view) for view in views.values()
     )
