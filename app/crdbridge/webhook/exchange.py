@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from starlette.types import Receive, Send
+from starlette.types import Message, Receive, Send
 
 from crdbridge.webhook.stall_timer import STALL_SECONDS, StallTimer
 
@@ -38,19 +38,23 @@ class Exchange:
     async def read_past(self, size: int, max_body: int) -> None:
         """Until the body is whole, or longer than `size`."""
         try:
+            if not self.body:
+                self._add(await self._timer.limit(self._receive()), max_body)
             while not self.has_whole_body and len(self.body) <= size:
-                await self._timer.limit(self._read_past(min(size, len(self.body) + _MIB)))
-                check_size(len(self.body), max_body)
+                await self._timer.limit(self._read_past(min(size, len(self.body) + _MIB), max_body))
         except TimeoutError:
             raise Refusal(408, f"the body came slower than 1 MiB in {STALL_SECONDS} s") from None
 
-    async def _read_past(self, size: int) -> None:
+    async def _read_past(self, size: int, max_body: int) -> None:
         while not self.has_whole_body and len(self.body) <= size:
-            message = await self._receive()
-            if message["type"] != "http.request":
-                raise ConnectionError
-            self.body += message.get("body", b"")
-            self.has_whole_body = not message.get("more_body")
+            self._add(await self._receive(), max_body)
+
+    def _add(self, message: Message, max_body: int) -> None:
+        if message["type"] != "http.request":
+            raise ConnectionError
+        self.body += message.get("body", b"")
+        self.has_whole_body = not message.get("more_body")
+        check_size(len(self.body), max_body)
 
     async def pause(self, seconds: float) -> None:
         """Lets other requests run, and finds out whether the client still waits."""

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -23,7 +23,8 @@ class StallTimer:
 
     async def limit(self, wait: Awaitable[T]) -> T:
         """Raises TimeoutError after STALL_SECONDS."""
-        task = cast(asyncio.Task[Any], asyncio.current_task())
+        task = asyncio.current_task()
+        assert task
         self._ticks_waited[task] = 0
         if self._ticking_on is not task.get_loop():
             self._schedule_tick()
