@@ -387,6 +387,7 @@ class Id(StrEnum):
         "warning",
         "a real object breaks its own schema, or has a field that the apiserver would drop",
     )
+    UNUSED_WAIVER = ("unused-waiver", "warning", "a waiver matches no finding")
     NOT_GENERATED = (
         "not-generated",
         "info",

@@ -52,7 +52,7 @@ def waive(findings: Iterable[Finding], allow: Iterable[str], *crds: Crd) -> list
         finding.model_copy(update={"severity": "info", "message": f"{finding.message} (waived)"})
         if finding.severity != "info"
         and Id(finding.id).waivable
-        and any(_covers(waiver, finding) for waiver in (*given, *annotated.get(finding.crd, ())))
+        and any(covers(waiver, finding) for waiver in (*given, *annotated.get(finding.crd, ())))
         else finding
         for finding in findings
     ]
@@ -87,7 +87,7 @@ def errors(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.severity == "error"]
 
 
-def _covers(waiver: str, finding: Finding) -> bool:
+def covers(waiver: str, finding: Finding) -> bool:
     """A path covers what is under it. `[]` covers every index, and `*` every key."""
     id, _, path = waiver.partition(":")
     spellings = (finding.path or "", re.sub(r"\[\d+\]", "[]", finding.path or ""))

@@ -30,7 +30,8 @@ SECONDS = {"type": "string", "pattern": "^[0-9]{1,4}s$"}
 
 def everything(resource, **options):
     """Every finding, with errors waived so that they are returned too."""
-    return verify(resource, allow=FIXES, **options)
+    found = verify(resource, allow=FIXES, **options)
+    return [finding for finding in found if finding.id != Id.UNUSED_WAIVER]
 
 
 def summary(findings):

@@ -24,6 +24,7 @@ def command(
         bool, typer.Option("--cluster", help="Try the cluster's objects too. Only reads.")
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed generates other objects.")] = 0,
+    strict: Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")] = False,
     allow: Allow = None,
     output: Output = "text",
     kubeconfig: Kubeconfig = None,
@@ -35,7 +36,6 @@ def command(
     """
     from crdbridge.cluster.client import Cluster
     from crdbridge.controlplane.dev_extra import dev_extra
-    from crdbridge.findings import waive
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import pipeline_of
 
@@ -47,6 +47,7 @@ def command(
         # Or Hypothesis leaves a folder of its own wherever the command is run.
         cache = platformdirs.user_cache_path("crdbridge") / "hypothesis"
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
+        from crdbridge.verify.gate import judged
         from crdbridge.verify.real_objects import read_given, stored_in
         from crdbridge.verify.verification import Verification
 
@@ -65,4 +66,4 @@ def command(
             findings += verification.findings()
             tried = f"{verification.generated} generated objects and {verification.given} real"
             say(f"{pipeline.crd.name}: tried {tried}")
-    report(waive(findings, allow or (), *crds), output)
+    report(judged(findings, allow or (), crds, strict=strict), output)

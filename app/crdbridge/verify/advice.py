@@ -18,5 +18,6 @@ FIXES = {
     Id.KEYLESS_CARRY: "say what identifies the items, with key() or x-kubernetes-list-map-keys",
     Id.DEFAULT_DIFFERS: "give both versions the same default",
     Id.INVALID_OBJECT: "correct the object: the apiserver would not store it as it is",
+    Id.UNUSED_WAIVER: "remove the waiver, or correct its id or path",
     Id.NOT_GENERATED: "pass objects that have this field with --objects",
 }

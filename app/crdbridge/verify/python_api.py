@@ -8,12 +8,13 @@ from typing import Any
 
 from crdbridge.controlplane.dev_extra import dev_extra
 from crdbridge.documents.reading import PathLike
-from crdbridge.findings import Finding, errors, waive
+from crdbridge.findings import Finding, errors
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge_converters.rules.base import caller
 
 with dev_extra():
+    from crdbridge.verify.gate import judged
     from crdbridge.verify.real_objects import read_given
     from crdbridge.verify.verification import Verification
 
@@ -23,10 +24,13 @@ def verify(
     objects: Iterable[PathLike | dict[str, Any]] | PathLike = (),
     seed: int = 0,
     allow: Iterable[str] = (),
+    *,
+    strict: bool = False,
 ) -> list[Finding]:
     """Test the converters, as `crdbridge verify` does. Raises AssertionError if any finding is an error.
 
     `objects` are real objects: files, folders or dicts. Paths are relative to the calling file.
+    `allow` holds waivers, each `ID` or `ID:PATH`. With `strict`, a warning that is not waived is an error.
     """
     __tracebackhide__ = True
     folder = Path(caller(skip=1).file).parent
@@ -44,7 +48,7 @@ def verify(
         verification.try_real(real)
         verification.try_generated()
         found += verification.findings()
-    found = waive(found, [allow] if isinstance(allow, str) else allow, *crds)
+    found = judged(found, [allow] if isinstance(allow, str) else allow, crds, strict=strict)
     if failed := errors(found):
         raise AssertionError("\n".join(map(_describe, failed)))
     return found
