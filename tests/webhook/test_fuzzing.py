@@ -10,7 +10,7 @@ from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.review import NotAReview, answer
-from crdbridge_converters.carry.entry import read
+from crdbridge_converters.carry.entry import kind_of, read
 from crdbridge_converters.schema.paths import walk
 from crdbridge_converters.values import clone, dig
 from tests.support.serving import EXAMPLE, review
@@ -18,6 +18,7 @@ from tests.support.serving import EXAMPLE, review
 SEEDED = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 [CRONTAB] = load_app(str(EXAMPLE))
 CATALOG = Catalog([pipeline_of(CRONTAB)])
+KIND = kind_of("CronTab", "example.com")
 MANAGED = [{"manager": "a", "fieldsV1": {"f:spec": {'k:{"name":"\u00e9"}': {}}}}]
 NEW = {
     "apiVersion": "example.com/v1",
@@ -83,5 +84,5 @@ def test_damaged_annotation_is_ignored_or_restores_what_the_schema_accepts(data)
     damaged = spliced(data, text, st.text('{}[]",:01-.ae\\', max_size=3))
     spec = CRONTAB.convert(OLD | {"metadata": {"annotations": {key: damaged}}}, "v1")["spec"]
     if "timeZone" in spec:
-        assert isinstance(spec["timeZone"], str) and spec["timeZone"] == read(key, damaged).value
+        assert isinstance(spec["timeZone"], str) and spec["timeZone"] == read(key, damaged, KIND).value
     assert spec | {"timeZone": "UTC"} == NEW["spec"]
