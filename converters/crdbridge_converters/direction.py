@@ -7,7 +7,7 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.base import UNSURE, Action, Rule, Way
+from crdbridge_converters.rules.base import UNSURE, Action, Identity, Rule, Way
 from crdbridge_converters.rules.declaration import Declaration
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.inherit import Inherit
@@ -37,7 +37,7 @@ class Direction:
         self._origin = function[1] if function else step.origin
         # Bounded, since paths through maps hold users' keys.
         self.has_place_for = lru_cache(1024)(self._has_place_for)
-        self.list_keys = lru_cache(1024)(self._list_keys)
+        self.identity = lru_cache(1024)(self._identity)
         self._provable = not step.functions and all(
             rule.provable and rule.is_unconditional for rule in self._rules
         )
@@ -191,18 +191,25 @@ class Direction:
             target = self.schemas.second[self.target]
         return target.at(self.follow(path)) is not None
 
-    def _list_keys(self, path: Path) -> tuple[str, ...]:
-        """What identifies the items of a source list: a `key` rule, or either version's schema."""
-        here = self.source_schema.at(path)
-        moved = path
+    def list_keys(self, path: Path) -> tuple[str, ...]:
+        return self.identity(path).fields
+
+    def _identity(self, path: Path) -> Identity:
+        """Of the items of a source list: by a `key` rule, either version's schema, or another rule."""
+        moved, implied = path, None
         for index, rule in enumerate(self._rules):
-            if isinstance(rule, Key) and covered(rule.path, moved) == len(moved):
-                return self._traced_keys(moved, rule.fields, index)
+            if known := rule.identity(moved, self._up):
+                known = known._replace(fields=self._traced_keys(moved, known.fields, index))
+                if isinstance(rule, Key):
+                    return known
+                implied = implied or known
             moved = _followed(rule, moved, self._up)
+        here, there = self.source_schema.at(path), self.target_schema.at(moved)
         if here and here.list_keys:
-            return here.list_keys
-        there = self.target_schema.at(moved)
-        return self._traced_keys(moved, there.list_keys, len(self._rules)) if there else ()
+            return Identity(here.list_keys)
+        if there and there.list_keys:
+            return Identity(self._traced_keys(moved, there.list_keys, len(self._rules)))
+        return implied or Identity()
 
     def _traced_keys(self, path: Path, fields: tuple[str, ...], rules_run: int) -> tuple[str, ...]:
         return tuple(str(self._traced((*path, Every.ITEM, field), rules_run)[-1]) for field in fields)

@@ -40,7 +40,7 @@ class Step:
         found = []
         for rule in self.rules_from(version):
             try:
-                schemas = {path: shape.find(path).schema for path, _ in rule.inputs(way)}
+                schemas = rule.schemas_read(shape, way)
                 _reshape(rule, shape, way)
             except (UnknownPath, RegistryError):
                 schemas = {}

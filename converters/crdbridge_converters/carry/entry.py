@@ -20,7 +20,11 @@ MARKER = '{"format":2}'
 """Stands under the key of an entry that is in the table, since server-side apply removes by key."""
 
 Selector = dict[str, Any] | list[str | int]
-"""An item's key fields; or [digest, nth, of] among equal items; or [digest, nth] for one to insert."""
+"""An item's key fields; or [digest, nth, of] among equal items; or [digest, nth] for one to insert.
+
+An item that is known by its position has [POSITION, index, 0].
+"""
+POSITION = "position"
 Address = tuple[str | Selector, ...]
 
 
@@ -51,7 +55,7 @@ class Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=F
 
     @property
     def in_keyless_list(self) -> bool:
-        return any(isinstance(step, list) and len(step) == 3 for step in self.path)
+        return any(isinstance(step, list) and len(step) == 3 and step[0] != POSITION for step in self.path)
 
     def text(self, kind: str | None = None) -> str:
         """With `kind`, as `Widget.example.com`, no object of another kind will take it."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdbridge_converters.carry.entry import Entry, Selector, digest
+from crdbridge_converters.carry.entry import POSITION, Entry, Selector, digest
 from crdbridge_converters.carry.item_contents import ItemContents
 from crdbridge_converters.carry.items import selectors
 from crdbridge_converters.carry.patching import Patch, takes
@@ -75,6 +75,9 @@ class Locator:
     def _position(self, items: list[Any], place: Place, selector: Selector) -> int:
         if isinstance(selector, list) and len(selector) != 3:
             return _MISSING  # It names an item to insert.
+        if isinstance(selector, list) and selector[0] == POSITION:
+            at = selector[1]
+            return at if type(at) is int and 0 <= at < len(items) else _MISSING
         keys = tuple(selector) if isinstance(selector, dict) else ()
         if (place, keys) not in self._indexes:
             self._indexes[place, keys] = _Index(self._forms(items, place, keys))

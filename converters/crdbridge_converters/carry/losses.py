@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from crdbridge_converters.carry.entry import FORMAT, Address, Entry, Selector, digest
+from crdbridge_converters.carry.entry import FORMAT, POSITION, Address, Entry, Selector, digest
 from crdbridge_converters.carry.item_contents import ItemContents
 from crdbridge_converters.carry.items import identities, insertions, pair, selectors
 from crdbridge_converters.carry.other_forms import OtherForms
@@ -124,12 +124,7 @@ class Losses:
         self, original: list[Any], returned: list[Any], schema: Schema, position: _Position, parent: int
     ) -> None:
         at, place = position.address, position.returned
-        keys = self._direction.list_keys(generic(place))
-        pairs = pair(original, returned, keys)
-        defaulted = self._contents.with_defaults(place, returned)
-        named = selectors(
-            defaulted if identities(defaulted, keys) else self._contents.to_write(place, returned), keys
-        )
+        pairs, named = self._paired_and_named(original, returned, place)
         item_schema = schema.child(Every.ITEM) or ANYTHING
         for was, now in pairs.items():
             if not same(original[was], returned[now]):
@@ -150,6 +145,18 @@ class Losses:
         )
         wanted = [named[pairs[was]] if was in pairs else next(lost) for was in range(len(original))]
         self._order(at, parent, wanted, [named[now] for now in sorted(kept)])
+
+    def _paired_and_named(
+        self, original: list[Any], returned: list[Any], place: Place
+    ) -> tuple[dict[int, int], list[Selector]]:
+        """Which returned item each original one became, and the returned items' selectors."""
+        keys, by_position = self._direction.identity(generic(place))
+        if by_position:
+            pairs = {at: at for at in range(min(len(original), len(returned)))}
+            return pairs, [[POSITION, at, 0] for at in range(len(returned))]
+        defaulted = self._contents.with_defaults(place, returned)
+        contents = defaulted if identities(defaulted, keys) else self._contents.to_write(place, returned)
+        return pair(original, returned, keys), selectors(contents, keys)
 
     def _order(self, at: Address, parent: int, wanted: list[Selector], present: list[Selector]) -> None:
         """Restoring appends missing items in the order of their selectors. Any other order is recorded."""

@@ -92,6 +92,11 @@ def _guesses(patches: list[Patch]) -> Guesses:
             left += guess
         else:
             waiting += reversed(_halves(guess))
+    if len(left) <= _MOST_TRIED_IN_PAIRS and any(p.entry.op == "order" and p not in left for p in patches):
+        # An item that undoes an edit at the end of its list may undo none in its old place.
+        for patch in list(left):
+            if (yield [patch]):
+                left.remove(patch)
     if 2 <= len(left) <= _MOST_TRIED_IN_PAIRS and len(patches) > 2:
         taken: set[Patch] = set()
         for size in (2, 3):

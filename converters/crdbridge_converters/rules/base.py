@@ -59,6 +59,13 @@ class Input(NamedTuple):
     examples: tuple[Any, ...] = ()
 
 
+class Identity(NamedTuple):
+    """What tells a list's items apart. With neither fields nor position, it is their content."""
+
+    fields: tuple[str, ...] = ()
+    by_position: bool = False
+
+
 def caller(skip: int = 0) -> Origin:
     """The nearest line that is not the engine's, past `skip` frames."""
     frame = sys._getframe(1 + skip)
@@ -135,6 +142,14 @@ class Rule(ABC):
     @abstractmethod
     def reshape(self, shape: Shape, way: Way) -> None:
         """Check the paths that it reads, and leave the shape that it writes."""
+
+    def schemas_read(self, shape: Shape, way: Way) -> dict[Path, Schema]:
+        """What becomes `reads` of its way, and `outputs` of its reverse. Raises UnknownPath."""
+        return {path: shape.find(path).schema for path, _ in self.inputs(way)}
+
+    def identity(self, path: Path, up: bool) -> Identity | None:
+        """What it knows of the items of the list that is at `path` before this rule."""
+        return None
 
     def follow(self, path: Path, up: bool) -> Path:
         """Where a path is after this rule."""

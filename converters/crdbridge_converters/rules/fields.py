@@ -11,7 +11,7 @@ Fields = tuple[str, ...]
 SCALARS = frozenset((str, int, float, bool))
 ABSENT: Any = object()
 ITEM = "\0item"
-"""A rule that names whole items sees each as this field of a temporary object."""
+"""A rule that names whole items sees each as this field of a temporary object. ABSENT there removes it."""
 
 
 def holder(node: Any, fields: Fields) -> Object | None:
@@ -57,3 +57,14 @@ def value_at(node: Object, fields: Fields) -> Any:
         return node
     parent = holder(node, fields)
     return ABSENT if parent is None else parent.get(fields[-1], ABSENT)
+
+
+def is_clear(node: Object, fields: Fields) -> bool:
+    """Would putting the field, and taking it out again, leave the node as it is now?"""
+    for name in fields[:-1]:
+        if name not in node:
+            return True
+        node = node[name]
+        if type(node) is not dict or not node:
+            return False
+    return fields[-1] not in node

@@ -1,10 +1,11 @@
-"""`key`: the fields that identify a list's items."""
+"""`key`: what identifies a list's items."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.rules.base import (
+    Identity,
     Rule,
     Way,
     caller,
@@ -12,12 +13,13 @@ from crdbridge_converters.rules.base import (
 from crdbridge_converters.rules.declaration import Declaration, parse_field
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path
+from crdbridge_converters.schema.paths import Every, Path, covered
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Key(Declaration):
     fields: tuple[str, ...]
+    by_position: bool
 
     @property
     def provable(self) -> bool:
@@ -28,13 +30,28 @@ class Key(Declaration):
 
     def reshape(self, shape: Shape, way: Way) -> None:
         """A list may be in one version only, so the step asks that one direction finds it."""
+        if self.by_position:
+            shape.find((*self.path, Every.ITEM))
         for field in self.fields:
             shape.find((*self.path, Every.ITEM, field))
 
+    def identity(self, path: Path, up: bool) -> Identity | None:
+        return Identity(self.fields, self.by_position) if covered(self.path, path) == len(path) else None
 
-def key(path: str, *fields: str) -> Rule:
-    """Say which fields identify the items of a list whose schema does not."""
+
+def key(path: str, *fields: str, by_position: bool = False) -> Rule:
+    """Say what identifies the items of a list whose schema does not: some fields, or their position.
+
+    Carry finds an item again by this. With no key it goes by the item's content, so an edit to an item at
+    the other version drops what was carried in it. With `by_position`, what was carried in the third item
+    returns to the third item, whatever that now holds. That suits a list whose items are edited in place or
+    added at the end. After an insert, a removal or a reorder, the values go to other items.
+    """
     parsed = parse_field(path)
-    if not fields or not all(isinstance(field, str) for field in fields):
-        raise RegistryError("key needs the name of at least one field", caller())
-    return Key(path=parsed, fields=fields)
+    if type(by_position) is not bool:
+        raise RegistryError(f"by_position is true or false, not {by_position!r}", caller())
+    if by_position and fields:
+        raise RegistryError("key takes either the names of fields, or by_position", caller())
+    if not (fields or by_position) or not all(isinstance(field, str) for field in fields):
+        raise RegistryError("key needs the name of at least one field, or by_position", caller())
+    return Key(path=parsed, fields=fields, by_position=by_position)

@@ -145,10 +145,13 @@ def _change_items(container: Any, every: object, change: Action) -> None:
         keys = list(container)
     elif isinstance(every, Where) and type(container) is list:
         keys = [at for at in reversed(range(len(container))) if every.matches(container[at])]
+    removed = []
     for key in keys:
         temporary = {ITEM: container[key]}
         change(temporary)
-        if ITEM not in temporary and isinstance(every, Where):
-            del container[key]
+        if temporary.get(ITEM) is ABSENT or (ITEM not in temporary and isinstance(every, Where)):
+            removed.append(key)
         else:
             container[key] = temporary.get(ITEM)
+    for key in sorted(removed, reverse=True):
+        del container[key]

@@ -21,6 +21,18 @@ class Shape:
         self.keeps = False
         """Set for a rule that may pass a field over, which later rules must then still find."""
 
+    @classmethod
+    def list_of(cls, item: "Shape") -> "Shape":
+        shape = cls(Schema({"type": "array", "items": item.schema.raw}))
+        shape.children = {Every.ITEM: item}
+        return shape
+
+    @classmethod
+    def map_of(cls, value: "Shape") -> "Shape":
+        shape = cls(Schema({"type": "object", "additionalProperties": value.schema.raw}))
+        shape.children = {Every.VALUE: value}
+        return shape
+
     @cached_property
     def children(self) -> dict[Segment, "Shape"]:
         return {segment: Shape(child) for segment, child in self.schema.children.items()}

@@ -1,9 +1,8 @@
 """`split`: one string becomes several fields."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import (
@@ -21,11 +20,10 @@ from crdbridge_converters.rules.base import (
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, put, take
 from crdbridge_converters.rules.scope import check_same_scope, for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.rules.split_list import INTEGER, SplitList
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import Object, canonical, dig, show
-
-_INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,13 +32,19 @@ class Split(Rule):
     parts: tuple[Path, ...]
     sep: str
     absent: str | None
+    optional: int
+    splits_going_up: bool
 
     def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
         scope, (whole, *parts) = split_scope(self.whole, *self.parts)
-        if way.up:
+        if way.up == self.splits_going_up:
             integers = [path in outputs and outputs[path].type == "integer" for path in self.parts]
             return for_each(self, way, scope, whole, self._splitting(whole, parts, integers))
         return for_each(self, way, scope, whole, self._joining(whole, parts))
+
+    @property
+    def _fewest(self) -> int:
+        return len(self.parts) - self.optional
 
     def _splitting(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
         group = _group_of(whole, parts)
@@ -50,14 +54,15 @@ class Split(Rule):
             if text is ABSENT or text is None:
                 return UNSURE
             pieces = text.split(self.sep) if isinstance(text, str) else []
-            if len(pieces) != len(parts):
-                raise ConversionError(f"{show(text)} is not {len(parts)} parts separated by {show(self.sep)}")
+            if not self._fewest <= len(pieces) <= len(parts):
+                count = f"{self._fewest} to {len(parts)}" if self.optional else len(parts)
+                raise ConversionError(f"{show(text)} is not {count} parts separated by {show(self.sep)}")
             if group:
                 put(node, group, {}, keep=True)
-            for fields, piece, integer in zip(parts, pieces, integers, strict=True):
+            for fields, piece, integer in zip(parts, pieces, integers, strict=False):
                 if piece == self.absent or (integer and not piece):
                     continue
-                if integer and not _INTEGER.fullmatch(piece):
+                if integer and not INTEGER.fullmatch(piece):
                     raise ConversionError(f"{show(piece)} is not a whole number, which {fields[-1]} must be")
                 put(node, fields, int(piece) if integer else piece)
             return UNSURE
@@ -74,10 +79,16 @@ class Split(Rule):
                 take(node, group)
             has_value = any(value is not ABSENT and value is not None for value in values)
             if has_value or (has_group and self.absent is not None):
-                put(node, whole, self.sep.join(map(self._spell, values)))
+                put(node, whole, self._joined(values))
             return UNSURE
 
         return change
+
+    def _joined(self, values: list[Any]) -> str:
+        count = len(values)
+        while count > self._fewest and (values[count - 1] is ABSENT or values[count - 1] is None):
+            count -= 1
+        return self.sep.join(map(self._spell, values[:count]))
 
     def _spell(self, value: Any) -> str:
         if value is ABSENT or value is None:
@@ -86,12 +97,16 @@ class Split(Rule):
 
     def inputs(self, way: Way) -> list[Input]:
         pieces = ("1", "a", "", self.absent or "0")
-        if way.up:
-            return [Input(self.whole, tuple(self.sep.join([piece] * len(self.parts)) for piece in pieces))]
+        if way.up == self.splits_going_up:
+            counts = range(len(self.parts), self._fewest - 1, -1)
+            texts = (self.sep.join([piece] * count) for count in counts for piece in pieces)
+            return [Input(self.whole, tuple(texts))]
         return [Input(path, (*pieces, f"a{self.sep}b")) for path in self.parts]
 
     def reshape(self, shape: Shape, way: Way) -> None:
-        read, written = ((self.whole,), self.parts) if way.up else (self.parts, (self.whole,))
+        read, written = (
+            ((self.whole,), self.parts) if way.up == self.splits_going_up else (self.parts, (self.whole,))
+        )
         for path in read:
             shape.take(path)
         for path in written:
@@ -106,10 +121,55 @@ def _group_of(whole: Fields, parts: list[Fields]) -> Fields:
     return group if shared and not holds_whole else ()
 
 
-def split(from_: str, into: Sequence[str], sep: str, absent: str | None = None, *, when: When = None) -> Rule:
-    """Split one string into several fields. A part equal to `absent` is left out."""
-    if isinstance(into, str) or len(set(into)) != len(into) or len(into) < 2 or not sep:
-        raise RegistryError("split needs a list of two or more different paths, and a separator", caller())
-    whole, parts = parse_path(from_), tuple(map(parse_path, into))
+def split(
+    from_: str,
+    into: str | Sequence[str],
+    sep: str,
+    absent: str | None = None,
+    optional: int = 0,
+    *,
+    when: When = None,
+) -> Rule:
+    """Split one string at each `sep`, into several fields or into one list.
+
+    With several paths as `into`, the string must have a part for each, but the last `optional` parts may be
+    missing. Any other number of parts cannot convert. A part equal to `absent` is left out. A part becomes an
+    integer where its field is one. Going back, a field that is not set is written as `absent`, or as nothing,
+    and optional parts at the end that are not set are left off with their separators. A field whose value
+    has `sep` in it cannot convert if that makes too many parts.
+
+    With one path, which may be `from_`, the parts are the items of a list of strings or of integers. The
+    empty string is the empty list. Nothing is trimmed, and `absent` and `optional` do not apply.
+
+    Carry keeps what the way back would change, such as `007` for 7, or an item that has `sep` in it. Once
+    the string is edited, such an item may come back as several.
+    """
+    return splitting_rule("split", from_, into, sep, absent, optional, when)
+
+
+def splitting_rule(
+    name: Literal["split", "join"],
+    string: str,
+    paths: str | Sequence[str],
+    sep: str,
+    absent: str | None,
+    optional: int,
+    when: When,
+) -> Rule:
+    listed = [paths] if isinstance(paths, str) else paths
+    parts = tuple(map(parse_path, listed)) if isinstance(listed, Collection) else ()
+    if not parts or len(set(parts)) != len(parts) or not isinstance(sep, str) or not sep:
+        wanted = "a list of two or more different paths, or the path of one list, and a separator"
+        raise RegistryError(f"{name} needs {wanted}", caller())
+    whole = parse_path(string)
     check_same_scope(whole, *parts)
-    return Split(whole=whole, parts=parts, sep=sep, absent=absent, when=conditions(when))
+    shared: dict[str, Any] = {"sep": sep, "splits_going_up": name == "split", "when": conditions(when)}
+    if len(parts) == 1:
+        if absent is not None or optional:
+            raise RegistryError(f"{name} takes neither absent nor optional for a list", caller())
+        low, high = (whole, parts[0]) if name == "split" else (parts[0], whole)
+        return SplitList(low=low, high=high, **shared)
+    if type(optional) is not int or not 0 <= optional < len(parts):
+        reason = f"optional is how many of the last parts may be missing: 0 to {len(parts) - 1}"
+        raise RegistryError(f"{reason}, not {optional!r}", caller())
+    return Split(whole=whole, parts=parts, absent=absent, optional=optional, **shared)
