@@ -1,10 +1,12 @@
 """One step in one direction, ready to run."""
 
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 from crdbridge_converters.calling import Function, guard, pass_on_interrupt
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import UNSURE, Action, Identity, Rule, Way
@@ -18,6 +20,13 @@ from crdbridge_converters.schema.paths import Every, Path, covered, generic
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema_choice import SchemaChoice
 from crdbridge_converters.values import Object, Place, clone, dig
+
+
+class Stage(NamedTuple):
+    """One rule or function of a step. `run` uses up its argument."""
+
+    origin: Origin
+    run: Callable[[Object], Object]
 
 
 class Direction:
@@ -43,7 +52,8 @@ class Direction:
         )
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
-        self._actions = self._bind(step, file)
+        self._bound = self._bind(step, file)
+        self._actions = [action for _, action in self._bound]
         self.inherits = [rule for rule in self._rules if isinstance(rule, Inherit)]
         self._rules_change = any(
             rule.version == source if isinstance(rule, Only) else not isinstance(rule, Inherit)
@@ -56,14 +66,14 @@ class Direction:
             for path, _ in rule.inputs(step.way_from(version))
         )
 
-    def _bind(self, step: Step, file: Crd) -> list[Action]:
+    def _bind(self, step: Step, file: Crd) -> list[tuple[Rule, Action]]:
         """A rule writes what its reverse reads."""
         reads = _input_schemas(step, self.source, self.source_schema, file)
         writes = reversed(_input_schemas(step, self.target, self.target_schema, file))
         actions = []
         for rule, own, outputs in zip(self._rules, reads, writes, strict=True):
             if action := self._action(rule, self._way._replace(reads=own), outputs):
-                actions.append(action)
+                actions.append((rule, action))
         return actions
 
     def _action(self, rule: Rule, way: Way, outputs: dict[Path, Schema]) -> Action | None:
@@ -86,6 +96,14 @@ class Direction:
     def run(self, obj: Object) -> Object:
         """Convert without carry. The argument is used up."""
         return self.attempt(obj)[0]
+
+    def stages(self) -> list[Stage]:
+        """What `run` does before it prunes, in order, for a caller that looks at the object in between."""
+        rules = [Stage(rule.origin, partial(_acted_on, action)) for rule, action in self._bound]
+        if self._function is None:
+            return rules
+        function = Stage(self._origin, self._function)
+        return [*rules, function] if self._up else [function, *rules]
 
     def attempt(self, obj: Object) -> tuple[Object, bool]:
         """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
@@ -213,6 +231,11 @@ class Direction:
 
     def _traced_keys(self, path: Path, fields: tuple[str, ...], rules_run: int) -> tuple[str, ...]:
         return tuple(str(self._traced((*path, Every.ITEM, field), rules_run)[-1]) for field in fields)
+
+
+def _acted_on(action: Action, obj: Object) -> Object:
+    action(obj)
+    return obj
 
 
 def _call(function: Function, obj: Object) -> Object:

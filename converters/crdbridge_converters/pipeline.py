@@ -113,6 +113,10 @@ class Pipeline:
             raise
         return obj
 
+    def route_between(self, source: str, target: str) -> list[Direction]:
+        """Empty where no steps join the two."""
+        return self._current.routes.get((source, target), [])
+
     def _has_upcoming_field(self, obj: Object, source: str) -> bool:
         """The apiserver prunes before it calls, so a field that only the file has makes its CRD the likelier.
 

@@ -23,7 +23,17 @@ def command(
         bool, typer.Option("--in-place", help="Edit the files, keeping their comments.")
     ] = False,
     no_carry: Annotated[
-        bool, typer.Option("--no-carry", help="Drop what VERSION cannot hold, instead of annotating it.")
+        bool, typer.Option("--no-carry", help="Drop what VERSION cannot hold, and list it.")
+    ] = False,
+    no_carry_spelling: Annotated[
+        bool,
+        typer.Option("--no-carry-spelling", help="Carry data, but not a spelling such as 90s for 1m30s."),
+    ] = False,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Files or folders to leave out. Repeatable.")
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show what each rule did, and what is carried and why.")
     ] = False,
 ) -> None:
     """Convert manifests to another version, with no cluster. Other kinds pass through.
@@ -31,27 +41,41 @@ def command(
     Example: crdbridge convert converters.py manifests/ --to v1 --in-place
     """
     from crdbridge.convert.file_converter import FileConverter
+    from crdbridge.convert.manifest_files import ManifestFiles
+    from crdbridge.documents.reading import STDIN
     from crdbridge.documents.writing import dump_yaml
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import registry_of
-    from crdbridge_converters.values import encode
+    from crdbridge_converters.values import encode, show
 
     if in_place and output:
         raise InputError("--in-place keeps each file's format, so it takes no --output")
+    if in_place and STDIN in files:
+        raise InputError("--in-place needs files, not standard input")
     resources = load_app(app)
     if no_carry:
         for resource in resources:
             registry_of(resource).carry = False
-    converter = FileConverter(resources, to)
+    converter = FileConverter(
+        resources, to, carry_spellings=not no_carry_spelling, explain=say if explain else None
+    )
+    manifests = ManifestFiles(files, exclude or ())
     objects = []
     with redirect_stdout(sys.stderr):  # A converter's print() must not end up in the manifests.
         if in_place:
-            for file in converter.rewrite(files):
+            for file in converter.rewrite(manifests):
                 say(f"converted {file}")
         else:
-            objects = converter.objects(files)
-    for reason in converter.skipped:
+            objects = converter.objects(manifests)
+    for reason in manifests.skipped + converter.skipped:
         say(f"skipped {reason}")
+    for line in converter.dropped:
+        say(line)
+    for glob in manifests.exclusions.unused():
+        say(f"warning: --exclude {show(glob)} matches no file")
+    if in_place:
+        for line in converter.stale_patches(manifests):
+            say(f"warning: {line}")
     if not converter.matched:
         kinds = ", ".join(f"{crd.kind}.{crd.group}" for crd in (registry_of(each).crd for each in resources))
         say(f"warning: nothing to convert: found no {kinds}")

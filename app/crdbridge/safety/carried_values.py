@@ -12,6 +12,7 @@ from crdbridge.findings import Finding
 from crdbridge.safety.proposal import Proposal
 from crdbridge.state import versions
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
+from crdbridge_converters.carry.reasons import Reason, reason_for
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, dig, name_of
@@ -54,11 +55,12 @@ def _carried_fields(proposal: Proposal, obj: Object) -> Iterator[_Field]:
     for version in proposal.withdrawn:
         schema = proposal.old.versions[version].schema
         for entry in entries_in(_as_it_would_be_stored(proposal, obj, version)):
-            if entry.version != version or entry.op != "set":
+            reason = reason_for(entry)
+            if entry.version != version or reason not in (Reason.ONLY_COPY, Reason.OTHER_FORM):
                 continue
             node = schema.at(entry.field)
             if node and not node.is_default(entry.value):
-                yield _Field(version, render(entry.field), entry.homeless)
+                yield _Field(version, render(entry.field), reason is Reason.ONLY_COPY)
 
 
 def _as_it_would_be_stored(proposal: Proposal, obj: Object, version: str) -> Object:

@@ -1,0 +1,50 @@
+"""Which of the files that `convert` is given hold whole objects."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from crdbridge.convert.exclusions import Exclusions
+from crdbridge.convert.kustomizations import NAMES, Patches, kustomizations_around
+from crdbridge.documents.reading import STDIN, Document, files_in, read_documents
+from crdbridge_converters.errors import InputError
+
+
+class ManifestFile(NamedTuple):
+    documents: list[Document]
+    named: bool
+    """Whether the user named the file itself, and not a folder that holds it."""
+
+
+class ManifestFiles:
+    def __init__(self, paths: Sequence[str], exclude: Sequence[str]) -> None:
+        self._paths = paths
+        self.exclusions = Exclusions(exclude, paths)
+        self.patches = Patches()
+        """Complete once `read` has run to its end."""
+        self.skipped: list[str] = []
+        """A reason for each file that holds a patch."""
+
+    def read(self) -> Iterator[ManifestFile]:
+        named = {path for path in self._paths if not os.path.isdir(path)}
+        files = [file for file in files_in(self._paths) if file == STDIN or not self.exclusions.cover(file)]
+        self._find_patches([file for file in files if file != STDIN])
+        for file in files:
+            if user := self.patches.files.get(os.path.realpath(file)):
+                self.skipped.append(f"{file}: not a whole object: {user} uses it as a patch")
+                continue
+            documents = read_documents(file)
+            for document in documents:
+                for obj in document.objects():
+                    self.patches.add_embedded(obj)
+            # A kustomization needs no `kind`, even where a shell's `*.yaml` names it.
+            yield ManifestFile(documents, named=file in named and os.path.basename(file) not in NAMES)
+
+    def _find_patches(self, files: list[str]) -> None:
+        """An excluded kustomization is read too, since only it can say that a file beside it is a patch."""
+        for file in kustomizations_around(self._paths, files):
+            try:
+                self.patches.add_kustomization(file)
+            except InputError:
+                if not self.exclusions.cover(file):
+                    raise
