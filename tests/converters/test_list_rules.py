@@ -165,9 +165,10 @@ def test_split_into_one_path_makes_a_list(items, text, expected):
     assert view_of(resource, {"a": text})["spec"] == {"a": expected}
 
 
-def test_joined_item_that_has_the_separator_returns_whole_until_the_string_is_edited():
+def test_joined_item_that_has_the_separator_survives_an_edit_after_it():
     resource = in_place(array(STRING), STRING, join(["spec.a"], "spec.a", ","))
     assert view_of(resource, {"a": ["x,y", "z"]})["spec"] == {"a": "x,y,z"}
+    assert after_edit(resource, {"a": ["x,y", "z"]}, {"a": "x,y,z,new"}) == {"a": ["x,y", "z", "new"]}
     assert after_edit(resource, {"a": ["x,y", "z"]}, {"a": "x,z"}) == {"a": ["x", "z"]}
 
 

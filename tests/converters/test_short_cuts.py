@@ -7,7 +7,7 @@ import pytest
 
 from crdbridge import ConversionError, Resource
 from crdbridge.loader.resource import registry_of
-from crdbridge.rules import duration, move, only
+from crdbridge.rules import duration, join, move, only, split, wrap
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import InputError
@@ -29,7 +29,7 @@ def random_spec_schema(chance, own_fields):
 
 
 def random_rule(chance):
-    old, new = chance.sample(chance.choice([PATHS, PATHS[:6], IN_ITEMS]), 2)
+    old, new, other = chance.sample(chance.choice([PATHS, PATHS[:6], IN_ITEMS]), 3)
     return chance.choice(
         [
             move(old, new),
@@ -37,6 +37,14 @@ def random_rule(chance):
             duration(old, new),
             move(old, new, values={"a": "b"}),
             only(old, "v2"),
+            chance.choice(
+                [
+                    wrap(old, new),
+                    split(old, new, "m"),
+                    split(old, [new, other], "m", absent=chance.choice([None, "a"]), optional=1),
+                    join([old, other], new, "m", optional=1),
+                ]
+            ),
         ]
     )
 

@@ -12,7 +12,7 @@ from crdbridge_converters.rules.list_rule import Converted, Converter, ListRule,
 from crdbridge_converters.rules.scope import check_same_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
-from crdbridge_converters.schema.paths import Every, Path, Where, covered, render
+from crdbridge_converters.schema.paths import Every, Path, Where, render
 from crdbridge_converters.values import Object, same, show
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
@@ -180,8 +180,9 @@ class Index(ListRule):
             return (Every.VALUE, *(rest[1:] if is_entry_itself else rest))
         return (Every.ITEM, *rest) if self.value is None else (Every.ITEM, self.value, *rest)
 
-    def identity(self, path: Path, up: bool) -> Identity | None:
-        return Identity((self.by,)) if covered(self.ends(up)[0], path) == len(path) else None
+    @property
+    def items_identity(self) -> Identity:
+        return Identity((self.by,))
 
 
 def index(from_: str, to: str, by: str, value: str | None = None, *, when: When = None) -> Rule:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way
+from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Identity, Outcome, Rule, Way
 from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, holder, is_clear, put, take
 from crdbridge_converters.rules.scope import for_each, scope_of, split_scope
 from crdbridge_converters.schema.node import ANYTHING, Schema
@@ -80,6 +80,14 @@ class ListRule(Rule):
             return REVERSIBLE if sure else UNSURE
 
         return for_each(self, way, scope, old, change)
+
+    @property
+    def items_identity(self) -> Identity:
+        """The other end knows an item by its position alone, unless a rule says otherwise."""
+        return Identity(by_position=True)
+
+    def identity(self, path: Path, up: bool) -> Identity | None:
+        return self.items_identity if covered(self.ends(up)[0], path) == len(path) else None
 
     def follow(self, path: Path, up: bool) -> Path:
         old, new = self.ends(up)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import (
+    REVERSIBLE,
     UNSURE,
     Action,
     Input,
@@ -17,12 +18,12 @@ from crdbridge_converters.rules.base import (
     conditions,
     parse_path,
 )
-from crdbridge_converters.rules.fields import ABSENT, Fields, holder, put, take
+from crdbridge_converters.rules.fields import ABSENT, Fields, holder, is_clear, put, take, value_at
 from crdbridge_converters.rules.scope import check_same_scope, for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.split_list import INTEGER, SplitList
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path
+from crdbridge_converters.schema.paths import Path, Repeat
 from crdbridge_converters.values import Object, canonical, dig, show
 
 
@@ -35,41 +36,45 @@ class Split(Rule):
     optional: int
     splits_going_up: bool
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
-        scope, (whole, *parts) = split_scope(self.whole, *self.parts)
-        if way.up == self.splits_going_up:
-            integers = [path in outputs and outputs[path].type == "integer" for path in self.parts]
-            return for_each(self, way, scope, whole, self._splitting(whole, parts, integers))
-        return for_each(self, way, scope, whole, self._joining(whole, parts))
+    @property
+    def provable(self) -> bool:
+        paths = self.paths()
+        nested = any(a != b and a[: len(b)] == b for a in paths for b in paths)
+        return not nested and not any(isinstance(part, Repeat) for part in self.whole)
 
     @property
     def _fewest(self) -> int:
         return len(self.parts) - self.optional
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
+        scope, (whole, *parts) = split_scope(self.whole, *self.parts)
+        splits = way.up == self.splits_going_up
+        schemas = outputs if splits else way.reads
+        integers = [path in schemas and schemas[path].type == "integer" for path in self.parts]
+        change = self._splitting if splits else self._joining
+        return for_each(self, way, scope, whole, change(whole, parts, integers))
 
     def _splitting(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
         group = _group_of(whole, parts)
 
         def change(node: Object) -> Outcome:
             text = take(node, whole)
+            was_clear = all(is_clear(node, fields) for fields in parts)
             if text is ABSENT or text is None:
-                return UNSURE
-            pieces = text.split(self.sep) if isinstance(text, str) else []
-            if not self._fewest <= len(pieces) <= len(parts):
-                count = f"{self._fewest} to {len(parts)}" if self.optional else len(parts)
-                raise ConversionError(f"{show(text)} is not {count} parts separated by {show(self.sep)}")
+                no_group = not group or value_at(node, group) is ABSENT
+                return REVERSIBLE if text is ABSENT and was_clear and no_group else UNSURE
+            values = self._values(text, parts, integers)
             if group:
                 put(node, group, {}, keep=True)
-            for fields, piece, integer in zip(parts, pieces, integers, strict=False):
-                if piece == self.absent or (integer and not piece):
-                    continue
-                if integer and not INTEGER.fullmatch(piece):
-                    raise ConversionError(f"{show(piece)} is not a whole number, which {fields[-1]} must be")
-                put(node, fields, int(piece) if integer else piece)
-            return UNSURE
+            for fields, value in zip(parts, values, strict=True):
+                if value is not ABSENT:
+                    put(node, fields, value)
+            has_value = any(value is not ABSENT for value in values)
+            return REVERSIBLE if was_clear and has_value and self._joined(values) == text else UNSURE
 
         return change
 
-    def _joining(self, whole: Fields, parts: list[Fields]) -> Action:
+    def _joining(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
         group = _group_of(whole, parts)
 
         def change(node: Object) -> Outcome:
@@ -77,12 +82,39 @@ class Split(Rule):
             values = [take(node, fields) for fields in parts]
             if group and dig(node, *group) == {}:
                 take(node, group)
+            was_clear = is_clear(node, whole)
             has_value = any(value is not ABSENT and value is not None for value in values)
-            if has_value or (has_group and self.absent is not None):
-                put(node, whole, self._joined(values))
-            return UNSURE
+            if not (has_value or (has_group and self.absent is not None)):
+                untouched = not has_group and all(value is ABSENT for value in values)
+                return REVERSIBLE if was_clear and untouched else UNSURE
+            text = self._joined(values)
+            put(node, whole, text)
+            sure = was_clear and has_value and self._splits_into(values, text, parts, integers)
+            return REVERSIBLE if sure else UNSURE
 
         return change
+
+    def _values(self, text: Any, parts: list[Fields], integers: list[bool]) -> list[Any]:
+        """One for each part. ABSENT for those that are left out."""
+        pieces = text.split(self.sep) if isinstance(text, str) else []
+        if not self._fewest <= len(pieces) <= len(parts):
+            count = f"{self._fewest} to {len(parts)}" if self.optional else len(parts)
+            raise ConversionError(f"{show(text)} is not {count} parts separated by {show(self.sep)}")
+        values = [ABSENT] * len(parts)
+        for at, piece in enumerate(pieces):
+            if piece == self.absent or (integers[at] and not piece):
+                continue
+            if integers[at] and not INTEGER.fullmatch(piece):
+                raise ConversionError(f"{show(piece)} is not a whole number, which {parts[at][-1]} must be")
+            values[at] = int(piece) if integers[at] else piece
+        return values
+
+    def _splits_into(self, values: list[Any], text: str, parts: list[Fields], integers: list[bool]) -> bool:
+        try:
+            again = self._values(text, parts, integers)
+        except ConversionError:
+            return False
+        return all(type(a) is type(b) and a == b for a, b in zip(again, values, strict=True))
 
     def _joined(self, values: list[Any]) -> str:
         count = len(values)
@@ -141,8 +173,8 @@ def split(
     With one path, which may be `from_`, the parts are the items of a list of strings or of integers. The
     empty string is the empty list. Nothing is trimmed, and `absent` and `optional` do not apply.
 
-    Carry keeps what the way back would change, such as `007` for 7, or an item that has `sep` in it. Once
-    the string is edited, such an item may come back as several.
+    Carry keeps what the way back would change, such as `007` for 7, or an item that has `sep` in it. Such
+    an item comes back as several once the string is edited at it or before it.
     """
     return splitting_rule("split", from_, into, sep, absent, optional, when)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import Identity, Input, Rule, Way, When, conditions, parse_path
+from crdbridge_converters.rules.base import Input, Rule, Way, When, conditions, parse_path
 from crdbridge_converters.rules.fields import ABSENT
 from crdbridge_converters.rules.list_rule import Converted, Converter, ListRule, is_typed
 from crdbridge_converters.rules.scope import check_same_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path, Where, covered, render
+from crdbridge_converters.schema.paths import Every, Path, Where, render
 from crdbridge_converters.values import show
 
 _EXAMPLES: tuple[Any, ...] = ([], ["b", "a"], ["a", "b", "a"], [2, 1, 2])
@@ -44,10 +44,6 @@ class Wrap(ListRule):
     def follow_inside(self, inside: Path) -> Path:
         is_of_list = inside[0] is Every.ITEM or isinstance(inside[0], Where)
         return inside[1:] if is_of_list else (Every.ITEM, *inside)
-
-    def identity(self, path: Path, up: bool) -> Identity | None:
-        """The first item is the same one after any edit to the value."""
-        return Identity(by_position=True) if covered(self.ends(up)[0], path) == len(path) else None
 
 
 def _list_of_one(value: Any) -> Converted:
