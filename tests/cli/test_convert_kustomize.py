@@ -137,6 +137,7 @@ def test_a_patch_is_not_printed_as_an_object(run):
 def test_a_kustomization_with_no_suffix_is_found(run):
     write_overlay(CASES["merge-inline"][0], None, "Kustomization")
     assert reported(convert(run)) == [("Kustomization", 4), ("Kustomization", 8)]
+    assert reported(convert(run, "repo", "--exclude", "prod")) == []
 
 
 def test_the_patches_of_a_flux_kustomization_are_reported(run):

@@ -170,10 +170,8 @@ class Patches:
 
 def kustomizations_around(paths: Sequence[str], files: Iterable[str]) -> list[str]:
     """Those beside or above the files, up to a repository's root: kustomize takes patches from below only."""
-    # A folder's manifests do not include the one name that has no suffix.
-    unsuffixed = [str(file) for path in paths for file in Path(path).rglob("Kustomization")]
     folders = set()
-    for file in (*files, *unsuffixed):
+    for file in files:
         for folder in Path(os.path.abspath(file)).parents:
             if folder in folders:
                 break

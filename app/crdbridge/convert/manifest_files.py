@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from crdbridge.convert.exclusions import Exclusions
@@ -42,6 +43,9 @@ class ManifestFiles:
 
     def _find_patches(self, files: list[str]) -> None:
         """An excluded kustomization is read too, since only it can say that a file beside it is a patch."""
+        # A folder's manifests do not include the one name that has no suffix.
+        unsuffixed = [str(file) for path in self._paths for file in Path(path).rglob("Kustomization")]
+        files = files + [file for file in unsuffixed if not self.exclusions.cover(file)]
         for file in kustomizations_around(self._paths, files):
             try:
                 self.patches.add_kustomization(file)
