@@ -1,48 +1,43 @@
-"""`duration`: a Go duration becomes a whole number."""
+"""`duration`: a Go duration at one end, and a whole number at the other."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from crdbridge_converters.durations import UNITS, format_duration, parse_duration
-from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import (
-    Rule,
-    When,
-    caller,
-    conditions,
-)
-from crdbridge_converters.rules.move import Check, Move, parse_ends
-from crdbridge_converters.values import show
+from crdbridge_converters.errors import RegistryError
+from crdbridge_converters.exact_numbers import whole
+from crdbridge_converters.rules.base import Rule, When, caller, conditions
+from crdbridge_converters.rules.move import Check, parse_ends
+from crdbridge_converters.rules.typed_move import TextAndCount
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Duration(Move):
+class Duration(TextAndCount):
+    def to_count(self, text: Any) -> int:
+        nanoseconds, size = parse_duration(text if isinstance(text, str) else ""), UNITS[self.unit]
+        return nanoseconds // size if nanoseconds >= 0 else -(-nanoseconds // size)
+
+    def to_text(self, count: Any) -> str:
+        return format_duration(whole(count) * UNITS[self.unit])
+
     def maps_back(self, up: bool) -> Check:
-        if up:
-            return super().maps_back(up)
-        return lambda number, _text: type(number) is int
+        """Every count comes back, so only text is tried."""
+        by_trying = super().maps_back(up)
+        return lambda value, result: type(value) is int or by_trying(value, result)
 
 
 def duration(from_: str, to: str, unit: str = "s", *, when: When = None) -> Rule:
-    """Turn a Go duration such as `1m30s` into a whole number of `unit`, cutting off any fraction."""
+    """Convert between a Go duration, such as `1m30s`, and a whole number of `unit`: ns, us, ms, s, m or h.
+
+    It works either way round: the duration is at the end that is a string, or that is not an integer or a
+    number. Where the schemas do not tell, it is at `from_`. Two strings, two numbers, and an end of any other
+    type are refused at start. `from_` may equal `to`.
+
+    A fraction of `unit` is cut off, and a duration is written as Go writes it: 90 becomes `1m30s`. Carry
+    keeps the fraction and any other spelling. Text that is no duration, a number that is not whole, and more
+    than 292 years fail the conversion. A null stays null.
+    """
     if unit not in UNITS:
         raise RegistryError(f"unit is one of ns, us, ms, s, m and h, not {unit!r}", caller())
-    size = UNITS[unit]
-
-    def to_number(text: Any) -> int:
-        try:
-            nanoseconds = parse_duration(text if isinstance(text, str) else "")
-        except ValueError as error:
-            raise ConversionError(f"{show(text)} {error}") from None
-        return nanoseconds // size if nanoseconds >= 0 else -(-nanoseconds // size)
-
-    def to_text(number: Any) -> str:
-        try:
-            if type(number) not in (int, float) or number != int(number):
-                raise ValueError("is not a whole number")
-            return format_duration(int(number) * size)
-        except ValueError as error:
-            raise ConversionError(f"{show(number)} {error}") from None
-
     low, high = parse_ends(from_, to, maps=True)
-    return Duration(low=low, high=high, map_up=to_number, map_down=to_text, when=conditions(when))
+    return Duration(low=low, high=high, unit=unit, when=conditions(when))

@@ -1,0 +1,114 @@
+"""A move whose change of value depends on the types that the two schemas declare for its ends."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from crdbridge_converters.errors import ConversionError, RegistryError
+from crdbridge_converters.rules.base import Action, Way
+from crdbridge_converters.rules.move import Mapper, Move
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.node import INT_OR_STRING, Schema
+from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.values import show
+
+UNTYPED = "untyped"
+"""The schema allows any value, or the field exists only between two rules."""
+EITHER = "int-or-string"
+NUMERIC = ("integer", "number")
+
+
+class Types(NamedTuple):
+    """Each is a type of OpenAPI, EITHER or UNTYPED."""
+
+    low: str
+    high: str
+
+
+def type_of(schema: Schema | None) -> str:
+    if schema is None:
+        return UNTYPED
+    return EITHER if schema.raw.get(INT_OR_STRING) else schema.type or UNTYPED
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TypedMove(Move):
+    @abstractmethod
+    def objection(self, types: Types) -> str | None:
+        """Why the rule makes no sense between these types, if it makes none."""
+
+    @abstractmethod
+    def converter(self, types: Types, up: bool) -> Mapper:
+        """It raises ValueError, with words that read on from the value.
+
+        There is one for any types, since a live CRD may have types that the file's does not.
+        """
+
+    def written_type(self, read: str) -> str:
+        """What the rules after it may count on."""
+        return UNTYPED
+
+    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
+        super().check(way, outputs)
+        types = self._types(way, outputs)
+        if objection := self.objection(types):
+            ends = f"from {render(self.low)} ({types.low}) to {render(self.high)} ({types.high})"
+            raise RegistryError(f"{ends}: {objection}", self.origin)
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        types = self._types(way, outputs)
+        map_up, map_down = (_reporting(self.converter(types, up)) for up in (True, False))
+        return Move.action(replace(self, map_up=map_up, map_down=map_down), way, outputs)
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        old, new = self.ends(way.up)
+        written = self.written_type(type_of(shape.take(old).schema))
+        shape.put(new, Shape() if written == UNTYPED else Shape(Schema({"type": written})))
+
+    def _types(self, way: Way, outputs: Mapping[Path, Schema]) -> Types:
+        at_low, at_high = (way.reads, outputs) if way.up else (outputs, way.reads)
+        return Types(type_of(at_low.get(self.low)), type_of(at_high.get(self.high)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TextAndCount(TypedMove):
+    """One end is text, such as `90s`, and the other a whole number of `unit`."""
+
+    unit: str
+
+    @abstractmethod
+    def to_count(self, text: Any) -> int:
+        """Raises ValueError."""
+
+    @abstractmethod
+    def to_text(self, count: Any) -> str:
+        """Raises ValueError."""
+
+    def objection(self, types: Types) -> str | None:
+        is_scalar = set(types) <= {"string", *NUMERIC, EITHER, UNTYPED}
+        if not is_scalar or set(types) == {"string"} or set(types) <= set(NUMERIC):
+            return "one end must be a string, and the other an integer"
+        return None
+
+    def converter(self, types: Types, up: bool) -> Mapper:
+        high_is_text = _textual(types.high) > _textual(types.low)
+        return self.to_text if up == high_is_text else self.to_count
+
+    def written_type(self, read: str) -> str:
+        return {"string": "integer", "integer": "string", "number": "string"}.get(read, UNTYPED)
+
+
+def _textual(type_: str) -> int:
+    """How surely an end of this type is the text."""
+    return {"integer": 0, "number": 0, "string": 2}.get(type_, 1)
+
+
+def _reporting(convert: Mapper) -> Mapper:
+    def mapper(value: Any) -> Any:
+        try:
+            return convert(value)
+        except ValueError as error:
+            raise ConversionError(f"{show(value)} {error}") from None
+
+    return mapper
