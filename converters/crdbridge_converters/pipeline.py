@@ -61,6 +61,7 @@ class Pipeline:
         self.registry = registry
         self.revision = registry.revision
         self.crd = registry.crd
+        self.versions = registry.versions
         self.storage = (live or self.crd).storage
         self._live = live is not None
         self.schemas = _schemas_of(self.crd) | _schemas_of(live or self.crd)
@@ -76,7 +77,7 @@ class Pipeline:
         self.directions = self._current.directions
         self.newest_format = NEWEST_FORMAT
         """Of carry annotations. A replica lowers it while another that cannot read it is alive."""
-        self._versions = {f"{self.crd.group}/{name}": name for name in self.crd.versions}
+        self._versions = {f"{self.crd.group}/{name}": name for name in self.versions}
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
         """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets."""
@@ -133,7 +134,7 @@ class Pipeline:
         api_version = obj.get("apiVersion")
         route = self._current.routes.get((self._versions.get(str(api_version), ""), target))
         if route is None:
-            known = f"the converters know {', '.join(self.crd.versions)} of {self.crd.group}"
+            known = f"the converters know {', '.join(self.versions)} of {self.crd.group}"
             raise ConversionError(f"cannot convert {show(api_version)} to {show(target)}: {known}")
         if type(obj["metadata"]) is not dict:
             raise ConversionError("is not an object", "metadata")

@@ -106,6 +106,12 @@ class Registry:
             if rule.inherited_annotation and rule.version
         }
 
+    @property
+    def versions(self) -> list[str]:
+        """Those that it converts, in the CRD's order. One that is unserved and in no step is left out."""
+        wanted = {self.crd.storage, *self.crd.served}.union(*self.steps)
+        return [version for version in self.crd.versions if version in wanted]
+
     def routes(self) -> dict[tuple[str, str], list[str]]:
         """The shortest route between each two versions. Raises RegistryError if the registry is unfit."""
         for step in self.steps.values():
@@ -116,13 +122,13 @@ class Registry:
                 if isinstance(rule, Inherit):
                     self._check_inherit(step, rule)
         reached = self._routes_from(self.crd.storage)
-        if stranded := [version for version in self.crd.versions if version not in reached]:
+        if stranded := [version for version in self.versions if version not in reached]:
             raise RegistryError(
                 f"{self.crd.kind} has no route between {', '.join(stranded)} and {self.crd.storage}: add a "
                 f'step such as between("{stranded[-1]}", "{self.crd.storage}"), or a converter each way'
             )
         routes = {}
-        for start in sorted(self.crd.versions):
+        for start in sorted(self.versions):
             for end, route in self._routes_from(start).items():
                 # Where two routes tie, the way back must retrace the way there to find what was carried.
                 routes[start, end], routes[end, start] = route, route[::-1]

@@ -47,6 +47,14 @@ def test_version_with_no_route_is_refused_at_start():
         create_app(resource)
 
 
+def test_unserved_version_needs_no_step():
+    resource = Resource.from_crd(crd("v3", unserved=["v1"], v1=FREE, v2=FREE, v3=FREE))
+    resource.between("v2", "v3")
+    assert resource.convert(widget("v2", {"a": 1}), "v3") == widget("v3", {"a": 1})
+    with pytest.raises(ConversionError, match="the converters know v2, v3"):
+        resource.convert(widget("v1", {"a": 1}), "v3")
+
+
 def test_step_with_one_direction_is_refused_at_start():
     resource = Resource.from_crd(crd(v1=FREE, v2=FREE))
     resource.converter("v1", "v2")(lambda obj: None)

@@ -50,9 +50,7 @@ class Membership:
             release=settings.release,
             host=address.host,
             address=address.client_config,
-            crds={
-                name: CrdReport(each.file.digest, list(each.file.crd.versions)) for name, each in crds.items()
-            },
+            crds={name: CrdReport(each.file.digest, each.registry.versions) for name, each in crds.items()},
             migrates=settings.migrate,
             fingerprint=settings.fingerprint,
             carry_format=NEWEST_FORMAT,

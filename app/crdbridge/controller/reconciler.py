@@ -125,9 +125,9 @@ class Reconciler:
             if step.proposal and (hold := self._hold_on(step.proposal)):
                 return hold
             # Said before the last look at the Leases, so a replica that we miss cannot miss us.
-            file = context.crds[name].file.crd
-            coming = step.proposal.new if step.proposal else live or file
-            context.leases.report(name, needs=sorted(coming.versions.keys() & file.versions))
+            registry = context.crds[name].registry
+            coming = step.proposal.new if step.proposal else live or registry.crd
+            context.leases.report(name, needs=sorted(coming.versions.keys() & registry.versions))
             context.leases.flush()
             confirmed = self._plan(replace(state, replicas=context.leases.listed()))
             if isinstance(confirmed, Replace | Patch) and type(confirmed) is type(step):
@@ -154,9 +154,9 @@ class Reconciler:
 
     def _rest(self, state: State, hold: Hold | None) -> None:
         context, live = self._context, state.crd
-        file = context.crds[state.name].file.crd
+        converted = context.crds[state.name].registry.versions
         used = versions.in_use(live) if live and points_at(live, context.leases.me.address) else []
-        context.leases.report(state.name, needs=[name for name in used if name in file.versions])
+        context.leases.report(state.name, needs=[name for name in used if name in converted])
         if live and hold and hold.reason == Reason.LEGACY:
             hold = Hold(hold.reason, f"{hold.message}. {self._preserved_fields(live)}")
         if live and not hold:

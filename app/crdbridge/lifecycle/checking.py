@@ -170,6 +170,6 @@ def _pipelines(app: str, registries: dict[str, Registry], crds: dict[str, Crd]) 
     if not registries.keys() & crds.keys():
         raise InputError(f"{app} converts {', '.join(registries)}, not {', '.join(crds)}")
     for name in registries.keys() & crds.keys():
-        if lacking := [each for each in crds[name].served if each not in registries[name].crd.versions]:
+        if lacking := [each for each in crds[name].served if each not in registries[name].versions]:
             raise InputError(f"{app} has no converters for {name} {', '.join(lacking)}")
     return {name: Pipeline(registries[name], crd) for name, crd in crds.items() if name in registries}

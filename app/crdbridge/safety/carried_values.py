@@ -66,7 +66,7 @@ def _carried_fields(proposal: Proposal, obj: Object) -> Iterator[_Field]:
 def _as_it_would_be_stored(proposal: Proposal, obj: Object, version: str) -> Object:
     """By way of `version`, so that today's converters say what is the only copy, not an old annotation."""
     pipeline = proposal.pipeline
-    if pipeline and version in pipeline.crd.versions:
+    if pipeline and version in pipeline.versions:
         # An object that does not convert is another check's to report.
         with suppress(ConversionError):
             return pipeline.convert(pipeline.convert(clone(obj), version), proposal.new.storage)

@@ -28,6 +28,7 @@ def crd_changes(proposal: Proposal) -> Iterator[Finding]:
         fix = fixes.without(old, old.versions, new.versions).as_fix()
         yield proposal.finding(Id.NO_SHARED_VERSION, message, fix=fix)
     yield from _removals(proposal, old)
+    yield from _without_steps(proposal, old)
     if old.storage != new.storage:
         message = f"is stored instead of {old.storage}, which cannot be removed until its objects migrate"
         fix = fixes.as_shell(fixes.command("migrate", new))
@@ -101,6 +102,17 @@ def _removals(proposal: Proposal, old: Crd) -> Iterator[Finding]:
         elif records.OWNER in old.annotations:
             # Replicas go by the record alone. With no owner, reading the objects takes its place.
             message = "is removed before a migration has recorded that no managedFields name it"
+            yield proposal.finding(Id.VERSION_REMOVED, message, version=name, fix=fix)
+
+
+def _without_steps(proposal: Proposal, old: Crd) -> Iterator[Finding]:
+    """To its objects, a version that stays in the CRD but is not converted is as good as removed."""
+    if proposal.pipeline is None:
+        return
+    for name in versions.in_use(old) if proposal.live else versions.served_or_stored(old):
+        if name in proposal.new.versions and name not in proposal.pipeline.versions:
+            message = f"has no step, while it is still {' and '.join(_uses(old, name)) or 'in use'}"
+            fix = fixes.out_of_use(old, [name]).as_fix()
             yield proposal.finding(Id.VERSION_REMOVED, message, version=name, fix=fix)
 
 

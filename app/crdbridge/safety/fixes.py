@@ -41,6 +41,16 @@ def without(live: Crd, going: Collection[str], keeping: Collection[str]) -> WayO
     return WayOut("While a release that can is running", commands)
 
 
+def out_of_use(live: Crd, going: Collection[str]) -> WayOut:
+    """How to get to where versions can stay in the CRD with no step."""
+    if not set(going) <= set(versions.idle(live)):
+        return WayOut("First roll out a release that converts it and has it with served: false")
+    return WayOut(
+        "With the webhook that converts it still running, record that nothing names it",
+        (command("migrate", live),),
+    )
+
+
 def release_with_both(old: Collection[str], new: Collection[str]) -> str:
     both = f"{', '.join(old)} and {', '.join(new)}"
     return f"First roll out a release that has both {both}, and converts between them"

@@ -44,7 +44,7 @@ class Verification:
                     self._note(self._checks.faults(admitted.sample), admitted.sample)
 
     def try_generated(self) -> None:
-        for version in self._pipeline.crd.versions:
+        for version in self._pipeline.versions:
             generator = Generator(self._pipeline, version, self._field_values, self._seed)
             directions = [
                 direction for direction in self._pipeline.directions.values() if direction.source == version
@@ -57,7 +57,7 @@ class Verification:
                 outputs: dict[str, Object] = {}
                 self._note(self._checks.faults(sample, outputs), sample)
                 self._converted.append((sample, outputs))
-                if len(outputs) == len(self._pipeline.crd.versions) - 1:
+                if len(outputs) == len(self._pipeline.versions) - 1:
                     generator.builder.accept()
             self.generated += len(seen)
             for path in generator.unreached():

@@ -35,7 +35,7 @@ def admin_app(
     about = {
         "version": version("crdbridge"),
         "release": release,
-        "resources": {name: list(pipeline.crd.versions) for name, pipeline in catalog.pipelines.items()},
+        "resources": {name: pipeline.versions for name, pipeline in catalog.pipelines.items()},
     }
 
     @app.get("/healthz")

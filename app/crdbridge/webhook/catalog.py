@@ -30,7 +30,7 @@ class Catalog:
             crd = pipeline.crd
             if self.pipelines.setdefault(crd.name, pipeline) is not pipeline:
                 raise InputError(f"{crd.name} has two Resources; one server takes one for each CRD")
-            for source, target in product(crd.versions, repeat=2):
+            for source, target in product(pipeline.versions, repeat=2):
                 series = self.metrics.series(crd.group, crd.kind, source, target)
                 key = (crd.kind, f"{crd.group}/{source}", f"{crd.group}/{target}")
                 self._routes[key] = (crd.name, target, series)

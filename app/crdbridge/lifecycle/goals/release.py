@@ -10,8 +10,9 @@ from crdbridge.lifecycle.plan import Step
 from crdbridge.lifecycle.proof import taking_requests
 from crdbridge.lifecycle.readiness import cannot_convert
 from crdbridge.lifecycle.release_file import ReleaseFile
+from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Proposal
-from crdbridge.state import versions
+from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.replicas import READY, STALLED, Replica, Replicas
@@ -52,7 +53,7 @@ class Release:
             return None
         active = {name: replica for name, replica in state.replicas.items() if replica.state != STALLED}
         wanted = None if self.installation.attach else self.file.unapplied(live)
-        if hold := _lacking(live, me, is_removing=isinstance(wanted, Crd)):
+        if hold := _lacking(live, me, self.file.crd, is_removing=isinstance(wanted, Crd)):
             return hold
         if not is_ours(live, self.was_ours, me, self.installation) and (
             live.has_webhook or not isinstance(wanted, Crd)
@@ -122,6 +123,12 @@ class Release:
         if live and proposal and crd is not proposal.new and ALLOW in live.annotations:
             # The waiver lasts until the storage version has followed.
             annotations[ALLOW] = live.annotations[ALLOW]
+        converted = state.replicas[self.replica].versions(crd.name)
+        # No object can name a version that the cluster has not had, so one without a step is never in use.
+        new = [name for name in versions.idle(crd) if not live or name not in live.versions]
+        if unused := [name for name in new if name not in converted]:
+            cleaned = {*unused, *records.listed(Crd(body), records.CLEANED)}
+            annotations[records.CLEANED] = ",".join(name for name in crd.versions if name in cleaned)
         body = merged(body, {"metadata": {"annotations": annotations}})
         return Replace("applied the CRD", proposal, body, creates_by_name=True)
 
@@ -137,10 +144,13 @@ class Release:
         return Hold(Reason.ROLLOUT, f"waiting for the replicas with another CRD to stop (release {named})")
 
 
-def _lacking(live: Crd, me: Replica, is_removing: bool) -> Hold | None:
+def _lacking(live: Crd, me: Replica, file: Crd, is_removing: bool) -> Hold | None:
     lacking = [name for name in versions.in_use(live) if name not in me.versions(live.name)]
     if not lacking or me.state != READY:
         return None
+    if without_steps := [name for name in lacking if name in file.versions]:
+        message = f"release {me.release} has no step for {live.name} {', '.join(without_steps)}"
+        return Hold(Reason.VERSIONS, f"{message}, still in use. {fixes.out_of_use(live, without_steps)}")
     message = cannot_convert(live.name, lacking, me, live)
     if is_removing:
         return Hold(

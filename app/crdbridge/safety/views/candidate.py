@@ -20,9 +20,7 @@ class Candidate:
     def __init__(self, old: Crd, new: Crd, pipeline: Pipeline, today_carries: bool) -> None:
         """`today_carries` says that the running webhook is crdbridge, and not another."""
         self.old, self.new, self._pipeline = old, new, pipeline
-        self.versions = [
-            name for name in old.served if name in new.versions and name in pipeline.crd.versions
-        ]
+        self.versions = [name for name in old.served if name in new.versions and name in pipeline.versions]
         """Those whose views are compared."""
         self._inherited = pipeline.registry.inherited_annotations()
         self._writes_back_exactly = today_carries and pipeline.registry.carry
