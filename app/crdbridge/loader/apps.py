@@ -126,6 +126,7 @@ def _from_rules(path: Path, *, named: bool) -> list[_Loaded]:
         documents = documents_in(text) if _RULES_KEY.search(text.content) else []
     if not documents:
         return []
-    from crdbridge.loader.rules_file import is_rules, resource_in  # pydantic is slow to import.
+    from crdbridge.loader.rules_file import resources_in, rules_among  # pydantic is slow to import.
 
-    return [_Loaded(resource_in(doc), doc.where()) for doc in documents if named or is_rules(doc)]
+    found = resources_in(documents if named else rules_among(documents))
+    return [_Loaded(resource, document.where()) for resource, document in found]

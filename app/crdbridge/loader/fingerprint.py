@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from crdbridge.loader.apps import load_app
-from crdbridge.loader.resource import Resource, registry_of
+from crdbridge.loader.resource import Resource, files_included_by, registry_of
 from crdbridge_converters.values import canonical
 
 
@@ -28,6 +28,7 @@ def load_with_fingerprint(*specs: str) -> tuple[list[Resource], str]:
 
 
 def _files_with_steps(resource: Resource) -> Iterable[str]:
+    yield from files_included_by(resource)
     for step in registry_of(resource).steps.values():
         yield step.origin.file
         yield from (rule.origin.file for rule in step.rules or ())

@@ -1,7 +1,7 @@
 """`Resource`: a CRD and the steps between its versions."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +21,8 @@ _F = TypeVar("_F", bound=Function)
 class Resource:
     """A custom resource's versions, and how to convert between them. Make one with `from_crd`."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, included: Sequence[str] = ()) -> None:
+        self._included = included
         self._registry = registry
         self._pipeline: Pipeline | None = None
 
@@ -65,6 +66,11 @@ class Resource:
 def registry_of(resource: Resource) -> Registry:
     """For crdbridge itself: a function, so that `Resource` has no public member beyond its manual."""
     return resource._registry
+
+
+def files_included_by(resource: Resource) -> Sequence[str]:
+    """Those that its rules file includes, at any depth."""
+    return resource._included
 
 
 def pipeline_of(resource: Resource) -> Pipeline:

@@ -121,7 +121,7 @@ class Rule(ABC):
         """At start, against the file's schemas. Raises RegistryError."""
         own = next(iter(way.reads.values())) if len(way.reads) == 1 else None
         for condition in self._conditions(way):
-            condition.check(self.origin, own, Schema({"type": "boolean"}))
+            condition.check(own, Schema({"type": "boolean"}))
 
     def _conditions(self, way: Way) -> list[Expression]:
         return [each for when in self.when if (each := when.up if way.up else when.down)]

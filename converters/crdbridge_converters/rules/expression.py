@@ -26,28 +26,47 @@ _JSON_TYPES = {
 _PYTHON_TYPES = {int: "int", float: "double", str: "string", bool: "bool", list: "list", dict: "map"}
 
 
+class PlacedText(str):
+    """An expression's text from a rules file, where it may have another line than its rule."""
+
+    origin: Origin
+
+    def __new__(cls, text: str, origin: Origin) -> "PlacedText":
+        placed = super().__new__(cls, text)
+        placed.origin = origin
+        return placed
+
+
 class Expression:
     def __init__(self, text: str, origin: Origin) -> None:
         """Raises RegistryError."""
         if not isinstance(text, str):
             raise RegistryError(f"a CEL expression is a string, not {text!r}", origin)
-        self.text = text
-        self._program = self._compile(origin, None)
+        self.text = str(text)
+        self.origin = text.origin if isinstance(text, PlacedText) else origin
+        self._program = self._compile(None)
         self.reads: dict[str, list[Fields]] = {}
         """By variable, the fields under it that are named. An empty tuple stands for all of it."""
         for variable, dotted, call in _READ.findall(text):
             names = tuple(dotted.split(".")[1:])
             self.reads.setdefault(variable, []).append(names[:-1] if call else names)
 
-    def check(self, origin: Origin, own: Schema | None, result: Schema | None) -> None:
+    def check(self, own: Schema | None, result: Schema | None) -> None:
         """Against the schemas of `self` and of the result, where they are known. Raises RegistryError."""
-        found = self._compile(origin, own).result_type
+        found = self._compile(own).result_type
         wanted = types_of(result.raw) if result else TYPES
         if found not in ("dyn", "null") and not _JSON_TYPES.get(found, set()) & wanted:
-            raise RegistryError(f"{self} gives {_a(found)}, where {_wanted(wanted)} is needed", origin)
+            raise RegistryError(f"{self} gives {_a(found)}, where {_wanted(wanted)} is needed", self.origin)
 
     def evaluate(self, values: Object, wanted: frozenset[str] = TYPES) -> Any:
         """ABSENT if it reads what is absent. Raises ConversionError."""
+        try:
+            return self._evaluate(values, wanted)
+        except ConversionError as error:
+            error.origin = self.origin
+            raise
+
+    def _evaluate(self, values: Object, wanted: frozenset[str]) -> Any:
         given = {name: _part(values[name], fields) for name, fields in self.reads.items() if name in values}
         try:
             result = self._program.evaluate(given)
@@ -67,14 +86,14 @@ class Expression:
             raise ConversionError(f"{self} passed its cost limit: its result is over 1.5 MiB")
         return result
 
-    def _compile(self, origin: Origin, own: Schema | None) -> Program:
+    def _compile(self, own: Schema | None) -> Program:
         variables = dict.fromkeys(VARIABLES, "any")
         if own and own.type and not own.raw.get("nullable"):
             variables["self"] = own.type
         try:
             return Program(self.text, variables)
         except CelError as error:
-            raise RegistryError(f"{self} does not compile: {error}", origin) from None
+            raise RegistryError(f"{self} does not compile: {error}", self.origin) from None
 
     def __str__(self) -> str:
         return f"the expression {show(self.text)}"

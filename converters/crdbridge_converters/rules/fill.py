@@ -31,7 +31,7 @@ class Fill(Declaration):
     def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
         super().check(way._replace(reads={}), outputs)
         if self.expression and way.source != self.version:
-            self.expression.check(self.origin, None, outputs.get(self.path))
+            self.expression.check(None, outputs.get(self.path))
 
     def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
         is_leaving = way.source == self.version

@@ -204,7 +204,7 @@ class ComputedMove(Move):
         super().check(way, outputs)
         if expression := self._expression(way):
             old, new = self.ends(way.up)
-            expression.check(self.origin, way.reads.get(old), outputs.get(new))
+            expression.check(way.reads.get(old), outputs.get(new))
 
     def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
         expression = self._expression(way)

@@ -9,7 +9,7 @@ from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
 
-_MOST_RULES = 10_000
+MAX_RULES = 10_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -21,8 +21,8 @@ class Under(Rule):
 
     def expanded(self) -> list[Rule]:
         inner = [each for rule in self.rules for each in rule.expanded()]
-        if len(inner) * len(self.prefixes) > _MOST_RULES:
-            raise RegistryError(f"under stands for more than the limit of {_MOST_RULES:,} rules", self.origin)
+        if len(inner) * len(self.prefixes) > MAX_RULES:
+            raise RegistryError(f"under stands for more than the limit of {MAX_RULES:,} rules", self.origin)
         return [
             replace(rule.under(prefix), when=self.when + rule.when)
             for prefix in self.prefixes
