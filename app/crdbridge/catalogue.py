@@ -387,6 +387,12 @@ class Id(StrEnum):
         "warning",
         "a real object breaks its own schema, or has a field that the apiserver would drop",
     )
+    GOLDEN_DIFFERS = ("golden-differs", "error", "one file of a golden does not convert to another")
+    EDIT_IGNORED = (
+        "edit-ignored",
+        "warning",
+        "a field is mapped, but in some objects an edit of it changes no field of the next version",
+    )
     UNUSED_WAIVER = ("unused-waiver", "warning", "a waiver matches no finding")
     NOT_GENERATED = (
         "not-generated",

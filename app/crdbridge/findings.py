@@ -27,6 +27,10 @@ class Finding(BaseModel):
     """`namespace/name`, or the object itself where `verify` made it."""
     message: str
     fix: str | None = None
+    file: str | None = None
+    line: int | None = None
+    """Of the rule or the function, in a finding of `verify`."""
+    diff: str | None = None
     also_waived_by: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
     """Other ids whose waivers cover this one."""
     counted_objects: frozenset[str] = Field(default=frozenset(), exclude=True, repr=False)
@@ -39,7 +43,8 @@ class Finding(BaseModel):
 
     def __str__(self) -> str:
         place = (self.crd, self.version, self.object if isinstance(self.object, str) else None, self.path)
-        return f"{self.id}: {', '.join(filter(None, place))}: {self.message}"
+        origin = f" ({self.file}:{self.line})" if self.file else ""
+        return f"{self.id}: {', '.join(filter(None, place))}: {self.message}{origin}"
 
 
 def waive(findings: Iterable[Finding], allow: Iterable[str], *crds: Crd) -> list[Finding]:

@@ -23,6 +23,8 @@ def show_findings(findings: "list[Finding]") -> None:
         lines = [str(finding).replace("\n", "\\n")]
         if isinstance(finding.object, dict):
             lines.append(f"object: {json.dumps(finding.object, ensure_ascii=False)}")
+        if finding.diff:
+            lines.append(finding.diff)
         if finding.fix:
             lines.append(f"fix: {finding.fix}")
         label = typer.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)

@@ -20,6 +20,13 @@ def command(
             metavar="FILE...", help="Real objects to try too: files, folders, or - for standard input."
         ),
     ] = None,
+    golden: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR...", help="Folders of VERSION.yaml files that must convert to each other."),
+    ] = None,
+    golden_from: Annotated[
+        list[str] | None, typer.Option(metavar="VERSION...", help="Convert goldens only from these versions.")
+    ] = None,
     cluster: Annotated[
         bool, typer.Option("--cluster", help="Try the cluster's objects too. Only reads.")
     ] = False,
@@ -48,6 +55,7 @@ def command(
         cache = platformdirs.user_cache_path("crdbridge") / "hypothesis"
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
         from crdbridge.verify.gate import judged
+        from crdbridge.verify.goldens import golden_findings, read_goldens
         from crdbridge.verify.real_objects import read_given, stored_in
         from crdbridge.verify.verification import Verification
 
@@ -57,6 +65,7 @@ def command(
         pipelines = [pipeline_of(resource) for resource in load_app(app)]
         crds = [pipeline.crd for pipeline in pipelines]
         given = read_given(objects or (), crds)
+        goldens = read_goldens(golden or (), crds, golden_from or ())
         for pipeline in pipelines:
             verification = Verification(pipeline, seed)
             verification.try_real(given)
@@ -64,6 +73,10 @@ def command(
                 verification.try_real(stored_in(Cluster(kubeconfig, context), pipeline.crd), stored=True)
             verification.try_generated()
             findings += verification.findings()
+            pairs = [pair for pair in goldens if pair.source.crd == pipeline.crd.name]
+            findings += [finding for pair in pairs for finding in golden_findings(pipeline, pair)]
             tried = f"{verification.generated} generated objects and {verification.given} real"
+            if pairs:
+                tried += f", and {len(pairs)} conversions between goldens"
             say(f"{pipeline.crd.name}: tried {tried}")
     report(judged(findings, allow or (), crds, strict=strict), output)

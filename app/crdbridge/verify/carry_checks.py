@@ -11,7 +11,7 @@ from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import ANYTHING
-from crdbridge_converters.schema.paths import Path, covered, render, walk
+from crdbridge_converters.schema.paths import Path, covered, render, walk, without_picks
 from crdbridge_converters.values import Object, canonical, clone, dig, same
 
 
@@ -44,7 +44,7 @@ class CarryChecks:
             node = schema.at(path)
             if entry.op != "set" or (node and node.children and not entry.value):
                 continue
-            if all(covered(pattern, path) is None for pattern, _ in direction.declarations):
+            if all(covered(without_picks(pattern), path) is None for pattern, _ in direction.declarations):
                 message = (
                     f"nothing maps this field to {direction.target}, "
                     "so it survives there only in an annotation"

@@ -34,7 +34,7 @@ def differing_defaults(direction: Direction, builder: ObjectBuilder) -> Iterator
         message = f"the default is {show(node.raw['default'])}, but {render(there)} of {target} has {theirs}"
         obj = builder.build([request])
         sample = Sample(obj, source) if obj else None
-        yield Fault(Id.DEFAULT_DIFFERS, source, render(path), target, message), sample
+        yield Fault(Id.DEFAULT_DIFFERS, source, render(path), target, message, ends=(source, target)), sample
 
 
 def _converted(direction: Direction, builder: ObjectBuilder, request: FieldRequest) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from crdbridge.catalogue import Id
+from crdbridge_converters.errors import Origin
 
 
 @dataclass(frozen=True)
@@ -15,3 +16,7 @@ class Fault:
     cause: str = ""
     """What tells faults at one path apart: a converter's line, a keyword or a step."""
     message: str = field(default="", compare=False)
+    origin: Origin | None = field(default=None, compare=False)
+    """The line that raised, if one did."""
+    ends: tuple[str, str] | None = field(default=None, compare=False)
+    """The source and the target of the conversion that showed it. `version` is one of them."""

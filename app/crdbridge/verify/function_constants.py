@@ -20,7 +20,7 @@ def constants_of(function: Callable[..., Any]) -> Iterator[str | int]:
             continue
         seen.add(id(item))
         if isinstance(item, FunctionType) and item.__globals__ is names:
-            queue.append(item.__code__)
+            queue += [item.__code__, item.__defaults__, *inspect.getclosurevars(item).nonlocals.values()]
         elif isinstance(item, CodeType):
             queue += [*item.co_consts, *(names.get(name) for name in item.co_names)]
         elif isinstance(item, dict):
@@ -31,5 +31,5 @@ def constants_of(function: Callable[..., Any]) -> Iterator[str | int]:
             queue += sorted(item, key=repr)
         elif type(item) is int and abs(item) < 2**31:
             yield item
-        elif type(item) is str and re.fullmatch(r"[!-~]{1,63}", item):
+        elif type(item) is str and re.fullmatch(r"([-.a-z0-9]{1,253}/)?[!-~]{1,63}", item):
             yield from dict.fromkeys((item, *item.split(".")))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from crdbridge.verify.field_values import FieldValues
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, Schema
-from crdbridge_converters.schema.paths import Every, Path, Segment
+from crdbridge_converters.schema.paths import Every, Path, Segment, Where
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, canonical, clone, dig
 
@@ -87,6 +87,8 @@ class ObjectBuilder:
             value = self._pick(node, wanted.values)
             if value != {}:
                 return value
+        if any(isinstance(segment, Where) for segment in wanted.below):
+            return self._list_with_picked(node, wanted)
         if Every.ITEM in wanted.below or (node.type == "array" and not wanted.below):
             return self._list(node, wanted.below.get(Every.ITEM), asked=wanted.node is not None)
         if wanted.below or node.type == "object" or node.is_resource:
@@ -106,6 +108,18 @@ class ObjectBuilder:
             identity = canonical([dig(item, key) for key in node.list_keys] or item)
             items.setdefault(identity if unique else attempt, item)
         return list(items.values())
+
+    def _list_with_picked(self, node: Schema, wanted: _Wanted) -> list[Any]:
+        """An item for each `[field=value]`, after any others that are asked for or required."""
+        picked = []
+        for where, below in wanted.below.items():
+            if isinstance(where, Where):
+                item = self._object(node.items or ANYTHING, below) | {where.field: where.value}
+                self._add_keys(node, item)
+                picked.append(item)
+        others = self._list(node, wanted.below.get(Every.ITEM), asked=False)
+        room = int(node.raw.get("maxItems", len(others) + len(picked))) - len(picked)
+        return others[: max(room, 0)] + picked
 
     def _length(self, node: Schema, filled: bool) -> int:
         count = 1 if filled else 0

@@ -2,6 +2,7 @@
 
 import json
 import os
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from crdbridge_converters.rules.base import caller
 
 with dev_extra():
     from crdbridge.verify.gate import judged
+    from crdbridge.verify.goldens import golden_findings, read_goldens
     from crdbridge.verify.real_objects import read_given
     from crdbridge.verify.verification import Verification
 
@@ -26,11 +28,14 @@ def verify(
     allow: Iterable[str] = (),
     *,
     strict: bool = False,
+    golden: PathLike | None = None,
+    golden_from: Iterable[str] = (),
 ) -> list[Finding]:
     """Test the converters, as `crdbridge verify` does. Raises AssertionError if any finding is an error.
 
     `objects` are real objects: files, folders or dicts. Paths are relative to the calling file.
     `allow` holds waivers, each `ID` or `ID:PATH`. With `strict`, a warning that is not waived is an error.
+    `golden` holds folders of VERSION.yaml files. `golden_from` limits the versions that they convert from.
     """
     __tracebackhide__ = True
     folder = Path(caller(skip=1).file).parent
@@ -42,12 +47,17 @@ def verify(
     given: list[Any] = [objects] if isinstance(objects, str | os.PathLike | dict) else list(objects)
     crds = [pipeline.crd for pipeline in pipelines]
     real = read_given([each if isinstance(each, dict) else folder / each for each in given], crds)
+    sources = [golden_from] if isinstance(golden_from, str) else golden_from
+    goldens = read_goldens([] if golden is None else [folder / golden], crds, sources)
     found = []
     for pipeline in pipelines:
         verification = Verification(pipeline, seed)
         verification.try_real(real)
         verification.try_generated()
         found += verification.findings()
+        for pair in goldens:
+            if pair.source.crd == pipeline.crd.name:
+                found += golden_findings(pipeline, pair)
     found = judged(found, [allow] if isinstance(allow, str) else allow, crds, strict=strict)
     if failed := errors(found):
         raise AssertionError("\n".join(map(_describe, failed)))
@@ -64,4 +74,6 @@ def _located(app: str, folder: Path) -> str:
 
 def _describe(finding: Finding) -> str:
     shown = f"\n    object: {json.dumps(finding.object)}" if isinstance(finding.object, dict) else ""
+    if finding.diff:
+        shown += "\n" + textwrap.indent(finding.diff, "    ")
     return f"{finding}{shown}\n    fix: {finding.fix}"

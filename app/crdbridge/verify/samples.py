@@ -4,18 +4,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice, product
 from random import Random
+from typing import Any
 
-from crdbridge.verify.field_priorities import Field, fields_of
+from crdbridge.verify.field_priorities import Field, fields_of, fields_read_together
 from crdbridge.verify.field_values import FieldValues
 from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of
-from crdbridge_converters.schema.paths import Path, walk
+from crdbridge_converters.schema.paths import Path, select, walk
 from crdbridge_converters.values import Object
 
 _MINIMAL_OBJECTS = 20
 _SINGLE_VALUE_OBJECTS = 1200
 _PAIR_OBJECTS = 300
+_OBJECTS_PER_EXPRESSION = 60
 _MIXED_OBJECTS = 250
 _PARTIAL_OBJECTS = 300
 _FEW_FIELDS = 100
@@ -38,6 +40,7 @@ class Generator:
         self._random = Random(f"{seed} {version}")
         self.builder = ObjectBuilder(pipeline.crd, version, field_values, self._random)
         self._fields = fields_of(pipeline, version, field_values)
+        self._read_together = list(fields_read_together(pipeline, version, self._fields))
         self._prioritised = sorted(
             (each for each in self._fields if each.priority), key=lambda each: -each.priority
         )
@@ -54,6 +57,8 @@ class Generator:
         )
         yield from self._whole([_any_value(each)] for each in self._fields if each.path not in self._reached)
         yield from self._whole(islice(self._pairs(), _PAIR_OBJECTS))
+        yield from self._whole(self._branches())
+        yield from self._whole(islice(self._branches(), 0, None, 3), varied=True)
         yield from self._whole(self._mixes(), varied=True)
         for obj in self._partial():
             if obj is not None:
@@ -68,6 +73,7 @@ class Generator:
         for requests in plans:
             if (obj := self.builder.build(requests, varied=varied)) is not None:
                 self._reached.update(path_of(self._schema, place) for place, _ in walk(obj))
+                self._reached.update(each.path for each in requests if select(obj, each.path))
                 yield Sample(obj, self._version)
 
     def _with_siblings(self) -> Iterator[list[FieldRequest]]:
@@ -96,6 +102,22 @@ class Generator:
         for pair in sorted(pairs, key=lambda pair: pair[0].path[:-1] != pair[1].path[:-1]):
             for values in product(*(each.values[:2] for each in pair)):
                 yield [each.request([value]) for each, value in zip(pair, values, strict=True)]
+
+    def _branches(self) -> Iterator[list[FieldRequest]]:
+        """The fields that a rule's CEL reads, all at once, so that its conditions hold and then fail."""
+        for fields in self._read_together:
+            likeliest = [each.request(each.values[:1]) for each in fields]
+            for at, each in enumerate(fields):
+                others = likeliest[:at] + likeliest[at + 1 :]
+                yield others
+                for value in each.values[:_OBJECTS_PER_EXPRESSION]:
+                    yield [*others, each.request([value])]
+            for _ in range(_OBJECTS_PER_EXPRESSION if fields[1:] else 0):
+                yield [each.request([self._likely(each.values)] if each.values else []) for each in fields]
+
+    def _likely(self, values: list[Any]) -> Any:
+        """The earlier a value, the more often."""
+        return self._random.choices(values, [1 / (rank + 1) for rank in range(len(values))])[0]
 
     def _mixes(self) -> Iterator[list[FieldRequest]]:
         """Fields that meet: those with a priority with each other, with their siblings and with any."""

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
+from crdbridge.verify.differences import ABSENT, edited
 from crdbridge.verify.field_values import FieldValues, size
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import walk
 from crdbridge_converters.schema.validation import violations
-from crdbridge_converters.values import Object, Place, clone, dig
+from crdbridge_converters.values import Object, Place
 
 _ATTEMPTS = 400
-_REMOVE: Any = object()
 
 
 def shrink(
@@ -40,12 +39,12 @@ def shrink(
 def _simpler(obj: Object, schema: Schema, field_values: FieldValues) -> Iterator[Object]:
     places = [(place, value) for place, value in walk(obj) if place and not _fixed(schema, place)]
     for place, _ in places:
-        yield _with(obj, place, _REMOVE)
+        yield edited(obj, place, ABSENT)
     for place, value in places:
         node = schema.at(path_of(schema, place))
         if node and (node.type or node.raw.get("anyOf")) and not isinstance(value, dict | list):
             for plainer in sorted(field_values.of(node), key=size)[:6]:
-                yield _with(obj, place, plainer)
+                yield edited(obj, place, plainer)
 
 
 def _fixed(schema: Schema, place: Place) -> bool:
@@ -55,12 +54,3 @@ def _fixed(schema: Schema, place: Place) -> bool:
     parent, items = (schema.at(path_of(schema, place[:-up])) for up in (1, 2))
     typed = parent is not None and parent.is_resource and place[-1] in ("apiVersion", "kind")
     return typed or (items is not None and place[-1] in items.list_keys)
-
-
-def _with(obj: Object, place: Place, value: Any) -> Object:
-    copy: Object = clone(obj)
-    if value is _REMOVE:
-        del dig(copy, *place[:-1])[place[-1]]
-    else:
-        dig(copy, *place[:-1])[place[-1]] = clone(value)
-    return copy

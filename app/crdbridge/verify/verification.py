@@ -13,16 +13,21 @@ from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.default_checks import differing_defaults
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.field_values import FieldValues, size
+from crdbridge.verify.ignored_edits import ignored_edits
+from crdbridge.verify.origins import file_and_line, origin_of
 from crdbridge.verify.real_objects import admit
 from crdbridge.verify.samples import Generator, Sample
 from crdbridge.verify.shrinking import shrink
+from crdbridge_converters.carry.entry import entries_in
+from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, encode, show
 
 _REPEATED = 2000
 _REFUSED = (Id.STORED_OBJECT_REFUSED, Id.OBJECT_REFUSED)
-_UNSHRUNK = (Id.NOT_DETERMINISTIC, Id.DEFAULT_DIFFERS)
+_LOSSES = (Id.ROUND_TRIP_DIFFERS, Id.CARRIED_ONLY, Id.KEYLESS_CARRY, Id.EDIT_IGNORED)
+_UNSHRUNK = (Id.NOT_DETERMINISTIC, Id.DEFAULT_DIFFERS, Id.EDIT_IGNORED)
 
 
 class Verification:
@@ -66,7 +71,20 @@ class Verification:
             for direction in directions:
                 for fault, shown in differing_defaults(direction, generator.builder):
                     self._note([fault], shown)
+                self._try_edits(direction)
         self._try_again_later()
+
+    def _try_edits(self, direction: Direction) -> None:
+        registry = self._pipeline.registry
+        converted = [
+            (sample, outputs[direction.target])
+            for sample, outputs in self._converted
+            if sample.whole and sample.version == direction.source and direction.target in outputs
+        ]
+        lossy = [sample for sample, output in converted if not registry.carry or any(entries_in(output))]
+        step = registry.steps[frozenset((direction.source, direction.target))]
+        for fault, sample in ignored_edits(step, direction, [sample for sample, _ in converted], lossy):
+            self._note([fault], sample)
 
     def _try_again_later(self) -> None:
         """A timestamp in whole seconds is the same twice in a row."""
@@ -100,7 +118,7 @@ class Verification:
             if fault.id == Id.PARTIAL_OBJECT_REFUSED and (fault.version, fault.path, fault.cause) in refused:
                 continue
             # What such a converter loses differs from run to run, and says nothing new.
-            if not_deterministic and fault.id in (Id.ROUND_TRIP_DIFFERS, Id.CARRIED_ONLY, Id.KEYLESS_CARRY):
+            if not_deterministic and fault.id in _LOSSES:
                 continue
             if shown and shown not in reported:
                 reported.add(shown)
@@ -111,6 +129,9 @@ class Verification:
             fault = replace(fault, message=f"{fault.message}; also in {others} more of the real objects")
         elif sample and not sample.name and fault.id not in _UNSHRUNK:
             fault, sample = self._shrunk(fault, sample)
+        origin = fault.origin
+        if origin is None and fault.ends:
+            origin = origin_of(self._pipeline.registry, fault.ends, fault.version, path)
         return Finding.of(
             fault.id,
             self._pipeline.crd.name,
@@ -121,6 +142,7 @@ class Verification:
             path=path,
             object=(sample.name or sample.obj) if sample else None,
             fix=FIXES[fault.id],
+            **file_and_line(origin),
         )
 
     def _shrunk(self, fault: Fault, sample: Sample) -> tuple[Fault, Sample]:
