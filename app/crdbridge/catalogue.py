@@ -130,7 +130,11 @@ class Id(StrEnum):
         "warning",
         "they were not judged at every version, for want of `--app`",
     )
-    CEL_NOT_EVALUATED = ("cel-not-evaluated", "info", "the CRD has CEL rules, and `--exact` was not given")
+    CEL_NOT_EVALUATED = (
+        "cel-not-evaluated",
+        "info",
+        "a CEL rule could not be evaluated, so it counts as met",
+    )
 
     # Views: `serve`, and `check` with converters
     VALUE_CHANGES = ("value-changes", "error", "a field of a view would have another value")
@@ -355,7 +359,7 @@ class Id(StrEnum):
     REFUSAL_BEHIND_CEL = (
         "refusal-behind-cel",
         "warning",
-        "the same, but a CEL rule mentions the field and may keep the object out",
+        "never reported, since CEL rules are evaluated. A waiver may still name it",
     )
     OBJECT_REFUSED = (
         "object-refused",

@@ -14,7 +14,7 @@ from crdbridge.safety import fixes
 from crdbridge.safety.carried_values import carried_values, carried_values_in_cluster
 from crdbridge.safety.crd_changes import crd_changes
 from crdbridge.safety.evidence import Evidence
-from crdbridge.safety.object_harm import harm_to, unevaluated_rules
+from crdbridge.safety.object_harm import harm_to, rules_left_out
 from crdbridge.safety.owner_references import owner_references
 from crdbridge.safety.probe import conversion_failure
 from crdbridge.safety.proposal import Proposal
@@ -91,7 +91,7 @@ def _of_given_objects(proposal: Proposal, evidence: Evidence, unattended: bool) 
     if sandbox:
         yield from sandbox.install(proposal)
     elif not unattended and (evidence.thorough or could_harm(proposal)):
-        yield from unevaluated_rules(proposal)
+        yield from rules_left_out(proposal)
     yield from harm_to(proposal, evidence.given, sandbox.dry_run if sandbox else None)
     yield from carried_values(proposal, evidence.given)
 

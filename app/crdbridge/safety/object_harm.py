@@ -10,9 +10,9 @@ from crdbridge.safety.proposal import Proposal
 from crdbridge.state.managed_fields import stale_versions
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.schema.node import CEL
+from crdbridge_converters.schema.cel_rules import compiles, has_rules, uncompilable_rules, unevaluated_rules
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.schema.pruning import dropped_nulls
+from crdbridge_converters.schema.pruning import as_decoded, dropped_nulls
 from crdbridge_converters.values import Object, clone, name_of
 
 _NOT_JUDGED = Admission({}, [], {})
@@ -46,11 +46,12 @@ def managed_at_removed_versions(proposal: Proposal, obj: Object) -> Iterator[Fin
         )
 
 
-def unevaluated_rules(proposal: Proposal) -> Iterator[Finding]:
-    nodes = (node for version in proposal.new.versions.values() for _, node in version.schema.walk())
-    if any(node.raw.get(CEL) for node in nodes):
-        message = "CEL rules were not evaluated against any object"
-        yield proposal.finding(Id.CEL_NOT_EVALUATED, message, fix="crdbridge check --exact")
+def rules_left_out(proposal: Proposal) -> Iterator[Finding]:
+    """The CEL rules by which only a dry run can judge an object."""
+    for name, version in proposal.new.versions.items():
+        for each in uncompilable_rules(version.schema):
+            place = {"version": name, "path": render(each.place) or None}
+            yield proposal.finding(Id.CEL_NOT_EVALUATED, each.message, fix="crdbridge check --exact", **place)
 
 
 def _version_of(obj: Object) -> str:
@@ -121,8 +122,17 @@ class _OneObject:
         old = self._proposal.old
         return admit(old, version, obj, self._dry_run) if old and version in old.versions else _NOT_JUDGED
 
+    def _unevaluated(self, version: str, admission: Admission) -> Iterator[Finding]:
+        schema = self._proposal.new.versions[version].schema
+        if self._dry_run or admission.refused or not has_rules(schema):
+            return
+        for each in unevaluated_rules(schema, as_decoded(schema, admission.admitted)):
+            if compiles(each.rule):
+                yield self._finding(Id.CEL_NOT_EVALUATED, each.message, version, render(each.place))
+
     def _harm(self, version: str, view: Object, admission: Admission) -> Iterator[Finding]:
         proposal, old, new = self._proposal, self._proposal.old, self._proposal.new
+        yield from self._unevaluated(version, admission)
         pruned = list(admission.pruned)
         if old and version in old.versions:
             pruned += map(

@@ -11,7 +11,7 @@ FIXES = {
     Id.ROUND_TRIP_DIFFERS: "make each direction undo the other, or declare the loss with only()",
     Id.GOLDEN_DIFFERS: "correct the converter or the golden, or say which way it holds with --golden-from",
     Id.STORED_OBJECT_REFUSED: f"one such object makes the kind unlistable: {_NARROW}",
-    Id.REFUSAL_BEHIND_CEL: "check that the CEL rule rejects this object",
+    Id.CEL_NOT_EVALUATED: "if the rule keeps out an object that is reported, waive that finding",
     Id.OBJECT_REFUSED: _NARROW,
     Id.PARTIAL_OBJECT_REFUSED: "skip what is absent: server-side apply sends parts of objects",
     Id.INVALID_OUTPUT: "map the value, or give both versions the same limits",

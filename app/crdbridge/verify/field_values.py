@@ -4,16 +4,22 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from crdbridge.verify.cel_hints import hinted_values
 from crdbridge.verify.pattern_strings import matching
+from crdbridge_converters.schema.cel_text import CelRule, rules_of
+from crdbridge_converters.schema.formats import format_of
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, canonical, encode
 
+_PAST_INT32 = "999999h"
+"""A valid duration with more seconds than an int32 holds."""
 # With the shapes that converters parse, which a schema often leaves unsaid.
 _STRINGS = (
     *("", "a", "b", "0", "1", "true", "50%", "90s", "0s", "1m30s", "1.5h", "a:1", "a:b", "a/b", "a=b", "a,b"),
     *("A b", " a ", "é世", "a\nb", "1Gi", "* * * * *", "0 3 * * 1", "10.0.0.1", "https://example.com/a"),
+    _PAST_INT32,
 )
 _TIMES = ("2024-02-29T12:00:00Z", "1970-01-01T00:00:00Z", "2030-12-31T23:59:59.5+02:00")
 _FORMATTED = {
@@ -22,9 +28,8 @@ _FORMATTED = {
     "cidr": ("10.0.0.0/8", "0.0.0.0/0", "2001:db8::/32"),
     "creditcard": ("4111111111111111",),
     "date": ("2024-02-29", "1970-01-01"),
-    "date-time": _TIMES,
     "datetime": _TIMES,
-    "duration": ("0s", "1s", "90s", "1m30s", "1.5h", "100ms", "1d"),
+    "duration": ("0s", "1s", "90s", "1m30s", "1.5h", "100ms", "1d", _PAST_INT32),
     "email": ("a@example.com", "a.b+c@example.org"),
     "hexcolor": ("#fff", "#00ff00"),
     "hostname": ("a", "example.com", "db-1.example.com"),
@@ -33,8 +38,8 @@ _FORMATTED = {
     "isbn": ("0321751043",),
     "isbn10": ("0321751043",),
     "isbn13": ("978-0321751041",),
-    "k8s-long-name": ("a", "a.b-c"),
-    "k8s-short-name": ("a", "a-b"),
+    "k8slongname": ("a", "a.b-c"),
+    "k8sshortname": ("a", "a-b"),
     "mac": ("02:00:00:00:00:01", "02-00-00-00-00-0A"),
     "rgbcolor": ("rgb(0,0,0)",),
     "ssn": ("000-00-0000",),
@@ -64,6 +69,7 @@ class FieldValues:
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._by_node: dict[Schema, list[Any]] = {}
+        self._hinted: dict[tuple[bytes, CelRule], list[Any]] = {}
         self._by_constraints: dict[bytes, list[Any]] = {}
 
     def of(self, node: Schema) -> list[Any]:
@@ -74,7 +80,18 @@ class FieldValues:
             if key not in self._by_constraints:
                 self._by_constraints[key] = valid(Schema(raw), self._candidates(node, raw))
             self._by_node[node] = self._by_constraints[key]
+            if not node.children and (rules := rules_of(node)):
+                hinted = [value for rule in rules for value in self.hinted(node, rule)]
+                self._by_node[node] = valid(node, [*self._by_node[node], *hinted])
         return self._by_node[node]
+
+    def hinted(self, node: Schema, rule: CelRule) -> list[Any]:
+        """The values that a CEL rule suggests, and that the node's other keywords allow."""
+        raw = constraints(node)
+        key = canonical(raw), rule
+        if key not in self._hinted:
+            self._hinted[key] = valid(Schema(raw), hinted_values(rule, self._seed))
+        return self._hinted[key]
 
     def _candidates(self, node: Schema, raw: Object) -> list[Any]:
         found = self._of_its_type(node, raw)
@@ -112,7 +129,7 @@ class FieldValues:
         return found
 
     def _strings(self, raw: Object) -> list[str]:
-        found = list(_FORMATTED.get(raw.get("format", ""), ()))
+        found = list(_FORMATTED.get(format_of(raw), ()))
         if found and not raw.keys() & {"pattern", "minLength", "maxLength"}:
             return found
         found += _STRINGS

@@ -5,14 +5,17 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple
 
+from crdbridge.verify.cel_fitting import CelFitter
 from crdbridge.verify.field_values import FieldValues
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.schema.cel_rules import has_rules
 from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, Schema
 from crdbridge_converters.schema.paths import Every, Path, Segment, Where
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, canonical, clone, dig
 
 _TRIES = 12
+_FITTED_TRIES = 3
 _KEYS = ("a", "b", "example.com/c")
 
 
@@ -44,19 +47,21 @@ class ObjectBuilder:
         self._accepted: dict[Schema, list[Any]] = {}
         self._picked: list[tuple[Schema, Any]] = []
         self._partial = self._varied = False
+        self._fitter = CelFitter(schema, field_values, random, lambda node: self._value(node, None))
 
     def build(
         self, requests: Iterable[FieldRequest], *, partial: bool = False, varied: bool = False
     ) -> Object | None:
         """None if no valid object turned up. `varied` gives lists several items, which differ."""
-        root = _Wanted()
+        root, paths = _Wanted(), []
         for path, node, values in requests:
+            paths.append(path)
             wanted = root
             for segment in path:
                 wanted = wanted.below.setdefault(segment, _Wanted())
             wanted.node, wanted.values = node, values
         self._partial, self._varied = partial, varied
-        for _ in range(_TRIES):
+        for attempt in range(_TRIES):
             self._picked = []
             body = self._object(self._schema, root)
             metadata = self._metadata | (body.get("metadata") or {})
@@ -65,6 +70,10 @@ class ObjectBuilder:
                 self._schema.apply_defaults(obj)
             if not violations(self._schema, obj, partial=partial):
                 return obj
+            may_fit = not partial and attempt < _FITTED_TRIES and has_rules(self._schema)
+            if may_fit and (fitted := self._fitter.fit(obj, paths)):
+                self._picked = []
+                return fitted
         return None
 
     def accept(self) -> None:

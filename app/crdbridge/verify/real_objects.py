@@ -15,9 +15,10 @@ from crdbridge.verify.samples import Sample
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.node import CEL
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
-from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.schema.validation import Violation, violations
 from crdbridge_converters.values import NotJson, Object, checked_clone, encode, name_of
 
 
@@ -59,6 +60,10 @@ class Admitted:
     convertible: bool
 
 
+def _reason(broken: Violation) -> str:
+    return broken.message if broken.keyword == CEL else f"breaks the schema's `{broken.keyword}`"
+
+
 def admit(crd: Crd, given: Object, *, stored: bool) -> Admitted:
     version = str(crd.version_of(given))
     schema = crd.versions[version].schema
@@ -68,7 +73,7 @@ def admit(crd: Crd, given: Object, *, stored: bool) -> Admitted:
     reasons = [
         (place, "is not declared, so the apiserver drops it") for place in pruned_places(schema, given)
     ]
-    reasons += [(each.place, f"breaks the schema's `{each.keyword}`") for each in broken]
+    reasons += [(each.place, _reason(each)) for each in broken]
     faults = [
         Fault(Id.INVALID_OBJECT, version, render(path_of(schema, place)) or None, message=reason)
         for place, reason in reasons

@@ -8,7 +8,6 @@ from dataclasses import replace
 from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
 from crdbridge.verify.advice import FIXES
-from crdbridge.verify.cel_guards import guard_of
 from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.default_checks import differing_defaults
 from crdbridge.verify.fault import Fault
@@ -21,8 +20,9 @@ from crdbridge.verify.shrinking import shrink
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.cel_rules import uncompilable_rules, unevaluated_rules
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.values import Object, encode, show
+from crdbridge_converters.values import Object, encode
 
 _REPEATED = 2000
 _REFUSED = (Id.STORED_OBJECT_REFUSED, Id.OBJECT_REFUSED)
@@ -65,6 +65,9 @@ class Verification:
                 if len(outputs) == len(self._pipeline.versions) - 1:
                     generator.builder.accept()
             self.generated += len(seen)
+            for rule in uncompilable_rules(self._pipeline.schemas[version]):
+                where = render(rule.place) or None
+                self._note([Fault(Id.CEL_NOT_EVALUATED, version, where, rule.rule.text, rule.message)], None)
             for path in generator.unreached():
                 message = "no valid object with this field could be generated, so it was not tested"
                 self._note([Fault(Id.NOT_GENERATED, version, render(path), message=message)], None)
@@ -151,11 +154,8 @@ class Verification:
             sample, schema, self._field_values, lambda smaller: fault in self._checks.faults(smaller)
         )
         shown = next((each for each in self._checks.faults(sample) if each == fault), fault)
-        if fault.id == Id.STORED_OBJECT_REFUSED and (rule := guard_of(schema, sample.obj, fault.path)):
-            message = (
-                f"{shown.message}; the CEL rule {show(rule)} may keep this object out, but was not evaluated"
-            )
-            shown = replace(shown, id=Id.REFUSAL_BEHIND_CEL, message=message)
+        if sample.whole and (rules := unevaluated_rules(schema, sample.obj)):
+            shown = replace(shown, message=f"{shown.message}; {rules[0].message}")
         elif not sample.whole:
             shown = replace(shown, message=f"{shown.message}, on a partial object from server-side apply")
         return shown, sample

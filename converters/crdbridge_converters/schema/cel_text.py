@@ -2,14 +2,29 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from crdbridge_converters.schema.node import CEL, Schema
 from crdbridge_converters.values import dig
 
 Tokens = list[str]
 
-_TOKEN = re.compile(r"""//.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|&&|\|\||[<>=!]=|[\w.]+|\S""")
+_QUOTES = ('"' * 3, "'" * 3, '"', "'")
+_TOKEN = re.compile(
+    "|".join(
+        (
+            r"//[^\n]*",
+            *(f"[bB]?[rR]{quote}.*?{quote}" for quote in _QUOTES),
+            *(rf"[bB]?{quote}(?:\\.|[^\\])*?{quote}" for quote in _QUOTES),
+            r"&&|\|\||[<>=!]=|[\d.]+[eE][+-]\d+|[\w.]+|\S",
+        )
+    ),
+    re.S,
+)
+_RESERVED = re.compile(
+    "true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return"
+    "|var|void|while"
+)
 _ESCAPES = (("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__"))
 
 
@@ -31,19 +46,33 @@ class CelRule:
         reads_old_value = any(token.partition(".")[0] == "oldSelf" for token in self.tokens)
         return self.optional_old_self or not reads_old_value
 
+    @cached_property
+    def fields_read(self) -> frozenset[str] | None:
+        """The names that follow `self.`. None if it uses `self` in any other way."""
+        selections = [token.split(".") for token in self.tokens if token.partition(".")[0] == "self"]
+        if any(len(names) < 2 or not names[1] for names in selections):
+            return None
+        return frozenset(names[1] for names in selections)
+
     def mentions(self, field: str) -> bool:
-        """As a name, which Kubernetes escapes where CEL could not read it, or as a quoted key."""
-        escaped = field
-        for character, escape in _ESCAPES:
-            escaped = escaped.replace(character, escape)
-        as_reserved_word = f"__{field}__"
+        """As a name, or as a quoted key."""
         for token in self.tokens:
             if token[0] in "\"'":
                 if token[1:-1] == field:
                     return True
-            elif {escaped, as_reserved_word} & set(token.split(".")):
+            elif cel_names(field) & set(token.split(".")):
                 return True
         return False
+
+
+@lru_cache(maxsize=4096)
+def cel_names(field: str) -> frozenset[str]:
+    """What a rule may call a field. Kubernetes escapes a name that CEL could not read."""
+    if _RESERVED.fullmatch(field):
+        return frozenset({field, f"__{field}__"})
+    for character, escape in _ESCAPES:
+        field = field.replace(character, escape)
+    return frozenset({field})
 
 
 def rules_of(schema: Schema) -> list[CelRule]:

@@ -1,4 +1,4 @@
-"""Judging a value by a schema as the apiserver does, apart from CEL."""
+"""Judging a value by a schema as the apiserver does."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 import jsonschema_rs
 import re2
 
-from crdbridge_converters.schema.formats import FORMATS
-from crdbridge_converters.schema.node import INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
+from crdbridge_converters.schema.cel_rules import broken_rules, has_rules
+from crdbridge_converters.schema.formats import FORMATS, INT32, SINCE_1_34, format_of
+from crdbridge_converters.schema.node import CEL, INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
 from crdbridge_converters.schema.pruning import as_decoded
 from crdbridge_converters.values import Object, Place, canonical, dig, show
 
@@ -18,6 +19,8 @@ _COPIED = {"minimum", "maximum", "multipleOf", "uniqueItems"} | {
     bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")
 }
 _PRESENCE = {"required", "minProperties", "oneOf", "anyOf"}
+_STOP_CEL = {"type", "format", "required", "enum", "maxLength", "maxItems", "maxProperties"}
+"""The apiserver evaluates no CEL rule on an object that breaks one of these."""
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 
@@ -56,6 +59,15 @@ class _Pattern:
             raise ValueError(f"does not match the pattern {show(self._pattern)}")
 
 
+class _Int32:
+    def __init__(self, _parent: Any, _value: Any, _path: Any) -> None:
+        pass
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, int) and value not in INT32:
+            raise ValueError("does not fit in format int32")
+
+
 class _ListType:
     def __init__(self, _parent: Any, keys: list[str], _path: Any) -> None:
         self._keys = keys
@@ -88,8 +100,11 @@ def _json_schema(raw: Any, partial: bool) -> Object:
     for bound in ("minimum", "maximum"):
         if bound in raw and raw.get(f"exclusive{bound.title()}") is True:
             schema[f"exclusive{bound.title()}"] = True
-    if raw.get("format") in FORMATS:
-        schema["format"] = raw["format"]
+    # Carry restores only what a partial check accepts, so that must not refuse what some apiserver stores.
+    if format_of(raw) in FORMATS and not (partial and format_of(raw) in SINCE_1_34):
+        schema["format"] = format_of(raw)
+    if format_of(raw) == "int32" and not partial:
+        schema["int32"] = True
     if raw.get(LIST_TYPE) in ("map", "set"):
         schema[LIST_TYPE] = raw.get(LIST_KEYS) or []
     if "properties" in raw:
@@ -115,7 +130,7 @@ def _validator(schema: Schema, partial: bool) -> Any:
             _json_schema(schema.raw, partial),
             formats=FORMATS,
             validate_formats=True,
-            keywords={"pattern": _Pattern, LIST_TYPE: _ListType},
+            keywords={"pattern": _Pattern, "int32": _Int32, LIST_TYPE: _ListType},
         )
     return built[partial]
 
@@ -133,6 +148,15 @@ def scalar_check(schema: Schema) -> Callable[[Any], bool]:
 
 def violations(schema: Schema, value: Any, *, partial: bool = False) -> list[Violation]:
     """Everything wrong with a value. Defaults are the caller's to apply, and undeclared fields to find."""
+    found = keyword_violations(schema, value, partial=partial)
+    if partial or not has_rules(schema) or any(each.keyword in _STOP_CEL for each in found):
+        return found
+    broken = broken_rules(schema, as_decoded(schema, value))
+    return found + [Violation(each.place, CEL, each.message) for each in broken]
+
+
+def keyword_violations(schema: Schema, value: Any, *, partial: bool = False) -> list[Violation]:
+    """`violations`, apart from those of CEL rules."""
     found = []
     for error in _validator(schema, partial).iter_errors(as_decoded(schema, value)):
         place, keyword = tuple(error.instance_path), str(error.schema_path[-1])
@@ -140,7 +164,7 @@ def violations(schema: Schema, value: Any, *, partial: bool = False) -> list[Vio
             found.append(Violation((*place, error.kind.property), keyword, "is required"))
             continue
         subject = "" if isinstance(error.instance, dict | list) else f"{show(error.instance)} "
-        if keyword in ("pattern", LIST_TYPE):
+        if keyword in ("pattern", "int32", LIST_TYPE):
             reason = error.message
         elif keyword in ("allOf", "anyOf", "oneOf"):
             reason = f"breaks {keyword}"

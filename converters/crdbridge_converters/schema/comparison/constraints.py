@@ -7,18 +7,13 @@ from fractions import Fraction
 from crdbridge_converters.schema.comparison.change import Change, Kind
 from crdbridge_converters.schema.comparison.guarantees import Guarantees
 from crdbridge_converters.schema.comparison.pattern_inclusion import still_matches
-from crdbridge_converters.schema.formats import FORMATS
+from crdbridge_converters.schema.formats import FORMATS, format_of
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
-from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.schema.validation import keyword_violations
 from crdbridge_converters.values import Object, canonical, show
 
 _SIZES = {"Length": "string", "Items": "array", "Properties": "object"}
-_CHECKED_FORMATS = {
-    *(name.replace("-", "") for name in FORMATS),
-    *("bsonobjectid", "uuid3", "uuid4", "uuid5", "isbn", "isbn10", "isbn13", "creditcard", "ssn"),
-    *("hexcolor", "rgbcolor", "k8sshortname", "k8slongname"),
-}
 
 
 def tightenings(old: Guarantees, new: Object, path: Path) -> Iterator[Change]:
@@ -37,10 +32,10 @@ def tightenings(old: Guarantees, new: Object, path: Path) -> Iterator[Change]:
 
 
 def _admits_every_listed_value(old: Guarantees, new: Object) -> bool:
-    if _format_of(new) in _CHECKED_FORMATS and new["format"] not in FORMATS:
-        return False
     schema = Schema(new | {"enum": None})
-    return any(enum and not any(violations(schema, each) for each in enum) for enum in old.all("enum"))
+    return any(
+        enum and not any(keyword_violations(schema, each) for each in enum) for enum in old.all("enum")
+    )
 
 
 def _message(keyword: str, before: list[object], after: object) -> str:
@@ -111,13 +106,9 @@ def _pattern(old: Guarantees, new: Object) -> Iterator[str]:
             yield _message("pattern", before, new["pattern"])
 
 
-def _format_of(raw: Object) -> str:
-    return str(raw.get("format")).replace("-", "")
-
-
 def _format(old: Guarantees, new: Object) -> Iterator[str]:
-    name = _format_of(new)
-    if "string" in old.types and name in _CHECKED_FORMATS:
+    name = format_of(new)
+    if "string" in old.types and name in FORMATS:
         narrower = {"uuid": ("uuid3", "uuid4", "uuid5"), "isbn": ("isbn10", "isbn13")}.get(name, ())
-        if not any(_format_of(part) in (name, *narrower) for part in old.parts):
+        if not any(format_of(part) in (name, *narrower) for part in old.parts):
             yield _message("format", old.all("format"), new["format"])

@@ -1,0 +1,230 @@
+"""The functions that Kubernetes adds to CEL. One that raises ValueError makes its rule fail.
+
+The CEL library cannot hold a Python object, so a URL, an address or a quantity is a map with one key.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from fractions import Fraction
+from ipaddress import IPv6Address
+from itertools import pairwise
+from typing import Any
+from urllib.parse import parse_qs, quote, unquote
+
+import re2
+
+from crdbridge_converters.addresses import Address, Cidr, Url, parse_cidr, parse_ip, parse_request_uri
+from crdbridge_converters.cel.runtime import Function
+from crdbridge_converters.durations import parse_duration
+from crdbridge_converters.schema.formats import FORMATS
+from crdbridge_converters.values import Object
+
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i)|[eE]([+-]?\d{1,3})|([numkMGTPE]?))", re.A)
+_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+
+
+def _succeeds(parser: Callable[[str], object]) -> Callable[[str], bool]:
+    def check(text: str) -> bool:
+        try:
+            parser(text)
+        except ValueError:
+            return False
+        return True
+
+    return check
+
+
+def _as_in_go() -> Iterator[Function]:
+    """Where the library differs from the apiserver's. `cel_rules` puts these calls into a rule."""
+    yield Function("goDuration(string) string", lambda text: f"{parse_duration(text)}ns")
+    yield Function("goDuration(duration) duration", lambda duration: duration)
+    yield Function("duration.goMilliseconds() int", lambda span: int(span / timedelta(milliseconds=1)))
+    yield Function("timestamp.goMilliseconds() int", lambda time: time.microsecond // 1000)
+
+
+def _lists() -> Iterator[Function]:
+    def last_index(items: list[Any], item: Any) -> int:
+        return max((index for index, each in enumerate(items) if each == item), default=-1)
+
+    yield Function("list.isSorted() bool", lambda items: all(a <= b for a, b in pairwise(items)))
+    yield Function("list.sum() dyn", sum)
+    yield Function("list.min() dyn", min)
+    yield Function("list.max() dyn", max)
+    yield Function("list.indexOf(dyn) int", lambda items, item: items.index(item) if item in items else -1)
+    yield Function("list.lastIndexOf(dyn) int", last_index)
+
+
+def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
+    found: list[str] = []
+    end = -1
+    for match in re2.finditer(pattern, text, _QUIET):
+        # Go skips an empty match that touches the one before.
+        if match.end() != end:
+            found.append(match[0])
+        end = match.end()
+    return found if limit < 0 else found[:limit]
+
+
+def _patterns() -> Iterator[Function]:
+    yield Function("string.find(string) string", lambda text, pattern: "".join(_find_all(text, pattern, 1)))
+    yield Function("string.findAll(string) list", _find_all)
+    yield Function("string.findAll(string, int) list", _find_all)
+
+
+def _urls() -> Iterator[Function]:
+    def make(text: str) -> Object:
+        parse_request_uri(text)
+        return {"url": text}
+
+    def parts(url: Object) -> Url:
+        return parse_request_uri(url["url"].partition("#")[0])
+
+    def escaped(path: str) -> str:
+        is_escaped = quote(path, safe="/%!$&'()*+,;=:@[]") == path
+        return path if is_escaped else quote(unquote(path), safe="/$&+,;=:@")
+
+    yield Function("isURL(string) bool", _succeeds(parse_request_uri))
+    yield Function("url(string) map", make)
+    yield Function("map.getScheme() string", lambda url: parts(url).scheme)
+    yield Function("map.getHost() string", lambda url: parts(url).host)
+    yield Function("map.getHostname() string", lambda url: parts(url).hostname)
+    yield Function("map.getPort() string", lambda url: parts(url).port)
+    yield Function("map.getEscapedPath() string", lambda url: escaped(parts(url).path))
+    yield Function("map.getQuery() map", lambda url: parse_qs(parts(url).query, keep_blank_values=True))
+
+
+def _ip(given: str | Object) -> Address:
+    address = parse_ip(given if isinstance(given, str) else given["address"])
+    if isinstance(address, IPv6Address) and address.ipv4_mapped:
+        raise ValueError("an IPv4-mapped IPv6 address is not allowed")
+    return address
+
+
+def _cidr(given: str | Object) -> Cidr:
+    cidr = parse_cidr(given if isinstance(given, str) else given["address"])
+    _ip(str(cidr.ip))
+    return cidr
+
+
+def _addresses() -> Iterator[Function]:
+    def held(address: object) -> Object:
+        return {"address": str(address)}
+
+    def is_global_unicast(ip: Address) -> bool:
+        is_broadcast = str(ip) == "255.255.255.255"
+        return not (
+            is_broadcast or ip.is_unspecified or ip.is_loopback or ip.is_multicast or ip.is_link_local
+        )
+
+    def is_link_local_multicast(ip: Address) -> bool:
+        return ip.packed[:3] == b"\xe0\0\0" if ip.version == 4 else (int(ip) >> 112) & 0xFF0F == 0xFF02
+
+    def contains(outer: Cidr, inner: Cidr) -> bool:
+        return inner.ip in outer.network and inner.network.prefixlen >= outer.network.prefixlen
+
+    yield Function("isIP(string) bool", _succeeds(_ip))
+    yield Function("ip(string) map", lambda text: held(_ip(text)))
+    yield Function("ip.isCanonical(string) bool", lambda text: str(_ip(text)) == text)
+    yield Function("map.family() int", lambda ip: _ip(ip).version)
+    yield Function("map.isUnspecified() bool", lambda ip: _ip(ip).is_unspecified)
+    yield Function("map.isLoopback() bool", lambda ip: _ip(ip).is_loopback)
+    yield Function("map.isLinkLocalUnicast() bool", lambda ip: _ip(ip).is_link_local)
+    yield Function("map.isLinkLocalMulticast() bool", lambda ip: is_link_local_multicast(_ip(ip)))
+    yield Function("map.isGlobalUnicast() bool", lambda ip: is_global_unicast(_ip(ip)))
+    yield Function("isCIDR(string) bool", _succeeds(_cidr))
+    yield Function("cidr(string) map", lambda text: held(_cidr(text)))
+    yield Function("map.containsIP(dyn) bool", lambda cidr, ip: _ip(ip) in _cidr(cidr).network)
+    yield Function("map.containsCIDR(dyn) bool", lambda outer, inner: contains(_cidr(outer), _cidr(inner)))
+    yield Function("map.ip() map", lambda cidr: held(_cidr(cidr).ip))
+    yield Function("map.masked() map", lambda cidr: held(_cidr(cidr).network))
+    yield Function("map.prefixLength() int", lambda cidr: _cidr(cidr).network.prefixlen)
+    yield Function("string(map) string", lambda address: address["address"])
+
+
+def _parse_quantity(text: str) -> Fraction:
+    found = _QUANTITY.fullmatch(text)
+    if not found:
+        raise ValueError("is not a quantity")
+    number, binary, exponent, suffix = found.groups()
+    if binary:
+        return Fraction(number) * Fraction(1024) ** ("KMGTPE".index(binary[0]) + 1)
+    return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _POWERS_OF_TEN[suffix])
+
+
+def _quantities() -> Iterator[Function]:
+    def held(number: Fraction) -> Object:
+        return {"quantity": str(number)}
+
+    def amount(given: int | Object) -> Fraction:
+        return Fraction(given if isinstance(given, int) else given["quantity"])
+
+    def compare(one: Object, other: int | Object) -> int:
+        difference = amount(one) - amount(other)
+        return int(math.copysign(1, difference)) if difference else 0
+
+    def is_integer(quantity: Object) -> bool:
+        return amount(quantity).denominator == 1 and abs(amount(quantity)) < 2**63
+
+    def as_integer(quantity: Object) -> int:
+        if not is_integer(quantity):
+            raise ValueError("the quantity is not an integer")
+        return int(amount(quantity))
+
+    yield Function("isQuantity(string) bool", _succeeds(_parse_quantity))
+    yield Function("quantity(string) map", lambda text: held(_parse_quantity(text)))
+    yield Function("sign(map) int", lambda quantity: compare(quantity, 0))
+    yield Function("map.isInteger() bool", is_integer)
+    yield Function("map.asInteger() int", as_integer)
+    yield Function("map.asApproximateFloat() double", lambda quantity: float(amount(quantity)))
+    yield Function("map.add(dyn) map", lambda one, other: held(amount(one) + amount(other)))
+    yield Function("map.sub(dyn) map", lambda one, other: held(amount(one) - amount(other)))
+    yield Function("map.compareTo(map) int", compare)
+    yield Function("map.isLessThan(map) bool", lambda one, other: compare(one, other) < 0)
+    yield Function("map.isGreaterThan(map) bool", lambda one, other: compare(one, other) > 0)
+
+
+def _is_qualified_name(text: str) -> bool:
+    prefix, slash, name = text.rpartition("/")
+    return _NAME.fullmatch(name) is not None and (not slash or FORMATS["k8slongname"](prefix))
+
+
+def _named_formats() -> Iterator[Function]:
+    def as_prefix(check: Callable[[str], bool]) -> Callable[[str], bool]:
+        return lambda text: check(text[:-2] + "a" if len(text) > 1 and text.endswith("-") else text)
+
+    def named(name: str) -> Callable[[], Object]:
+        return lambda: {"format": name}
+
+    checks: dict[str, Callable[[str], bool]] = {
+        "dns1123Label": FORMATS["k8sshortname"],
+        "dns1123Subdomain": FORMATS["k8slongname"],
+        "dns1035Label": lambda text: text[:1].isalpha() and FORMATS["k8sshortname"](text),
+    }
+    checks |= {f"{name}Prefix": as_prefix(check) for name, check in checks.items()}
+    checks |= {name: FORMATS[name] for name in ("uri", "uuid", "byte", "date", "datetime")}
+    checks["qualifiedName"] = _is_qualified_name
+    checks["labelValue"] = lambda text: not text or _NAME.fullmatch(text) is not None
+    for name in checks:
+        yield Function(f"format.{name}() map", named(name))
+    # Python cannot return an optional. With a list, any use but `hasValue` fails to compile.
+    yield Function(
+        "map.validate(string) list",
+        lambda format, text: [] if checks[format["format"]](text) else ["invalid"],
+    )
+    yield Function("list.hasValue() bool", bool)
+
+
+FUNCTIONS = (
+    *_as_in_go(),
+    *_lists(),
+    *_patterns(),
+    *_urls(),
+    *_addresses(),
+    *_quantities(),
+    *_named_formats(),
+)

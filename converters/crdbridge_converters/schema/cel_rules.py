@@ -1,0 +1,164 @@
+"""Evaluating a schema's CEL rules as the apiserver does when an object is created."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from crdbridge_converters.cel.runtime import CannotEvaluate, CelError, NoOverload, Program
+from crdbridge_converters.schema.cel_functions import FUNCTIONS
+from crdbridge_converters.schema.cel_text import CelRule, cel_names, rules_of
+from crdbridge_converters.schema.cel_values import cel_value
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Every, Path, Segment
+from crdbridge_converters.values import Place, show
+
+_SHOWN_LENGTH = 200
+_WHOLE = "parts[0]"
+
+
+@dataclass(frozen=True)
+class BrokenRule:
+    place: Place
+    rule: CelRule
+    error: str = ""
+    """Why it gave no result, if it did not. The apiserver refuses the object then too."""
+
+    @property
+    def message(self) -> str:
+        error = f": {show(self.error)}" if self.error else ""
+        return f"breaks the CEL rule {show(self.rule.text, _SHOWN_LENGTH)}{error}"
+
+
+@dataclass(frozen=True)
+class UnevaluatedRule:
+    """The apiserver may accept or refuse the value. Here the rule counts as met."""
+
+    place: Place | Path
+    rule: CelRule
+    reason: str
+
+    @property
+    def message(self) -> str:
+        return f"the CEL rule {show(self.rule.text, _SHOWN_LENGTH)} was not evaluated: {self.reason}"
+
+
+def has_rules(schema: Schema) -> bool:
+    """At any depth, that apply to a new object."""
+    outline = _outline(schema)
+    return bool(outline.rules or outline.children)
+
+
+def broken_rules(schema: Schema, value: Any) -> list[BrokenRule]:
+    """The value must be decoded, and of the types and formats that the schema asks for."""
+    return [each for each in _outcomes(schema, value, ()) if isinstance(each, BrokenRule)]
+
+
+def unevaluated_rules(schema: Schema, value: Any) -> list[UnevaluatedRule]:
+    """Those that apply to this value."""
+    return [each for each in _outcomes(schema, value, ()) if isinstance(each, UnevaluatedRule)]
+
+
+def compiles(rule: CelRule) -> bool:
+    return isinstance(_program(rule, _WHOLE), Program)
+
+
+def uncompilable_rules(schema: Schema) -> Iterator[UnevaluatedRule]:
+    """Those that can be evaluated on no value."""
+    for path, node in schema.walk():
+        for rule in _outline(node).rules:
+            program = _program(rule, _WHOLE)
+            if isinstance(program, CelError):
+                yield UnevaluatedRule(path, rule, str(program))
+
+
+@dataclass(frozen=True)
+class _Outline:
+    rules: list[CelRule]
+    children: dict[Segment, Schema]
+    """Only those with a rule at or under them."""
+
+
+_outlines: WeakKeyDictionary[Schema, _Outline] = WeakKeyDictionary()
+
+
+def _outline(schema: Schema) -> _Outline:
+    if schema not in _outlines:
+        _outlines[schema] = _Outline(
+            [rule for rule in rules_of(schema) if rule.runs_on_create],
+            {segment: child for segment, child in schema.children.items() if has_rules(child)},
+        )
+    return _outlines[schema]
+
+
+def _outcomes(schema: Schema, value: Any, place: Place) -> Iterator[BrokenRule | UnevaluatedRule]:
+    if value is None:
+        return
+    outline = _outline(schema)
+    for rule in outline.rules:
+        if outcome := _outcome(rule, schema, value, place):
+            yield outcome
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if child := outline.children.get(name if name in schema.properties else Every.VALUE):
+                yield from _outcomes(child, item, (*place, name))
+    elif isinstance(value, list) and (child := outline.children.get(Every.ITEM)):
+        for index, item in enumerate(value):
+            yield from _outcomes(child, item, (*place, index))
+
+
+def _outcome(rule: CelRule, schema: Schema, value: Any, place: Place) -> BrokenRule | UnevaluatedRule | None:
+    if rule.fields_read is not None and schema.properties and isinstance(value, dict):
+        value = {name: item for name, item in value.items() if rule.fields_read & cel_names(name)}
+    try:
+        given = cel_value(schema, value)
+        program = _program(rule, given.expression)
+        if isinstance(program, CelError):
+            return UnevaluatedRule(place, rule, str(program))
+        result = program.evaluate({"parts": given.parts})
+    except NoOverload as error:
+        # The apiserver checks a rule's types when it takes the CRD, as far as the schema gives them.
+        if all(node.type for _, node in schema.walk()):
+            return UnevaluatedRule(place, rule, str(error))
+        return BrokenRule(place, rule, str(error))
+    except CannotEvaluate as error:
+        return UnevaluatedRule(place, rule, str(error))
+    except CelError as error:
+        return BrokenRule(place, rule, str(error))
+    except ValueError:
+        return UnevaluatedRule(place, rule, "a value that it reads breaks its format")
+    if not isinstance(result, bool):
+        return UnevaluatedRule(place, rule, "its result is not true or false")
+    return None if result else BrokenRule(place, rule)
+
+
+@lru_cache(maxsize=4096)
+def _program(rule: CelRule, self_expression: str) -> Program | CelError:
+    """The error is returned, so that it is cached too."""
+    text = _with_go_semantics(rule)
+    try:
+        if rule.optional_old_self:
+            text = f"cel.bind(oldSelf, dyn(optional.none()), {text}\n)"
+        return Program(f"cel.bind(self, {self_expression}, {text}\n)", {"parts": "any"}, FUNCTIONS)
+    except CelError as error:
+        # Its position is in the text that was built here, which the user has not seen.
+        return CelError(error.problem)
+
+
+def _with_go_semantics(rule: CelRule) -> str:
+    """The library reads durations that Go refuses, and counts only the milliseconds past a whole second."""
+    tokens: list[str] = []
+    closers = []
+    for index, token in enumerate(rule.tokens):
+        if token == "(":
+            makes_duration = tokens[-1:] == ["duration"]
+            closers.append("))" if makes_duration else ")")
+            tokens.append("(goDuration(" if makes_duration else "(")
+        elif token == ")" and closers:
+            tokens.append(closers.pop())
+        elif token.endswith(".getMilliseconds") and rule.tokens[index + 1 : index + 3] == ["(", ")"]:
+            tokens.append(token.removesuffix("getMilliseconds") + "goMilliseconds")
+        else:
+            tokens.append(token)
+    return " ".join(tokens)
