@@ -15,14 +15,13 @@ from crdbridge_converters.rules.split import split
 from crdbridge_converters.rules.under import under
 from crdbridge_converters.rules.wrap import wrap
 
-<<<<<<< HEAD
-__all__ = ["duration", "fill", "index", "inherit", "join", "key", "move", "only", "split", "under", "wrap"]
-=======
 __all__ = [
     "cast",
     "duration",
     "fill",
+    "index",
     "inherit",
+    "join",
     "key",
     "move",
     "only",
@@ -30,5 +29,5 @@ __all__ = [
     "scale",
     "split",
     "under",
+    "wrap",
 ]
->>>>>>> 8b549be (Add cast, scale and quantity, and run duration either way round)
