@@ -5,7 +5,7 @@ import pytest
 from crdbridge import rules
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
-from crdbridge.loader.rules_models import keys_of, rule_forms
+from crdbridge.loader.rules_models import rule_forms
 from crdbridge_converters.errors import ConversionError, InputError
 from tests.support.widgets import RULES, write_app
 
@@ -77,8 +77,7 @@ def test_a_bad_file_is_named_with_its_line(tmp_path, text, message):
 @pytest.mark.parametrize("name", rules.__all__)
 def test_every_parameter_of_every_rule_is_an_option(name):
     parameters = inspect.signature(getattr(rules, name)).parameters
-    options = rule_forms()[name].model.model_json_schema()["properties"]
-    assert list(options) == [keys_of(parameter)[0] for parameter in parameters]
+    assert list(rule_forms()[name].model.model_fields) == list(parameters)
 
 
 NESTED = """\
@@ -130,3 +129,10 @@ def test_an_expression_that_fails_on_an_object_is_named_with_its_own_line(tmp_pa
     (widget,) = load_app(write_app(tmp_path, RULES + NESTED.replace("size(self)", "int(self)")))
     with pytest.raises(ConversionError, match=r"fails.*\(rules\.yaml:19\)"):
         widget.convert(widget_at("v2", state="Running"), "v1")
+
+
+def test_an_expression_past_its_cost_limit_is_named_with_its_own_line(tmp_path):
+    costly = "self.split('').all(a, self.split('').all(b, a == b))"
+    (widget,) = load_app(write_app(tmp_path, RULES + NESTED.replace("size(self) > 0", costly)))
+    with pytest.raises(ConversionError, match=r"cost limit of 10,000 iterations.*\(rules\.yaml:19\)"):
+        widget.convert(widget_at("v2", state="x" * 200), "v1")
