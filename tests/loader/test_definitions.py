@@ -7,7 +7,10 @@ import pytest
 
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.fingerprint import load_with_fingerprint
+from crdbridge.loader.rules_schema import SHIPPED
 from crdbridge_converters.errors import InputError
+from tests.chart.helm import CHART, Helm, objects, one
+from tests.chart.node import mount
 from tests.support.widgets import CRD, write_app
 
 COMMON = """\
@@ -56,6 +59,16 @@ def test_a_named_list_is_used(tmp_path, files, app):
     assert converted(widget) == {"schedule": "x"}
 
 
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")]
+)
+def test_a_folder_loads_however_its_files_were_saved(tmp_path, encoding, newline):
+    write_app(tmp_path)
+    for name, text in {"rules.yaml": INCLUDING, "common.yaml": COMMON}.items():
+        (tmp_path / name).write_text(text, encoding=encoding, newline=newline)
+    assert converted(*load_app(str(tmp_path))) == {"schedule": "x"}
+
+
 def test_two_crds_share_a_list(tmp_path):
     gadgets = json.dumps(CRD).replace("widget", "gadget").replace("Widget", "Gadget")
     files = {"common.yaml": COMMON, "g.json": gadgets, "gadget.yaml": INCLUDING.replace("crd.json", "g.json")}
@@ -68,12 +81,11 @@ def test_a_file_of_definitions_is_no_app(tmp_path):
         load_app(write(tmp_path, {"common.yaml": COMMON}) + "/common.yaml")
 
 
-def test_includes_work_in_a_mounted_config_map(tmp_path):
-    write(tmp_path / "..2026_01_01", {"common.yaml": COMMON})
-    (tmp_path / "..data").symlink_to("..2026_01_01")
-    for name in ("rules.yaml", "common.yaml", "crd.json"):
-        (tmp_path / name).symlink_to(f"..data/{name}")
-    (widget,) = load_app(str(tmp_path))
+def test_includes_work_in_the_config_map_of_the_chart(tmp_path):
+    files = {"rules.yaml": INCLUDING, "common.yaml": COMMON, "crd.json": json.dumps(CRD)}
+    values = {"image": {"repository": "crdbridge"}, "files": files | {SHIPPED.name: SHIPPED.read_text()}}
+    rendered = objects(Helm(tmp_path).run("template", "r", CHART, values=values))
+    (widget,) = load_app(str(mount(one(rendered, "ConfigMap"), tmp_path / "mounted")))
     assert converted(widget) == {"schedule": "x"}
 
 

@@ -123,7 +123,7 @@ def _from_rules(path: Path, *, named: bool) -> list[_Loaded]:
         documents = read_documents(path)
     else:
         text = read_text(path)
-        documents = documents_in(text) if _RULES_KEY.search(text.content) else []
+        documents = documents_in(text) if _RULES_KEY.search(text.plain().content) else []
     if not documents:
         return []
     from crdbridge.loader.rules_file import resources_in, rules_among  # pydantic is slow to import.
