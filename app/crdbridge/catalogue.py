@@ -392,6 +392,11 @@ class Id(StrEnum):
         "a real object breaks its own schema, or has a field that the apiserver would drop",
     )
     GOLDEN_DIFFERS = ("golden-differs", "error", "one file of a golden does not convert to another")
+    DIRECTIONS_DISAGREE = (
+        "directions-disagree",
+        "warning",
+        "without carry, a value changes on two round trips in a row",
+    )
     EDIT_IGNORED = (
         "edit-ignored",
         "warning",

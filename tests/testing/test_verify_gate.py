@@ -1,5 +1,7 @@
 """`strict`, and waivers."""
 
+from pathlib import Path
+
 import pytest
 
 from crdbridge import Resource
@@ -52,3 +54,33 @@ def test_annotation_may_hold_waivers_for_other_commands():
     resource.between("v1", "v2")
     (finding,) = verify(resource)
     assert '"wrong-type:spec.a" in the annotation crdbridge/allow' in finding.message
+
+
+def test_functions_that_map_nothing_fail_when_strict():
+    resource = Resource.from_crd(crd(v1=OLD, v2=NEW))
+    resource.converter("v1", "v2")(lambda obj: obj)
+    resource.converter("v2", "v1")(lambda obj: obj)
+    with pytest.raises(AssertionError, match=r"carried-only: .*v1, spec\.a"):
+        verify(resource, strict=True)
+
+
+def test_field_whose_edits_lose_to_another_is_reported_at_its_rule():
+    rule = move("spec.a", "spec.b", one_way=True, on_conflict="keep")
+    resource = two_versions(OLD, fields(b=STRING), rule)
+    (finding,) = verify(resource)
+    assert (finding.id, finding.version, finding.path) == ("edit-ignored", "v1", "spec.a")
+    assert finding.object["spec"].keys() == {"a", "b"}
+    assert (Path(finding.file).resolve(), finding.line) == (Path(__file__).resolve(), rule.origin.line)
+
+
+@pytest.mark.parametrize("part", ["annotations", "labels"])
+def test_entry_that_a_function_reads_is_generated_and_the_crash_has_its_line(part):
+    def up(obj):
+        return obj if int((obj["metadata"].get(part) or {}).get("example.com/replicas", "1")) else None
+
+    resource = Resource.from_crd(crd(v1=OLD, v2=OLD))
+    resource.between("v1", "v2")
+    resource.converter("v1", "v2")(up)
+    (finding,) = verify(resource, allow=["converter-crash"])
+    assert list(finding.object["metadata"][part]) == ["example.com/replicas"]
+    assert finding.line == up.__code__.co_firstlineno + 1

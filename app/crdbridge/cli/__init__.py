@@ -16,7 +16,7 @@ COMMANDS = (
     *("check", "apply", "migrate", "retire", "doctor", "detach"),
     *("modernize", "bundle"),
 )
-_TAKE_SEVERAL = ("--objects", "--allow")
+_TAKE_SEVERAL = ("--objects", "--golden", "--golden-from", "--allow")
 
 
 def _spread(args: list[str]) -> list[str]:

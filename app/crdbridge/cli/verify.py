@@ -65,7 +65,7 @@ def command(
         pipelines = [pipeline_of(resource) for resource in load_app(app)]
         crds = [pipeline.crd for pipeline in pipelines]
         given = read_given(objects or (), crds)
-        goldens = read_goldens(golden or (), crds, golden_from or ())
+        goldens = read_goldens(golden or (), pipelines, golden_from or ())
         for pipeline in pipelines:
             verification = Verification(pipeline, seed)
             verification.try_real(given)

@@ -16,6 +16,7 @@ FIXES = {
     Id.PARTIAL_OBJECT_REFUSED: "skip what is absent: server-side apply sends parts of objects",
     Id.INVALID_OUTPUT: "map the value, or give both versions the same limits",
     Id.CARRIED_ONLY: "map the field, or say with only() that it has no counterpart",
+    Id.DIRECTIONS_DISAGREE: "make each direction undo the other",
     Id.EDIT_IGNORED: "refuse such an object, in the converter or the schema, or let the edit take effect",
     Id.KEYLESS_CARRY: "say what identifies the items, with key() or x-kubernetes-list-map-keys",
     Id.DEFAULT_DIFFERS: "give both versions the same default",

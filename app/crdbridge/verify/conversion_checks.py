@@ -153,7 +153,10 @@ class ConversionChecks:
         original = without_carry(sample.obj)
         annotations = original["metadata"]["annotations"]
         original["metadata"]["annotations"] = {k: v for k, v in annotations.items() if k not in inherited}
+        has_inherited = not inherited.isdisjoint(annotations)
         for place, before, after in differences(original, without_carry(returned)):
+            if has_inherited and before is ABSENT:
+                continue
             path = path_of(schema, place)
             emptied = all(value is ABSENT or value == {} for value in (before, after))
             if (emptied and not carry) or _lost_on_purpose(route, path, carry):

@@ -16,14 +16,13 @@ from crdbridge.findings import Finding
 from crdbridge.verify.advice import FIXES
 from crdbridge.verify.differences import ABSENT, differences, without_carry
 from crdbridge.verify.origins import file_and_line, origin_of
-from crdbridge_converters.crd import Crd
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError, InputError, Origin
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.rules.only import Only
 from crdbridge_converters.schema.field_paths import path_of, path_of_error
-from crdbridge_converters.schema.paths import Path, covered, render
-from crdbridge_converters.values import Place, clone, dig, show
+from crdbridge_converters.schema.paths import Path, covered, render, without_picks
+from crdbridge_converters.values import Object, Place, clone, dig, show
 
 _Difference = tuple[Place, Any, Any]
 
@@ -41,15 +40,20 @@ class GoldenPair:
     expected: GoldenFile
 
 
-def read_goldens(given: Iterable[PathLike], crds: list[Crd], sources: Iterable[str]) -> list[GoldenPair]:
+def read_goldens(
+    given: Iterable[PathLike], pipelines: list[Pipeline], sources: Iterable[str]
+) -> list[GoldenPair]:
     """Each two files of a folder, both ways. With `sources`, only from those versions."""
     given, sources = list(given), list(sources)
     folders: dict[FilePath, list[GoldenFile]] = defaultdict(list)
     for file in files_in(given):
-        folders[FilePath(file).parent].append(_read(file, crds))
+        folders[FilePath(file).parent].append(_read(file, pipelines))
     pairs = []
     for folder, files in folders.items():
-        if len({each.version for each in files}) < 2 or len({each.crd for each in files}) > 1:
+        versions = {each.version for each in files}
+        if len(versions) < len(files):
+            raise InputError(f"{folder}: a golden has one file for each version, but two have the same")
+        if len(versions) < 2 or len({each.crd for each in files}) > 1:
             raise InputError(f"{folder}: a golden is a folder with one object at two or more versions")
         pairs += [GoldenPair(*pair) for pair in permutations(files, 2)]
     for version in sources:
@@ -58,15 +62,17 @@ def read_goldens(given: Iterable[PathLike], crds: list[Crd], sources: Iterable[s
     return [pair for pair in pairs if not sources or pair.source.version in sources]
 
 
-def _read(file: str, crds: list[Crd]) -> GoldenFile:
+def _read(file: str, pipelines: list[Pipeline]) -> GoldenFile:
     documents = read_objects([file])
     if len(documents) != 1:
         raise InputError(f"{file}: a golden's file holds one object, not {len(documents)}")
     (document,) = documents
-    (name,) = objects_by_crd([file], documents, ((crd, crd.versions) for crd in crds))
+    (name,) = objects_by_crd([file], documents, ((each.crd, each.crd.versions) for each in pipelines))
     version = document.value["apiVersion"].rpartition("/")[2]
+    where = document.where(("apiVersion",))
+    if not any(each.crd.name == name and version in each.versions for each in pipelines):
+        raise InputError(f"{where}: no step converts {version}: add one, or remove this file")
     if FilePath(file).name.partition(".")[0] != version:
-        where = document.where(("apiVersion",))
         raise InputError(f"{where}: the object is at {version}, so its file must be named {version}.yaml")
     for part in ("labels", "annotations"):
         if not isinstance(dig(document.value, "metadata", part), dict | None):
@@ -85,12 +91,9 @@ def golden_findings(pipeline: Pipeline, pair: GoldenPair) -> Iterator[Finding]:
         origin = error.origin or origin_of(pipeline.registry, ends, source, path)
         yield _finding(pair, source, path, message, origin)
         return
-    back = pipeline.registry.routes()[target, source]
-    way_back = [pipeline.directions[back[at], back[at + 1]] for at in range(len(back) - 1)]
+    way_back = pipeline.route_between(target, source)
     by_path: dict[str, list[_Difference]] = defaultdict(list)
-    for place, wanted, got in differences(
-        without_carry(pair.expected.document.value), without_carry(converted)
-    ):
+    for place, wanted, got in differences(_compared(pair.expected.document.value), _compared(converted)):
         field = path_of(pipeline.schemas[target], place)
         if got is not ABSENT or not _source_cannot_hold(way_back, field):
             by_path[render(field)].append((place, wanted, got))
@@ -101,11 +104,16 @@ def golden_findings(pipeline: Pipeline, pair: GoldenPair) -> Iterator[Finding]:
         yield _finding(pair, target, path, message, origin, _diff(pair, found))
 
 
+def _compared(obj: Object) -> Object:
+    """Go's encoder writes `status: {}` for an object that has no status, so recorded goldens have it."""
+    return {name: value for name, value in without_carry(obj).items() if (name, value) != ("status", {})}
+
+
 def _source_cannot_hold(way_back: list[Direction], path: Path) -> bool:
     """Does an `only` rule say so?"""
     for direction in way_back:
         for pattern, rule in direction.declarations:
-            if isinstance(rule, Only) and covered(pattern, path) is not None:
+            if isinstance(rule, Only) and covered(without_picks(pattern), path) is not None:
                 return True
         path = direction.follow(path)
     return False

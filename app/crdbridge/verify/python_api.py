@@ -48,7 +48,7 @@ def verify(
     crds = [pipeline.crd for pipeline in pipelines]
     real = read_given([each if isinstance(each, dict) else folder / each for each in given], crds)
     sources = [golden_from] if isinstance(golden_from, str) else golden_from
-    goldens = read_goldens([] if golden is None else [folder / golden], crds, sources)
+    goldens = read_goldens([] if golden is None else [folder / golden], pipelines, sources)
     found = []
     for pipeline in pipelines:
         verification = Verification(pipeline, seed)

@@ -10,9 +10,12 @@ from crdbridge.findings import Finding
 from crdbridge.verify.advice import FIXES
 from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.default_checks import differing_defaults
+from crdbridge.verify.drift_checks import drifting_values
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.field_values import FieldValues, size
+from crdbridge.verify.idle_rules import idle_rules
 from crdbridge.verify.ignored_edits import ignored_edits
+from crdbridge.verify.inherited_objects import inherited_objects
 from crdbridge.verify.origins import file_and_line, origin_of
 from crdbridge.verify.real_objects import admit
 from crdbridge.verify.samples import Generator, Sample
@@ -26,8 +29,8 @@ from crdbridge_converters.values import Object, encode
 
 _REPEATED = 2000
 _REFUSED = (Id.STORED_OBJECT_REFUSED, Id.OBJECT_REFUSED)
-_LOSSES = (Id.ROUND_TRIP_DIFFERS, Id.CARRIED_ONLY, Id.KEYLESS_CARRY, Id.EDIT_IGNORED)
-_UNSHRUNK = (Id.NOT_DETERMINISTIC, Id.DEFAULT_DIFFERS, Id.EDIT_IGNORED)
+_LOSSES = (Id.ROUND_TRIP_DIFFERS, Id.CARRIED_ONLY, Id.KEYLESS_CARRY, Id.EDIT_IGNORED, Id.DIRECTIONS_DISAGREE)
+_UNSHRUNK = (Id.NOT_DETERMINISTIC, Id.DEFAULT_DIFFERS, Id.EDIT_IGNORED, Id.DIRECTIONS_DISAGREE)
 
 
 class Verification:
@@ -45,7 +48,9 @@ class Verification:
                 self.given += 1
                 admitted = admit(self._pipeline.crd, obj, stored=stored)
                 self._note(admitted.faults, admitted.sample)
-                if admitted.convertible:
+                if admitted.sample.version not in self._pipeline.versions:
+                    self._note([_without_step(admitted.sample.version, stored)], admitted.sample)
+                elif admitted.convertible:
                     self._note(self._checks.faults(admitted.sample), admitted.sample)
 
     def try_generated(self) -> None:
@@ -74,10 +79,13 @@ class Verification:
             for direction in directions:
                 for fault, shown in differing_defaults(direction, generator.builder):
                     self._note([fault], shown)
-                self._try_edits(direction)
+                self._try_losses(direction)
+        for step in self._pipeline.registry.steps.values():
+            self._note(list(idle_rules(self._pipeline, step, (each for each, _ in self._converted))), None)
         self._try_again_later()
 
-    def _try_edits(self, direction: Direction) -> None:
+    def _try_losses(self, direction: Direction) -> None:
+        """Look further at the objects that would not come back without carry."""
         registry = self._pipeline.registry
         converted = [
             (sample, outputs[direction.target])
@@ -88,6 +96,12 @@ class Verification:
         step = registry.steps[frozenset((direction.source, direction.target))]
         for fault, sample in ignored_edits(step, direction, [sample for sample, _ in converted], lossy):
             self._note([fault], sample)
+        if registry.carry:  # Without it, each of these is a `round-trip-differs` already.
+            for sample in lossy:
+                self._note(list(drifting_values(direction, sample)), sample)
+        for sample in inherited_objects(direction, lossy):
+            self.generated += 1
+            self._note(self._checks.faults(sample), sample)
 
     def _try_again_later(self) -> None:
         """A timestamp in whole seconds is the same twice in a row."""
@@ -159,6 +173,11 @@ class Verification:
         elif not sample.whole:
             shown = replace(shown, message=f"{shown.message}, on a partial object from server-side apply")
         return shown, sample
+
+
+def _without_step(version: str, stored: bool) -> Fault:
+    message = f"no step converts {version}: add one, or move the object to another version"
+    return Fault(Id.STORED_OBJECT_REFUSED if stored else Id.OBJECT_REFUSED, version, None, message=message)
 
 
 def _rank(sample: Sample | None) -> tuple[int, int, int]:
