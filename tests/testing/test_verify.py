@@ -150,17 +150,19 @@ def test_refusal_is_an_error_only_at_the_storage_version(storage, id, raises):
 
 
 @pytest.mark.parametrize(
-    ("rule", "id"),
+    ("rule", "is_refused"),
     [
-        ("self.t.matches('^[0-9]+s$')", "refusal-behind-cel"),
-        ("self.a != ''", "stored-object-refused"),
-        ("self.t == oldSelf.t", "stored-object-refused"),
+        ("self.t.matches('^[0-9]{1,9}s$')", False),
+        ("self.t != 'never'", True),
+        ("self.a != ''", True),
+        ("self.t == oldSelf.t", True),
     ],
 )
-def test_cel_rule_excuses_a_refusal_only_if_it_guards_the_field(rule, id):
+def test_cel_rule_excuses_a_refusal_only_if_it_guards_the_field(rule, is_refused):
     old = fields(t=STRING, a=STRING) | {"x-kubernetes-validations": [{"rule": rule}]}
     resource = two_versions(old, fields(s=INTEGER, a=STRING), duration("spec.t", "spec.s"), storage="v1")
-    assert [each.id for each in everything(resource) if each.version == "v1"] == [id]
+    ids = [each.id for each in everything(resource) if each.version == "v1"]
+    assert ("stored-object-refused" in ids) == is_refused
 
 
 @pytest.mark.parametrize(

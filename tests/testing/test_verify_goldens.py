@@ -25,6 +25,14 @@ widget.between(
     scale("spec.minutes", "spec.seconds", 60),
 )
 """
+RULES = """\
+crd: crd.json
+steps:
+  - between: [v1, v2]
+    rules:
+      - only: {path: spec.zone, version: v2}
+      - scale: {from: spec.minutes, to: spec.seconds, factor: 61}
+"""
 
 
 @pytest.fixture
@@ -61,6 +69,12 @@ def test_wrong_factor_fails_the_command_with_a_diff_and_the_line_of_its_rule(fol
         "-seconds: 120",
         "+seconds: 122",
     ]
+
+
+def test_finding_has_the_line_of_its_rule_in_a_rules_file(folder):
+    (folder / "rules.yaml").write_text(RULES)
+    with pytest.raises(AssertionError, match=r"spec\.seconds: .*v2\.yaml:\d+ has \(.*rules\.yaml:6\)"):
+        verify(folder / "rules.yaml", golden=folder / "golden")
 
 
 def test_field_of_one_version_and_the_noise_of_go_are_no_difference(folder):
