@@ -37,8 +37,8 @@ class Direction:
         self.schemas = schemas
         self.source_schema, self.target_schema = schemas.first[self.source], schemas.first[self.target]
         self._api_version = f"{file.group}/{self.target}"
-        self._way = step.way_from(source)
-        self._up = self._way.up
+        self.way = step.way_from(source)
+        self._up = self.way.up
         self._rules = step.rules_from(source)
         function = step.functions.get(source)
         self._function = guard(*function) if function else None
@@ -72,7 +72,7 @@ class Direction:
         writes = reversed(_input_schemas(step, self.target, self.target_schema, file))
         actions = []
         for rule, own, outputs in zip(self._rules, reads, writes, strict=True):
-            if action := self._action(rule, self._way._replace(reads=own), outputs):
+            if action := self._action(rule, self.way._replace(reads=own), outputs):
                 actions.append((rule, action))
         return actions
 

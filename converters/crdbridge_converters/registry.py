@@ -7,6 +7,7 @@ from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.base import Rule, Way, check_may_change
+from crdbridge_converters.rules.expression_fields import NamedFields
 from crdbridge_converters.rules.inherit import Inherit
 from crdbridge_converters.rules.key import Key
 from crdbridge_converters.rules.only import Only
@@ -185,10 +186,12 @@ class Registry:
 
     def _check_paths(self, step: Step) -> None:
         keys_missed: set[Rule] = set()
+        named = NamedFields()
         for source in (step.low, step.high):
             up = source == step.low
             shape = Shape(self.crd.versions[source].schema)
             for rule in step.rules_from(source):
+                named.look_up(rule, step.way_from(source), shape)
                 try:
                     _reshape(rule, shape, step.way_from(source))
                 except UnknownPath as unknown:
@@ -204,3 +207,5 @@ class Registry:
                         f"{self.crd.kind} {source} has no field {unknown} at this point in the rules{hint}",
                         rule.origin,
                     ) from None
+        if not step.functions:
+            named.check()

@@ -103,7 +103,7 @@ def test_what_strimzi_refuses_fails_at_its_field(name, place, carry):
 def test_object_returns_exactly_from_every_other_version(path):
     resource, obj = resource_of(case_of(path), carry=True), read(path)
     home = obj["apiVersion"].rpartition("/")[2]
-    for version in registry_of(resource).crd.versions.keys() - {home}:
+    for version in set(registry_of(resource).versions) - {home}:
         away = resource.convert(obj, version)
         assert away["apiVersion"].endswith(f"/{version}")
         assert_same(resource.convert(away, home), obj)

@@ -27,13 +27,16 @@ GENERATED = int(os.environ.get("GENERATED", "150"))
 def objects_of(case):
     pipeline = pipeline_of(resource_of(case, carry=True))
     files = [*(CASES / case).glob("samples/*"), *(CASES / case).glob("golden/*/*")]
-    generated = list(valid_objects(pipeline, list(pipeline.crd.versions)))
+    generated = list(valid_objects(pipeline, pipeline.versions))
     chosen = Random(case).sample(generated, min(GENERATED, len(generated)))
     return [each.value for each in read_objects(sorted(files))] + chosen
 
 
-def stored_at(crd, storage):
-    versions = [each | {"served": True, "storage": each["name"] == storage} for each in crd.spec["versions"]]
+def stored_at(crd, storage, served):
+    versions = [
+        each | {"served": each["name"] in served, "storage": each["name"] == storage}
+        for each in crd.spec["versions"]
+    ]
     return Crd(crd.raw | {"spec": crd.spec | {"versions": versions}, "status": {}})
 
 
@@ -42,8 +45,8 @@ def stored_at(crd, storage):
 def test_unchanged_release_gives_no_finding_at_any_storage_version(case, carry):
     objects, registry = objects_of(case), registry_of(resource_of(case, carry=carry))
     found = []
-    for storage in registry.crd.versions:
-        crd = stored_at(registry.crd, storage)
+    for storage in registry.versions:
+        crd = stored_at(registry.crd, storage, registry.versions)
         pipeline = Pipeline(registry, crd)
         today = [(obj, views_once_written(crd, pipeline, obj)) for obj in objects]
         assert sum(len(views) > 1 for _, views in today) > len(objects) / 3

@@ -1,5 +1,6 @@
 """CEL in rules, `when`, `under`, and paths that pick items."""
 
+import re
 import subprocess
 import sys
 
@@ -7,7 +8,8 @@ import pytest
 
 from crdbridge import ConversionError
 from crdbridge.loader.resource import pipeline_of
-from crdbridge.rules import duration, fill, move, only, under
+from crdbridge.rules import duration, fill, join, move, only, under
+from crdbridge_converters.errors import RegistryError
 from tests.support.schemas import BOOLEAN, INTEGER, STRING, array, fields, two_versions, widget
 
 
@@ -144,3 +146,43 @@ def test_empty_optional_skips_the_rule():
 def test_the_library_is_not_imported_without_an_expression():
     code = "import sys, crdbridge.rules as r; r.move('a', 'b'); sys.exit('cel_expr_python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [({"host": "db", "port": 80}, {"address": "db:80"}), ({"host": "old", "port": 80}, {})],
+)
+def test_condition_of_a_join_sees_the_string_that_it_would_write(spec, expected):
+    rule = join(["spec.host", "spec.port"], "spec.address", ":", when="!self.startsWith('old:')")
+    resource = two_versions(fields(host=STRING, port=INTEGER), fields(address=STRING), rule)
+    assert there_and_back(resource, spec) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "nearest"),
+    [
+        ("object.spce.size > 1", "spec.size"),
+        ("item.nmae == 'a'", "spec.jobs[].name"),
+    ],
+)
+def test_misspelt_field_in_an_expression_is_refused_at_start(expression, nearest):
+    old, new = (fields(size=INTEGER, jobs=array(fields(name=STRING, **{name: STRING}))) for name in "ab")
+    resource = two_versions(old, new, move("spec.jobs[].a", "spec.jobs[].b", when=expression))
+    with pytest.raises(RegistryError, match=rf"the nearest is {re.escape(nearest)} \(test_expressions.py"):
+        pipeline_of(resource)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "self != 'object.spce'",
+        "has(object.spec.a)",
+        "object.metadata.labels.tier == 'gold'",
+        "object.spec.jobs.exists(item, item.name == 'a')",
+        "[{'x': 1}].exists(item, item.x == 1)",
+        "cel.bind(self, {'x': 1}, self.x == 1)",
+    ],
+)
+def test_expression_may_name_what_either_direction_has(expression):
+    old, new = (fields(jobs=array(fields(name=STRING)), **{name: STRING}) for name in "ab")
+    assert pipeline_of(two_versions(old, new, move("spec.a", "spec.b", when=expression))).directions

@@ -168,3 +168,9 @@ def test_rules_file_has_it(tmp_path, spelling):
 def test_verify_finds_nothing(resource):
     objects = [annotated(widget(version, {"a": "x"}), {"tier": "gold"}) for version in ("v1", "v2")]
     assert verify(resource, objects) == []
+
+
+@pytest.mark.parametrize(("kept", "expected"), [("gold", {"tier": "gold"}), ("silver", {})])
+def test_condition_chooses_among_the_inherited_values(kept, expected):
+    resource = two_versions(OLD, NEW, *ONLY, inherit(DATA, "v2", "spec.tier", when="self == 'gold'"))
+    assert inherited(resource, {"a": "x"}, {"tier": kept}) == {"a": "x"} | expected

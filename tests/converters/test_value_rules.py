@@ -216,7 +216,7 @@ def test_value_that_cannot_convert_is_named_with_its_place(rule, old, new, value
         (scale(A, B, 2), STRING, INTEGER, "a number at each end; cast"),
         (scale(A, B, 2), INTEGER, BOOLEAN, "a number at each end"),
         (quantity(A, B), INTEGER, NUMBER, "one end must be a string"),
-        (duration(A, B), STRING, STRING, "one end must be a string"),
+        (duration(A, B), INTEGER, INTEGER, "one end must be a string"),
         (duration(A, B), STRING, FREE, "one end must be a string"),
     ],
 )
@@ -243,3 +243,11 @@ def test_fields_of_an_object_follow_it_into_its_text():
     assert rule.follow(parse("spec.l[].a.x.y"), up=True) == parse("spec.l[].b")
     assert rule.follow(parse("spec.l[].b"), up=False) == parse("spec.l[].a")
     assert rule.follow(parse("spec.l[].c"), up=True) == parse("spec.l[].c")
+
+
+@pytest.mark.parametrize(("text", "expected"), [("180s", "3m0s"), ("1m0s", "1m0s"), ("never", "never")])
+def test_duration_between_two_strings_is_written_as_go_writes_it(text, expected):
+    resource = two_versions(fields(a=STRING), fields(b=STRING), duration(A, B))
+    view = resource.convert(widget("v1", {"a": text}), "v2")
+    assert view["spec"] == {"b": expected}
+    assert resource.convert(view, "v1") == widget("v1", {"a": text})

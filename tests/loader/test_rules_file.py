@@ -136,3 +136,9 @@ def test_an_expression_past_its_cost_limit_is_named_with_its_own_line(tmp_path):
     (widget,) = load_app(write_app(tmp_path, RULES + NESTED.replace("size(self) > 0", costly)))
     with pytest.raises(ConversionError, match=r"cost limit of 10,000 iterations.*\(rules\.yaml:19\)"):
         widget.convert(widget_at("v2", state="x" * 200), "v1")
+
+
+def test_each_path_of_an_only_has_the_line_of_the_rule(tmp_path):
+    rules = RULES + "      - only: {path: [spec.old, spec.oldd], in: v1}\n"
+    with pytest.raises(InputError, match=rf"no field spec.oldd .*yaml:{len(rules.splitlines())}\)"):
+        load_app(write_app(tmp_path, rules))

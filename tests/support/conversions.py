@@ -17,7 +17,6 @@ CONVERTERS = {
     for path in sorted((Path(__file__).parents[1] / "conversions").glob("*-*.*"))
     if path.suffix in (".py", ".yaml")
 }
-UNMAPPED = {"cluster-api-machinehealthcheck": ("v1alpha3", "v1alpha4")}
 
 
 def read(path):
@@ -26,9 +25,8 @@ def read(path):
 
 @cache
 def _crd_text(case):
-    crd = read(CASES / case / "crd.yaml")
-    crd["spec"]["versions"] = [v for v in crd["spec"]["versions"] if v["name"] not in UNMAPPED.get(case, ())]
-    return json.dumps(crd)
+    """As JSON, which loads faster."""
+    return json.dumps(read(CASES / case / "crd.yaml"))
 
 
 def project(case, folder):

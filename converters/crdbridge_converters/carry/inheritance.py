@@ -39,7 +39,7 @@ def run_inheriting(
             notes.append("ignored")
             continue
         for path in _paths(rule, direction):
-            _Filler(direction, notes).fill(converted, kept, path, ())
+            _Filler(direction, rule, converted, notes).fill(converted, kept, path, ())
     return converted
 
 
@@ -74,8 +74,9 @@ def _paths(rule: Inherit, direction: Direction) -> list[Path]:
 class _Filler:
     """Walks the converted object and the kept one together. `at` is the path walked so far."""
 
-    def __init__(self, direction: Direction, notes: list[str]) -> None:
-        self._direction, self._notes = direction, notes
+    def __init__(self, direction: Direction, rule: Inherit, converted: Object, notes: list[str]) -> None:
+        self._direction, self._rule, self._notes = direction, rule, notes
+        self._variables: Object = {"object": converted}
 
     def fill(self, node: Any, kept: Any, rest: Path, at: Path) -> None:
         segment, below = rest[0], rest[1:]
@@ -85,12 +86,14 @@ class _Filler:
         elif segment is Every.ITEM:
             if type(node) is list and type(kept) is list:
                 for item, kept_item in self._paired(node, kept, at):
+                    self._variables["item"] = item
                     self.fill(item, kept_item, below, (*at, segment))
         elif type(node) is dict and type(kept) is dict:
             if isinstance(segment, str):
                 self._fill_field(node, kept, segment, below, at)
             elif below:
                 for name in node.keys() & kept.keys():
+                    self._variables["item"] = node[name]
                     self.fill(node[name], kept[name], below, (*at, name))
 
     def _fill_field(self, node: Object, kept: Object, name: str, below: Path, at: Path) -> None:
@@ -116,7 +119,8 @@ class _Filler:
                 copy = as_decoded(schema, value)
                 prune(schema, copy)
                 if accepts(schema, copy):
-                    node[name] = copy
+                    if self._rule.applies(self._direction.way, self._variables | {"self": copy}):
+                        node[name] = copy
                     return
         self._notes.append("ignored")
 

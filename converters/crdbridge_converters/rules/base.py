@@ -28,6 +28,8 @@ class Outcome(enum.Enum):
 REVERSIBLE: Final = Outcome.REVERSIBLE
 UNSURE: Final = Outcome.UNSURE
 
+_BOOLEAN = frozenset({"boolean"})
+
 Action = Callable[[Object], Outcome]
 """Changes an object in place."""
 
@@ -122,6 +124,10 @@ class Rule(ABC):
         own = next(iter(way.reads.values())) if len(way.reads) == 1 else None
         for condition in self._conditions(way):
             condition.check(own, Schema({"type": "boolean"}))
+
+    def applies(self, way: Way, variables: Object) -> bool:
+        """Do its conditions hold? Raises ConversionError."""
+        return all(each.evaluate(variables, _BOOLEAN) is True for each in self._conditions(way))
 
     def _conditions(self, way: Way) -> list[Expression]:
         return [each for when in self.when if (each := when.up if way.up else when.down)]

@@ -7,8 +7,8 @@ from crdbridge_converters.durations import UNITS, format_duration, parse_duratio
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import whole
 from crdbridge_converters.rules.base import Rule, When, caller, conditions
-from crdbridge_converters.rules.move import Check, parse_ends
-from crdbridge_converters.rules.typed_move import TextAndCount
+from crdbridge_converters.rules.move import Check, Mapper, parse_ends
+from crdbridge_converters.rules.typed_move import TextAndCount, Types
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -20,18 +20,32 @@ class Duration(TextAndCount):
     def to_text(self, count: Any) -> str:
         return format_duration(whole(count) * UNITS[self.unit])
 
+    def objection(self, types: Types) -> str | None:
+        return None if set(types) == {"string"} else super().objection(types)
+
+    def converter(self, types: Types, up: bool) -> Mapper:
+        return _respelled if set(types) == {"string"} else super().converter(types, up)
+
     def maps_back(self, up: bool) -> Check:
         """Every count comes back, so only text is tried."""
         by_trying = super().maps_back(up)
         return lambda value, result: type(value) is int or by_trying(value, result)
 
 
+def _respelled(text: Any) -> Any:
+    """What is no duration fits the other string too, and refusing it would fail every list."""
+    try:
+        return format_duration(parse_duration(text)) if isinstance(text, str) else text
+    except ValueError:
+        return text
+
+
 def duration(from_: str, to: str, unit: str = "s", *, when: When = None) -> Rule:
     """Convert between a Go duration, such as `1m30s`, and a whole number of `unit`: ns, us, ms, s, m or h.
 
     It works either way round: the duration is at the end that is a string, or that is not an integer or a
-    number. Where the schemas do not tell, it is at `from_`. Two strings, two numbers, and an end of any other
-    type are refused at start. `from_` may equal `to`.
+    number. Where the schemas do not tell, it is at `from_`. Between two strings it only writes the duration
+    as Go does. Two numbers, and an end of any other type, are refused at start. `from_` may equal `to`.
 
     A fraction of `unit` is cut off, and a duration is written as Go writes it: 90 becomes `1m30s`. Carry
     keeps the fraction and any other spelling. Text that is no duration, a number that is not whole, and more

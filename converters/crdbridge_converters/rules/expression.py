@@ -11,9 +11,12 @@ from crdbridge_converters.schema.node import TYPES, Schema, types_of
 from crdbridge_converters.values import NotJson, Object, checked_clone, encode, show
 
 VARIABLES = ("self", "item", "object")
+STRING_LITERAL = r"""(?:[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _MAX_RESULT_BYTES = 3 * 2**19
 """No object in etcd is larger."""
-_READ = re.compile(r"\b(self|item|object)((?:\.[A-Za-z_]\w*)*)(\s*\()?")
+_READ = re.compile(r"\b(self|item|object)\b((?:\.[A-Za-z_]\w*)*)(\s*\()?")
+_UNSURE_OF_READS = re.compile(r"\.\??(self|item|object)\b|\(\s*(self|item|object)\s*,|//|'''|\"\"\"")
+"""A field or a macro that has a variable's name, a comment, or a string that may hold quotes."""
 _JSON_TYPES = {
     "int": {"integer"},
     "uint": {"integer"},
@@ -45,11 +48,12 @@ class Expression:
         self.text = str(text)
         self.origin = text.origin if isinstance(text, PlacedText) else origin
         self._program = self._compile(None)
-        self.reads: dict[str, list[Fields]] = {}
-        """By variable, the fields under it that are named. An empty tuple stands for all of it."""
-        for variable, dotted, call in _READ.findall(text):
-            names = tuple(dotted.split(".")[1:])
-            self.reads.setdefault(variable, []).append(names[:-1] if call else names)
+        self.reads = _reads(text)
+        """By variable, the fields under it that it may read. An empty tuple stands for all of it."""
+
+    def certain_reads(self) -> dict[str, list[Fields]]:
+        """Those of `reads` that are surely fields, and not a part of a string."""
+        return {} if _UNSURE_OF_READS.search(self.text) else _reads(re.sub(STRING_LITERAL, "''", self.text))
 
     def check(self, own: Schema | None, result: Schema | None) -> None:
         """Against the schemas of `self` and of the result, where they are known. Raises RegistryError."""
@@ -97,6 +101,14 @@ class Expression:
 
     def __str__(self) -> str:
         return f"the expression {show(self.text)}"
+
+
+def _reads(text: str) -> dict[str, list[Fields]]:
+    reads: dict[str, list[Fields]] = {}
+    for variable, dotted, call in _READ.findall(text):
+        names = tuple(dotted.split(".")[1:])
+        reads.setdefault(variable, []).append(names[:-1] if call else names)
+    return reads
 
 
 def _part(value: Any, wanted: Iterable[Fields]) -> Any:

@@ -8,7 +8,7 @@ from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.rules.base import UNSURE, Action, Outcome, Rule, Way, When, caller, conditions
 from crdbridge_converters.rules.declaration import Declaration, parse_field
 from crdbridge_converters.rules.expression import Expression
-from crdbridge_converters.rules.fields import ABSENT, holder
+from crdbridge_converters.rules.fields import ABSENT, holder, value_at
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
@@ -65,7 +65,9 @@ class Fill(Declaration):
         change = remove if is_leaving else add
         if self.expression is None and self.is_unconditional:
             return for_each(self, way, scope, fields, lambda node: change(node, {}))
-        return for_each_with_variables(self, way, scope, fields, change, subject=fields[:-1])
+        return for_each_with_variables(
+            self, way, scope, fields, change, subject=lambda node: value_at(node, fields[:-1])
+        )
 
     def reshape(self, shape: Shape, way: Way) -> None:
         if way.source == self.version:

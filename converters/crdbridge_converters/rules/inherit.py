@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.metadata import problem_with
-from crdbridge_converters.rules.base import Input, Rule, Way, caller
+from crdbridge_converters.rules.base import Input, Rule, Way, When, caller, conditions
 from crdbridge_converters.rules.declaration import parse_field
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
@@ -36,11 +36,12 @@ class Inherit(Rule):
         """The registry checks its paths, since earlier rules do not bear on them."""
 
 
-def inherit(annotation: str, version: str, *paths: str) -> Rule:
+def inherit(annotation: str, version: str, *paths: str, when: When = None) -> Rule:
     """Take over from a webhook that kept `version`'s fields as a JSON object in `annotation`.
 
     Towards `version`, fill `paths` from it where they are absent, and remove it for good. By default the
-    paths are those that the step's `only` rules give `version`.
+    paths are those that the step's `only` rules give `version`. In `when`, `self` is a value that the
+    annotation has, and `object` the converted object.
     """
     if not isinstance(annotation, str) or not isinstance(version, str):
         raise RegistryError("inherit takes an annotation's key and a version, both as strings", caller())
@@ -52,4 +53,6 @@ def inherit(annotation: str, version: str, *paths: str) -> Rule:
     for path in parsed:
         if path[0] == "metadata":
             raise RegistryError(f"{render(path)}: every version has metadata, so none is inherited", caller())
-    return Inherit(inherited_annotation=annotation, version=version, inherited_paths=parsed)
+    return Inherit(
+        inherited_annotation=annotation, version=version, inherited_paths=parsed, when=conditions(when)
+    )

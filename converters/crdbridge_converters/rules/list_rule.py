@@ -9,7 +9,7 @@ from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Identity
 from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, holder, is_clear, put, take
 from crdbridge_converters.rules.scope import for_each, scope_of, split_scope
 from crdbridge_converters.schema.node import ANYTHING, Schema
-from crdbridge_converters.schema.paths import Path, Repeat, covered
+from crdbridge_converters.schema.paths import Path, Repeat, covered, is_under
 from crdbridge_converters.values import Object
 
 
@@ -56,12 +56,12 @@ class ListRule(Rule):
 
     @property
     def provable(self) -> bool:
-        nested = _is_under(self.low, self.high) or _is_under(self.high, self.low)
+        nested = is_under(self.low, self.high) or is_under(self.high, self.low)
         return not nested and not any(isinstance(part, Repeat) for part in self.low)
 
     def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
         scope, (old, new) = split_scope(*self.ends(way.up))
-        convert, replaces_parent = self.converter(way, outputs), _is_under(old, new)
+        convert, replaces_parent = self.converter(way, outputs), is_under(old, new)
         shared_parent = _shared_parent(old, new)
 
         def change(node: Object) -> Outcome:
@@ -108,7 +108,3 @@ def _shared_parent(old: Fields, new: Fields) -> Fields:
     while parent != new[:-1][: len(parent)]:
         parent = parent[:-1]
     return parent
-
-
-def _is_under(inner: Path, outer: Path) -> bool:
-    return inner != outer and inner[: len(outer)] == outer

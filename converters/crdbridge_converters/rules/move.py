@@ -20,7 +20,7 @@ from crdbridge_converters.rules.base import (
     parse_path,
 )
 from crdbridge_converters.rules.expression import Expression
-from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, put, take
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder, is_clear, put, take
 from crdbridge_converters.rules.scope import (
     check_same_scope,
     for_each,
@@ -30,7 +30,7 @@ from crdbridge_converters.rules.scope import (
 )
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import TYPES, Schema, types_of
-from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, render
+from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under, render
 from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
 
 Mapper = Callable[[Any], Any]
@@ -55,7 +55,7 @@ class Move(Rule):
 
     @property
     def provable(self) -> bool:
-        nested = _is_under(self.low, self.high) or _is_under(self.high, self.low)
+        nested = is_under(self.low, self.high) or is_under(self.high, self.low)
         repeats = any(isinstance(part, Repeat) for part in self.low)
         return not (self.one_way or self.keep_occupied or nested or repeats)
 
@@ -66,7 +66,7 @@ class Move(Rule):
         old_name, new_name = old[-1], new[-1]
         mapper = self.mapper(way.up)
         maps, maps_back = bool(self.map_up or self.map_down), self.maps_back(way.up)
-        unwraps = _is_under(old, new)
+        unwraps = is_under(old, new)
 
         def relocate(node: Object) -> Outcome:
             value = take(node, old)
@@ -76,7 +76,7 @@ class Move(Rule):
                     del parent[new_name]  # An empty wrapper has nothing to unwrap, and is of the wrong type.
                 return UNSURE if new_name in parent else REVERSIBLE
             result = value if mapper is None or value is None else mapper(value)
-            sure = _is_clear(node, new) and (not maps or maps_back(value, result))
+            sure = is_clear(node, new) and (not maps or maps_back(value, result))
             put(node, new, result, keep=self.keep_occupied)
             return REVERSIBLE if sure else UNSURE
 
@@ -141,21 +141,6 @@ class MapValues(Move):
                     reason = f"{render(path)} is a string in {way.source}, so {show(value)} can never match"
                     raise RegistryError(f"{reason}: quote it", self.origin)
         super().reshape(shape, way)
-
-
-def _is_under(inner: Path, outer: Path) -> bool:
-    return inner != outer and inner[: len(outer)] == outer
-
-
-def _is_clear(node: Object, fields: Fields) -> bool:
-    """Would taking the field out again leave the node as it is now?"""
-    for name in fields[:-1]:
-        if name not in node:
-            return True
-        node = node[name]
-        if type(node) is not dict or not node:
-            return False
-    return fields[-1] not in node
 
 
 def _lookup(pairs: list[list[Any]]) -> Mapper:

@@ -1,8 +1,9 @@
 """`only`: a field that one version has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.rules.base import (
     REVERSIBLE,
     UNSURE,
@@ -11,12 +12,14 @@ from crdbridge_converters.rules.base import (
     Rule,
     Way,
     When,
+    caller,
     conditions,
 )
 from crdbridge_converters.rules.declaration import Declaration, parse_field
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder
 from crdbridge_converters.rules.scope import for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.rules.under import Together
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import Object
@@ -64,6 +67,10 @@ class Only(Declaration):
             shape.put(self.path, Shape())
 
 
-def only(path: str, version: str, carry: bool = True, *, when: When = None) -> Rule:
-    """Say that only `version` has this field. It is carried at the other, unless `carry` is false."""
+def only(path: str | Sequence[str], version: str, carry: bool = True, *, when: When = None) -> Rule:
+    """Say that only `version` has these fields. They are carried at the other, unless `carry` is false."""
+    if not isinstance(path, str):
+        if not isinstance(path, list | tuple) or not path:
+            raise RegistryError("only needs a path, or a list of one or more", caller())
+        return Together(rules=tuple(only(each, version, carry, when=when) for each in path))
     return Only(path=parse_field(path), version=version, carry=carry, when=conditions(when))

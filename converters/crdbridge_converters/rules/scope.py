@@ -12,8 +12,8 @@ from crdbridge_converters.values import Object, clone
 
 Change = Callable[[Object, Object], Outcome]
 """Changes one object at a rule's scope in place. It is also given the variables of CEL."""
-
-_BOOLEAN = frozenset({"boolean"})
+Subject = Callable[[Object], Any]
+"""Gives `self` for one object at a rule's scope, or ABSENT."""
 
 
 def scope_of(*paths: Path) -> Path:
@@ -72,10 +72,9 @@ def for_each(rule: Rule, way: Way, scope: Path, fields: Fields, change: Action) 
 
 
 def for_each_with_variables(
-    rule: Rule, way: Way, scope: Path, fields: Fields, change: Change, subject: Fields | None = None
+    rule: Rule, way: Way, scope: Path, fields: Fields, change: Change, subject: Subject | None = None
 ) -> Action:
-    """As `for_each`, for a rule that evaluates CEL. `subject` leads to `self`, if `fields` do not."""
-    conditions = [each for when in rule.when if (each := when.up if way.up else when.down)]
+    """As `for_each`, for a rule that evaluates CEL. `subject` gives `self`, if `fields` do not."""
     below = [
         (ITEM, *path[len(scope) :]) if fields[0] == ITEM else path[len(scope) :] for path in rule.paths()
     ]
@@ -90,10 +89,10 @@ def for_each_with_variables(
         if picking:
             variables = clone(variables)  # They must not show the opened lists.
             open_lists(node, picking)
-        own = value_at(node, fields if subject is None else subject)
+        own = value_at(node, fields) if subject is None else subject(node)
         if own is not ABSENT:
             variables["self"] = float(own) if is_double and type(own) is int else own
-        if all(condition.evaluate(variables, _BOOLEAN) is True for condition in conditions):
+        if rule.applies(way, variables):
             change(node, variables)
         if picking:
             close_lists(node, picking)

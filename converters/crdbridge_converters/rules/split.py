@@ -19,7 +19,7 @@ from crdbridge_converters.rules.base import (
     parse_path,
 )
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, is_clear, put, take, value_at
-from crdbridge_converters.rules.scope import check_same_scope, for_each, split_scope
+from crdbridge_converters.rules.scope import check_same_scope, for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.split_list import INTEGER, SplitList
 from crdbridge_converters.schema.node import Schema
@@ -51,8 +51,15 @@ class Split(Rule):
         splits = way.up == self.splits_going_up
         schemas = outputs if splits else way.reads
         integers = [path in schemas and schemas[path].type == "integer" for path in self.parts]
-        change = self._splitting if splits else self._joining
-        return for_each(self, way, scope, whole, change(whole, parts, integers))
+        change = (self._splitting if splits else self._joining)(whole, parts, integers)
+        if splits or not self.when:
+            return for_each(self, way, scope, whole, change)
+
+        def string(node: Object) -> str:
+            """So that one condition on `self` serves both directions."""
+            return self._joined([value_at(node, fields) for fields in parts])
+
+        return for_each_with_variables(self, way, scope, whole, lambda node, _: change(node), string)
 
     def _splitting(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
         group = _group_of(whole, parts)

@@ -39,6 +39,16 @@ class Under(Rule):
         """Its rules do."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Together(Under):
+    """Several rules that the user wrote as one, so they all have its line."""
+
+    prefixes: tuple[Path, ...] = ((),)
+
+    def expanded(self) -> list[Rule]:
+        return [replace(rule, origin=self.origin) for rule in super().expanded()]
+
+
 def under(paths: str | Sequence[str], *rules: Rule, when: When = None) -> Rule:
     """The rules, with their paths relative to each of `paths`."""
     listed = [paths] if isinstance(paths, str) else paths

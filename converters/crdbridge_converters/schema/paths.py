@@ -179,3 +179,7 @@ def walk(value: Any) -> Iterator[tuple[Place, Any]]:
 def place_of(document: Any, container: Any) -> Place:
     """Where a dict or a list is. Found only after an error, so that conversion need not keep track."""
     return next((place for place, node in walk(document) if node is container), ())
+
+
+def is_under(inner: Path, outer: Path) -> bool:
+    return inner != outer and inner[: len(outer)] == outer
