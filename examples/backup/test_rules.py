@@ -7,7 +7,7 @@ import crdbridge.testing
 
 
 def test_conversions_lose_nothing():
-    crdbridge.testing.verify("rules.yaml")
+    crdbridge.testing.verify("rules.yaml", strict=True)
 
 
 def test_nightly_backup_converts_to_v1():

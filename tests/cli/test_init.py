@@ -12,7 +12,9 @@ import yaml
 from crdbridge.documents.reading import files_in, read_crds
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
+from crdbridge.loader.rules_schema import json_schema
 from crdbridge.scaffold.project import plan, write
+from crdbridge.scaffold.undecided import undecided_lines
 from crdbridge_converters.errors import InputError
 from tests.support.corpus import CORPUS, needs_corpus
 
@@ -44,14 +46,29 @@ def init(tmp_path):
     return run
 
 
+def project(folder, text, app):
+    (folder / "given.yaml").write_text(text)
+    write(plan(str(folder / "given.yaml"), rules_file=app == "rules.yaml"), folder / "project")
+    return folder / "project"
+
+
 def suggestions(folder):
     return re.findall(r"(?m)^    # (.*),$", (folder / "converters.py").read_text())
 
 
-def accept_all(folder):
-    text = re.sub(r"(?m)^    # ?", "    ", (folder / "converters.py").read_text())
-    (folder / "accepted.py").write_text(text)
-    return load_app(str(folder / "accepted.py"))
+def accept_all(folder, app="converters.py"):
+    """As an editor uncomments each step."""
+    accepted = (folder / app).with_stem("accepted")
+    accepted.write_text(re.sub(r"(?m)^( +)# ?", r"\1", (folder / app).read_text()))
+    return load_app(str(accepted))
+
+
+def rules_left(resources):
+    lines = [line for each in resources for line in undecided_lines(registry_of(each))]
+    return [line for line in lines if line and not line.startswith("##")]
+
+
+both_forms = pytest.mark.parametrize("app", ["converters.py", "rules.yaml"])
 
 
 def assert_passes_ruff(folder):
@@ -71,9 +88,203 @@ def test_project_loads_with_the_crd_copied_and_no_active_rule(init, tmp_path):
     assert 'duration("spec.volumes[].timeout", "spec.volumes[].timeoutSeconds")' in suggestions(folder)
 
 
-def test_generated_test_passes_once_the_differences_are_decided(init, tmp_path):
-    init("-", stdin=crd(v1=fields(size=NUMBER), v2=fields(size=NUMBER)))
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "widgets"], cwd=tmp_path, check=True)
+@pytest.mark.slow
+@pytest.mark.parametrize("app", ["rules.yaml", pytest.param("converters.py", marks=pytest.mark.soak)])
+def test_generated_test_fails_until_the_differences_are_decided(init, tmp_path, app):
+    flags = ["--rules"] if app == "rules.yaml" else []
+    init("-", *flags, stdin=crd(v1=fields(size=NUMBER), v2=fields(size=NUMBER, color=TEXT)))
+    folder, command = tmp_path / "widgets", [sys.executable, "-m", "pytest", "-q", "widgets"]
+    assert subprocess.run(command, cwd=tmp_path, check=False).returncode == 1
+    accept_all(folder, app)
+    (folder / app).with_stem("accepted").replace(folder / app)
+    subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_rules_file_points_editors_to_a_schema_beside_it(init, tmp_path):
+    assert "crdbridge verify backups/rules.yaml" in init(BACKUP, "--rules").stdout
+    folder = tmp_path / "backups"
+    named = re.match(r"# yaml-language-server: \$schema=(.*)", (folder / "rules.yaml").read_text())[1]
+    assert json.loads((folder / named).read_text()) == json_schema()
+    assert "files.rules\\.yaml=rules.yaml" in (folder / "values.yaml").read_text()
+    assert not (folder / "converters.py").exists()
+    (resource,) = load_app(str(folder))
+    assert [step.rules for step in registry_of(resource).steps.values()] == [()]
+
+
+@both_forms
+@pytest.mark.parametrize(
+    ("unserved", "stored", "steps"),
+    [("v1", [], ["v2"]), ("v2", [], ["v1"]), ("v1", ["v1"], ["v1", "v2"]), ("v1 v2", [], [])],
+)
+def test_unserved_version_gets_a_step_only_if_it_is_stored(tmp_path, app, unserved, stored, steps):
+    raw = json.loads(crd(v1=fields(), v2=fields(), v3=fields())) | {"status": {"storedVersions": stored}}
+    for version in raw["spec"]["versions"]:
+        version.update(served=version["name"] not in unserved, storage=version["name"] == "v3")
+    (resource,) = accept_all(project(tmp_path, json.dumps(raw), app), app)
+    assert [step.low for step in registry_of(resource).steps.values()] == steps
+
+
+def about(schema, description):
+    return {**schema, "description": description}
+
+
+def list_of(item):
+    return {"type": "array", "items": item}
+
+
+def map_of(value):
+    return {"type": "object", "additionalProperties": value}
+
+
+PAIR, CONDITION = fields(name=TEXT, value=TEXT), fields(type=TEXT, reason=TEXT)
+CRON = dict.fromkeys(["dayOfMonth", "dayOfWeek", "hour", "minute", "month"], TEXT)
+CHANGES = {
+    "cast": ({"on": TEXT}, {"on": {"type": "boolean"}}, {"on": "true"}, {"on": True}),
+    "cast-with-unit": (
+        {"waitSeconds": TEXT},
+        {"waitSeconds": NUMBER},
+        {"waitSeconds": "5"},
+        {"waitSeconds": 5},
+    ),
+    "json": (
+        {"env": about(TEXT, "As JSON.")},
+        {"env": map_of(TEXT)},
+        {"env": '{"a":"b"}'},
+        {"env": {"a": "b"}},
+    ),
+    "scale": ({"waitMinutes": NUMBER}, {"waitSeconds": NUMBER}, {"waitMinutes": 2}, {"waitSeconds": 120}),
+    "scale-size": ({"diskGiB": NUMBER}, {"diskMi": NUMBER}, {"diskGiB": 2}, {"diskMi": 2048}),
+    "scale-described": (
+        {"wait": about(NUMBER, "In seconds.")},
+        {"wait": about(NUMBER, "In milliseconds.")},
+        {"wait": 2},
+        {"wait": 2000},
+    ),
+    "quantity": ({"memory": TEXT}, {"memoryMiB": NUMBER}, {"memory": "1Gi"}, {"memoryMiB": 1024}),
+    "millicores": ({"cpu": TEXT}, {"cpuMillis": NUMBER}, {"cpu": "2"}, {"cpuMillis": 2000}),
+    "duration": ({"wait": TEXT}, {"waitMillis": NUMBER}, {"wait": "2s"}, {"waitMillis": 2000}),
+    "duration-in-place": ({"ttl": TEXT}, {"ttl": about(NUMBER, "In seconds.")}, {"ttl": "1m0s"}, {"ttl": 60}),
+    "wrap": ({"host": TEXT}, {"hosts": list_of(TEXT)}, {"host": "a"}, {"hosts": ["a"]}),
+    "wrap-and-contents": (
+        {"db": fields(a=TEXT, port=TEXT)},
+        {"db": list_of(fields(a=TEXT, port=NUMBER))},
+        {"db": {"port": "1"}},
+        {"db": [{"port": 1}]},
+    ),
+    "index-value": (
+        {"env": list_of(PAIR)},
+        {"env": map_of(TEXT)},
+        {"env": [{"name": "a", "value": "b"}]},
+        {"env": {"a": "b"}},
+    ),
+    "index-and-contents": (
+        {"pools": list_of(fields(name=TEXT, size=TEXT))},
+        {"pools": map_of(fields(name=TEXT, size=NUMBER))},
+        {"pools": [{"name": "a", "size": "1"}]},
+        {"pools": {"a": {"name": "a", "size": 1}}},
+    ),
+    "split-list": (
+        {"tags": about(TEXT, "A comma-separated list.")},
+        {"tags": list_of(TEXT)},
+        {"tags": "a,b"},
+        {"tags": ["a", "b"]},
+    ),
+    "split-described": (
+        {"ref": about(TEXT, "As <namespace>/<name>.")},
+        {"target": fields(name=TEXT, namespace=TEXT)},
+        {"ref": "a/b"},
+        {"target": {"namespace": "a", "name": "b"}},
+    ),
+    "split-named": (
+        {"hostPort": TEXT},
+        {"port": NUMBER, "host": TEXT},
+        {"hostPort": "a:1"},
+        {"host": "a", "port": 1},
+    ),
+    "split-cron": ({"at": TEXT}, {"at": fields(**CRON)}, {"at": "* 3 * * *"}, {"at": {"hour": "3"}}),
+    "fill": (
+        {"db": fields()},
+        {"db": {**fields(kind={**TEXT, "enum": ["Sql"]}), "required": ["kind"]}},
+        {"db": {}},
+        {"db": {"kind": "Sql"}},
+    ),
+    "replaced": (
+        {"conditions": list_of(PAIR), "next": fields(conditions=list_of(CONDITION))},
+        {"conditions": list_of(CONDITION), "past": fields(conditions=list_of(PAIR))},
+        {"conditions": [{"name": "a"}], "next": {"conditions": [{"type": "b"}]}},
+        {"conditions": [{"type": "b"}], "past": {"conditions": [{"name": "a"}]}},
+    ),
+    "under": (
+        dict.fromkeys("abc", list_of(fields(wait=TEXT))),
+        dict.fromkeys("abc", list_of(fields(waitSeconds=NUMBER))),
+        {"c": [{"wait": "1s"}]},
+        {"c": [{"waitSeconds": 1}]},
+    ),
+}
+
+
+@both_forms
+@pytest.mark.parametrize("versions", [("v1", "v2"), ("v2", "v1")], ids=["forwards", "backwards"])
+@pytest.mark.parametrize("change", CHANGES)
+def test_suggested_rules_convert_and_leave_nothing_undecided(tmp_path, app, versions, change):
+    old, new, given, expected = CHANGES[change]
+    source, target = versions
+    folder = project(tmp_path, crd(**{source: fields(**old), target: fields(**new)}), app)
+    assert rules_left(load_app(str(folder / app)))
+    assert ("under" in (folder / app).read_text()) == (change == "under")
+    (resource,) = accept_all(folder, app)
+    obj = {"apiVersion": f"init.test/{source}", "kind": "Widget", "metadata": {}, "spec": given}
+    assert resource.convert(obj, target) == {**obj, "apiVersion": f"init.test/{target}", "spec": expected}
+    assert "nothing is undecided" in next(undecided_lines(registry_of(resource)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"timeout": TEXT}, {"timeout": NUMBER}),
+        ({"memory": TEXT}, {"memory": NUMBER}),
+        ({"tags": TEXT}, {"tags": list_of(TEXT)}),
+        ({"mode": {**TEXT, "enum": ["Fast", "Slow"]}}, {"mode": {"type": "boolean"}}),
+        ({"mode": {**TEXT, "enum": ["Fast"]}}, {"mode": {**TEXT, "enum": ["Fast", "Slow"]}}),
+        ({"image": TEXT}, {"image": fields(repository=TEXT, tag=TEXT)}),
+        ({"env": list_of(fields(a=TEXT, b=TEXT))}, {"env": map_of(TEXT)}),
+        ({"burst": TEXT}, {"burstPerSec": NUMBER}),
+        ({"limitSeconds": NUMBER}, {"limitBytes": NUMBER}),
+    ],
+)
+def test_no_conversion_is_suggested_where_the_schemas_do_not_tell(tmp_path, old, new):
+    folder = project(tmp_path, crd(v1=fields(**old), v2=fields(**new)), "converters.py")
+    assert [rule for rule in suggestions(folder) if not rule.startswith("only(")] == []
+    assert f"spec.{next(iter(old))}" in (folder / "converters.py").read_text()
+
+
+def test_undecided_lists_what_the_rules_leave_at_the_paths_that_they_leave(init, tmp_path):
+    old = fields(jobs=list_of(fields(wait=TEXT)), a=TEXT, gone=TEXT)
+    new = fields(work=list_of(fields(waitSeconds=NUMBER)), b=TEXT)
+    (tmp_path / "crd.yaml").write_text(crd(v1=old, v2=new))
+    text = """\
+crd: crd.yaml
+steps:
+- between: [v1, v2]
+  rules:
+  - move: {from: spec.jobs, to: spec.work}
+  - move: {from: spec.a, to: spec.b, when: "self != ''"}
+"""
+    (tmp_path / "rules.yaml").write_text(text)
+    listed = [line for line in init("--undecided", "rules.yaml").stdout.splitlines() if line[0] != "#"]
+    assert listed == [
+        "- only: {path: spec.gone, in: v1}",
+        "- duration: {from: 'spec.work[].wait', to: 'spec.work[].waitSeconds'}",
+    ]
+    (tmp_path / "rules.yaml").write_text(text + "".join(f"  {line}\n" for line in listed))
+    assert init(".", "--undecided").stdout == "## Widget, v1 to v2 (rules.yaml:3): nothing is undecided.\n"
+    assert init(".", "--undecided", "--rules").returncode == 2
+
+
+def test_undecided_suggests_no_rule_for_a_step_with_functions(init):
+    lines = init("--undecided", ROOT / "examples" / "crontab").stdout.splitlines()
+    assert all(line.startswith("##") for line in lines if line)
+    assert "left to its functions" in " ".join(lines) and "spec.hostPort" in " ".join(lines)
 
 
 def test_each_difference_is_a_rule_and_a_container_precedes_its_items(init, tmp_path):
@@ -98,7 +309,7 @@ def test_each_difference_is_a_rule_and_a_container_precedes_its_items(init, tmp_
     folder = tmp_path / "widgets"
     assert suggestions(folder) == [
         'move("spec.mode", "spec.mode", values={"fast": "Fast"})',
-        'move("spec.port", "spec.port", up=int, down=str)',
+        'cast("spec.port", "spec.port")',
         'fill("spec.tries", "v2", 3)',
         'move("spec.jobs", "spec.tasks")',
         'move("spec.keySize", "spec.privateKey.size")',
@@ -125,15 +336,19 @@ def test_text_from_the_crd_stays_text(init, tmp_path):
     odd = "a\"'\\\n\r)\nraise SystemExit # noqa \u2028\x1b\U0001f600"
     old = fields(**{odd: TEXT, "": NUMBER, "mode": {**TEXT, "enum": [odd]}})
     new = fields(mode={**TEXT, "enum": [odd.upper()], "default": odd})
-    assert init("-", stdin=crd("../up\n", odd, **{odd: old, "v1": new})).returncode == 0
+    text = crd("../up\n", odd, **{odd: old, "v1": new})
+    assert init("-", stdin=text).returncode == 0
     folder = tmp_path / "up"
     assert not any(
         isinstance(node, ast.Raise) for node in ast.parse((folder / "converters.py").read_text()).body
     )
     assert_passes_ruff(folder)
-    (step,) = registry_of(accept_all(folder)[0]).steps.values()
-    assert step.low == odd
-    assert ("spec", odd) in [getattr(rule, "path", None) for rule in step.rules]
+    init("-", "--rules", "--out", "yaml", stdin=text)
+    assert registry_of(load_app(str(tmp_path / "yaml"))[0]).steps[frozenset((odd, "v1"))].rules == ()
+    for (resource,) in (accept_all(folder), accept_all(tmp_path / "yaml", "rules.yaml")):
+        (step,) = registry_of(resource).steps.values()
+        assert step.low == odd
+        assert ("spec", odd) in [getattr(rule, "path", None) for rule in step.rules]
 
 
 def test_several_crds_share_a_project_and_single_versions_are_skipped(init, tmp_path):
@@ -185,17 +400,17 @@ def random_schema(rng, depth):
     return rng.choice([TEXT, NUMBER, {**TEXT, "enum": ["x"]}, {**TEXT, "enum": ["X"], "default": "X"}])
 
 
-def test_suggestions_for_random_schemas_load(tmp_path):
+@both_forms
+def test_suggestions_for_random_schemas_load(tmp_path, app):
     rng = random.Random(3)
     crds = (crd(f"p{n}", f"K{n}", v1=random_schema(rng, 4), v2=random_schema(rng, 4)) for n in range(300))
-    (tmp_path / "all.yaml").write_text("\n---\n".join(crds))
-    write(plan(str(tmp_path / "all.yaml")), tmp_path)
-    assert len(accept_all(tmp_path)) == 300
+    assert len(accept_all(project(tmp_path, "\n---\n".join(crds), app), app)) == 300
 
 
 @needs_corpus
 @pytest.mark.slow
-def test_every_corpus_crd_loads_with_none_and_with_all_of_its_suggestions(tmp_path):
+@pytest.mark.parametrize("app", ["converters.py", pytest.param("rules.yaml", marks=pytest.mark.soak)])
+def test_every_corpus_crd_loads_with_none_and_with_all_of_its_suggestions(tmp_path, app):
     loaded = 0
     for index, file in enumerate(files_in([CORPUS])):
         try:
@@ -204,9 +419,11 @@ def test_every_corpus_crd_loads_with_none_and_with_all_of_its_suggestions(tmp_pa
             continue
         if expected:
             folder = tmp_path / str(index)
-            write(plan(file), folder)
-            assert len(load_app(str(folder))) == len(accept_all(folder)) == expected, file
-            (folder / "accepted.py").unlink()
+            write(plan(file, rules_file=app == "rules.yaml"), folder)
+            assert len(load_app(str(folder))) == expected, file
+            accepted = accept_all(folder, app)
+            assert (len(accepted), rules_left(accepted)) == (expected, []), file
+            (folder / app).with_stem("accepted").unlink()
             loaded += 1
     assert loaded >= 8
     assert_passes_ruff(tmp_path)

@@ -35,6 +35,8 @@ def test_tutorial_runs_to_its_end(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     output = run(commands_in("docs/tutorial.md"), tmp_path)
     assert output.count("timeoutSeconds: 90") == 2
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
+    assert shown in output and "nothing is undecided" in output
     assert "versions: v1\n" in output and "Detached" in output
 
 
@@ -47,7 +49,8 @@ def test_readme_runs_from_an_installed_copy(tmp_path):
     """
     script = f"{stand_ins}{commands_in('README.md')}python -c 'import crdbridge; print(crdbridge.__file__)'"
     output = run(script, ROOT, PYTHONPATH=str(tmp_path))
-    assert output.count("\n  schedule: ") + output.count("\n    schedule: ") == 2
+    assert "\n  schedule: " in output and "\n    bucket: archive\n" in output
+    assert (ROOT / "examples" / "backup" / "rules.yaml").read_text() in PAGES[0].read_text()
     assert output.endswith(f"{tmp_path}/crdbridge/__init__.py\n")
     assert len(list(tmp_path.glob("*/py.typed"))) == 3
 

@@ -40,6 +40,10 @@ class FileConverter:
         if not any(self._version in pipeline.crd.versions for pipeline in self._pipelines):
             known = "; ".join(f"{each.crd.name} has {', '.join(each.crd.versions)}" for each in pipelines)
             raise InputError(f"--to: no version {show(target)}: {known}")
+        if not any(self._version in pipeline.versions for pipeline in self._pipelines):
+            raise InputError(
+                f"--to: {show(target)} is not served and has no step, so nothing converts to it: add a step"
+            )
         self.matched: defaultdict[Pipeline, set[str]] = defaultdict(set)
         """The names of the objects that belonged to each resource."""
         self.dropped: list[str] = []
@@ -69,7 +73,7 @@ class FileConverter:
         """After converting, a line for each place in a kustomize patch that is for another version."""
         lines = [f"this patch was not checked: {reason}" for reason in files.patches.unread]
         for pipeline in self._pipelines:
-            if self._version in pipeline.crd.versions:
+            if self._version in pipeline.versions:
                 for patch in files.patches.found:
                     lines += faults_of(patch, pipeline, self._version, self.matched.get(pipeline, ()))
         return list(dict.fromkeys(lines))
@@ -86,7 +90,7 @@ class FileConverter:
         item = {**whole, "kind": str(whole.get("kind")).removesuffix("List")}
         for pipeline in self._pipelines:
             crd = pipeline.crd
-            if crd.version_of(item) in crd.versions and self._version in crd.versions:
+            if crd.version_of(item) in pipeline.versions and self._version in pipeline.versions:
                 whole["apiVersion"] = f"{crd.group}/{self._version}"
         return whole
 
@@ -110,7 +114,7 @@ class FileConverter:
             self.matched[pipeline].add(str(dig(obj.value, "metadata", "name")))
             self._report(explain_steps(pipeline, obj, self._version))
             converted = obj.value
-            if version != self._version or version not in pipeline.crd.versions:
+            if version != self._version or version not in pipeline.versions:
                 converted = self._at_target(pipeline, obj)
             left_out = set() if self._carry_spellings else spellings_in(pipeline, converted)
             self._report(explain_carry(pipeline, converted, left_out))

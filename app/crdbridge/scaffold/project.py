@@ -9,7 +9,8 @@ from pathlib import Path
 
 from crdbridge.documents.reading import Document, crd_in, crds_among, read_documents, read_text
 from crdbridge.documents.writing import dump_value
-from crdbridge.scaffold.templates import TEST, converters_text, values_text
+from crdbridge.loader.rules_schema import SHIPPED
+from crdbridge.scaffold.templates import TEST, converters_text, rules_text, values_text
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
 
@@ -17,12 +18,14 @@ from crdbridge_converters.errors import CrdbridgeError, InputError
 @dataclass(frozen=True)
 class Project:
     name: str
+    app: str
+    """The file that has the steps."""
     files: dict[str, bytes]
     skipped: list[str]
     """The CRDs that have one version."""
 
 
-def plan(file: str) -> Project:
+def plan(file: str, *, rules_file: bool = False) -> Project:
     objects = [obj for document in read_documents(file) for obj in document.objects()]
     found = _distinct_crds(objects, file)
     chosen = [(obj, crd) for obj, crd in found if len(crd.versions) > 1]
@@ -37,10 +40,17 @@ def plan(file: str) -> Project:
         name = "crd.yaml" if len(chosen) == 1 else _free_file_name(crd, taken=crds)
         crds[name] = crd
         files[name] = _copy(obj, alone=len(objects) == 1)
-    files["converters.py"] = converters_text(crds).encode()
-    files["test_converters.py"] = TEST.encode()
-    files["values.yaml"] = values_text(["converters.py", *crds]).encode()
-    return Project(_plain_name(chosen[0][1]), files, single)
+    if rules_file:
+        app, texts = (
+            "rules.yaml",
+            {"rules.yaml": rules_text(crds), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")},
+        )
+    else:
+        app, texts = "converters.py", {"converters.py": converters_text(crds)}
+    texts[f"test_{Path(app).stem}.py"] = TEST.format(app=app)
+    texts["values.yaml"] = values_text([app, *crds])
+    files |= {name: text.encode() for name, text in texts.items()}
+    return Project(_plain_name(chosen[0][1]), app, files, single)
 
 
 def _distinct_crds(objects: list[Document], file: str) -> list[tuple[Document, Crd]]:

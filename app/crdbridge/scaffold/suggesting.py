@@ -4,82 +4,84 @@ from difflib import get_close_matches
 from typing import Any
 
 from crdbridge.scaffold.differences import Difference
+from crdbridge.scaffold.grouping import grouped
+from crdbridge.scaffold.rule_call import RuleCall, Suggestion
 from crdbridge_converters.schema.paths import MAX_LENGTH, Every, render
 from crdbridge_converters.values import show
 
-_CASTS = {("integer", "string"): "up=str, down=int", ("string", "integer"): "up=int, down=str"}
-_BLANKS = "up=lambda value: value, down=lambda value: value"
+
+def suggestions_for(differences: list[Difference], low: str, high: str) -> list[Suggestion]:
+    suggestions = []
+    for difference in differences:
+        suggestion = _suggest(difference, low, high)
+        if suggestion.rule and all(0 < len(render(path)) <= MAX_LENGTH for path in suggestion.rule.paths):
+            suggestions.append(suggestion)
+        else:
+            suggestions.append(Suggestion(described(difference, low, high)))
+    return grouped(suggestions)
 
 
-def literal(value: Any) -> str:
-    """Python source for a JSON value: ASCII, on one line."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(literal, value))}]"
-    if not isinstance(value, str):
-        return repr(value)
-    quote = "'" if value.count('"') > value.count("'") else '"'
-    # In a comment, a `#` could start a linter's directive.
-    text = value.encode("unicode_escape").decode().replace("#", r"\x23")
-    return quote + text.replace(quote, "\\" + quote) + quote
+def described(difference: Difference, low: str, high: str) -> str:
+    """The remark with its paths, to stand without a rule."""
+    suggestion = _suggest(difference, low, high)
+    paths = suggestion.rule.paths if suggestion.rule else [difference.new.path]
+    return f"{', '.join(dict.fromkeys(map(render, paths))) or 'The whole object'}: {suggestion.remark}"
 
 
-def suggest(difference: Difference, low: str, high: str) -> tuple[str, str | None]:
-    """The rule is Python source, or None where no rule fits. The remark is not escaped."""
-    remark, rule = _suggest(difference, low, high)
-    path = render(difference.new.path)
-    if rule and path and max(len(path), len(render(difference.old.path))) <= MAX_LENGTH:
-        return remark, rule
-    return f"{path or 'The whole object'}: {remark}", None
-
-
-def _suggest(difference: Difference, low: str, high: str) -> tuple[str, str | None]:
-    old, new = difference.old.schema, difference.new.schema
-    path = literal(render(difference.new.path))
-    ends = f"{literal(render(difference.old.path))}, {path}"
+def _suggest(difference: Difference, low: str, high: str) -> Suggestion:
+    old, new = difference.old, difference.new
     match difference.kind:
-        case "moved":
-            return "Likely renamed or moved.", f"move({ends})"
-        case "duration":
-            unit = "" if difference.new.unit == "s" else f", unit={literal(difference.new.unit)}"
-            return "Likely a duration that became a number.", f"duration({ends}{unit})"
+        case "moved" | "changed":
+            moved = RuleCall("move", {"from_": old.path, "to": new.path})
+            return difference.change or Suggestion("Likely renamed or moved.", moved)
         case "removed" | "added":
             version = low if difference.kind == "removed" else high
-            return f"Only in {version}.", f"only({path}, {literal(version)})"
-        case "type":
-            functions = _CASTS.get((old.type_name, new.type_name), _BLANKS)
-            remark = (
-                f"Type: {old.type_name} in {low}, {new.type_name} in {high}. Make up and down convert it."
+            values = new.schema.raw.get("enum") or []
+            if new.required and len(values) == 1 and values[0] is not None:
+                rule = RuleCall("fill", {"path": new.path}, {"version": version, "value": values[0]})
+                return Suggestion(f"Only in {version}, which requires this one value.", rule)
+            return Suggestion(
+                f"Only in {version}.", RuleCall("only", {"path": new.path}, {"version": version})
             )
-            return remark, f"move({ends}, {functions})"
+        case "type":
+            notation = old.notation or new.notation
+            if notation and (old.is_number or new.is_number):
+                advice = f"If the string is a {notation}, use `{notation}` with the number's unit."
+            else:
+                advice = "The schemas do not say how it converts."
+            return Suggestion(f"Type: {old.type} in {low}, {new.type} in {high}. {advice}")
         case "opaque":
-            declaring, other = (low, high) if old.raw.get("properties") or old.values else (high, low)
-            return f"{declaring} declares its fields, and {other} keeps any.", None
+            declares = old.schema.raw.get("properties") or old.schema.values
+            declaring, other = (low, high) if declares else (high, low)
+            return Suggestion(f"{declaring} declares its fields, and {other} keeps any.")
         case "enum":
-            before, after = old.raw.get("enum") or [], new.raw.get("enum") or []
-            gone = [value for value in before if value not in after]
-            come = [value for value in after if value not in before]
-            parts = [
-                f"only {name} lists {show(own, 400)}" for name, own in ((low, gone), (high, come)) if own
-            ]
-            if not before or not after:
-                parts.append(f"{high if before else low} takes any value")
-            return f"Enum: {'; '.join(parts)}.", f"move({ends}, values={literal(_respelt(gone, come))})"
+            return _suggest_for_enum(difference, low, high)
         case "default":
             return _suggest_for_default(difference, low, high)
 
 
-def _suggest_for_default(difference: Difference, low: str, high: str) -> tuple[str, str | None]:
+def _suggest_for_enum(difference: Difference, low: str, high: str) -> Suggestion:
+    before, after = (each.schema.raw.get("enum") or [] for each in (difference.old, difference.new))
+    gone = [value for value in before if value not in after]
+    come = [value for value in after if value not in before]
+    parts = [f"only {name} lists {show(own, 400)}" for name, own in ((low, gone), (high, come)) if own]
+    if not before or not after:
+        parts.append(f"{high if before else low} takes any value")
+    path, values = difference.new.path, _respelt(gone, come)
+    rule = RuleCall("move", {"from_": path, "to": path}, options={"values": values}) if values else None
+    return Suggestion(f"Enum: {'; '.join(parts)}.", rule)
+
+
+def _suggest_for_default(difference: Difference, low: str, high: str) -> Suggestion:
     before, after = difference.old.schema.raw.get("default"), difference.new.schema.raw.get("default")
     remark = f"Default: {_shown(before)} in {low}, {_shown(after)} in {high}."
     path = difference.new.path
     both_have_one = before is not None and after is not None
     is_item = bool(path) and isinstance(path[-1], Every)
     if both_have_one or is_item:
-        return f"{remark} Give both schemas the same one if you can.", None
+        return Suggestion(f"{remark} Give both schemas the same one if you can.")
     version, default = (low, before) if after is None else (high, after)
-    return remark, f"fill({literal(render(path))}, {literal(version)}, {literal(default)})"
+    return Suggestion(remark, RuleCall("fill", {"path": path}, {"version": version, "value": default}))
 
 
 def _shown(default: Any) -> str:
