@@ -37,7 +37,6 @@ def found(old, new, *rules, **options):
 
 WORD = text("[a-z]+")
 ADDRESS = requiring(fields(host=WORD, port=between(0, 99)), "host")
-CONDITIONS = array(requiring(fields(type=STRING, reason=STRING, why=STRING), "type"))
 SIZED = fields(unit=one_of("s", "m"), n=between(0, 100))
 WELL = {
     "cast to integer": (fields(a=text("0|[1-9][0-9]?")), fields(a=between(0, 99)), cast("spec.a", "spec.a")),
@@ -99,15 +98,21 @@ WELL = {
         move("spec.name", "spec.secret", when="object.spec.kind == 'Secret'"),
         move("spec.name", "spec.map", when="object.spec.kind == 'Map'"),
     ),
-    "picked item": (
-        fields(c=CONDITIONS),
-        fields(c=CONDITIONS),
-        move("spec.c[type=Ready].reason", "spec.c[type=Ready].why", on_conflict="keep"),
+    "move that has no rival": (
+        fields(a=STRING),
+        fields(b=STRING),
+        move("spec.a", "spec.b", on_conflict="keep"),
     ),
     "picked item to a field": (
         fields(c=array(requiring(fields(type=STRING, reason=STRING), "type"))),
         fields(c=array(requiring(fields(type=STRING, reason=STRING), "type")), why=STRING),
         move("spec.c[type=Ready].reason", "spec.why"),
+    ),
+    "when, one way": (
+        fields(a=STRING),
+        fields(b=STRING),
+        only("spec.b", "v2"),
+        move("spec.a", "spec.b", one_way=True, when="self != ''"),
     ),
     "rounding": (
         fields(a=between(0, 6000)),
@@ -263,3 +268,31 @@ def test_rule_that_does_not_fit_is_found(case):
 @pytest.mark.parametrize("case", WELL)
 def test_rule_that_fits_its_schemas_passes_when_strict(case):
     assert found(*WELL[case]) == set()
+
+
+MANY = {f"field{number}": STRING for number in range(120)}
+DEFAULTED = STRING | {"default": "x"}
+
+
+@pytest.mark.parametrize(
+    ("value", "rest", "target"),
+    [
+        pytest.param(STRING, fields(b=DEFAULTED), "spec.b", id="default"),
+        pytest.param(STRING, requiring(fields(b=STRING), "b"), "spec.b", id="required"),
+        pytest.param(ADDRESS, fields(t=fields(b=ADDRESS)), "spec.t.b", id="object"),
+        pytest.param(array(ADDRESS), fields(t=fields(b=array(ADDRESS))), "spec.t.b", id="list"),
+        pytest.param(
+            STRING, fields(t=fields(b=STRING, **MANY)), "spec.t.b", id="wide", marks=pytest.mark.slow
+        ),
+        pytest.param(STRING, fields(c=keyed(why=STRING)), "spec.c[name=Ready].why", id="picked"),
+    ],
+)
+def test_move_that_keeps_its_target_is_reported_once_as_ignoring_edits(value, rest, target):
+    old = rest | {"properties": rest["properties"] | {"a": value}}
+    rule = move("spec.a", target, one_way=True, on_conflict="keep")
+    assert found(old, rest, rule) == {"edit-ignored:spec.a"}
+
+
+def test_second_of_two_moves_to_one_field_is_reported_as_ignoring_edits():
+    rules = [move(f"spec.{name}", "spec.c", one_way=True, on_conflict="keep") for name in ("a", "t.b")]
+    assert "edit-ignored:spec.t.b" in found(fields(a=STRING, t=fields(b=STRING)), fields(c=STRING), *rules)

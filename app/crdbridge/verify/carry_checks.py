@@ -5,20 +5,33 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crdbridge.catalogue import Id
+from crdbridge.verify.differences import ABSENT
 from crdbridge.verify.fault import Fault
+from crdbridge.verify.ignored_edits import has_effect
+from crdbridge.verify.rule_reads import reads_of_rules
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import ANYTHING
 from crdbridge_converters.schema.paths import Path, covered, render, walk, without_picks
-from crdbridge_converters.values import Object, canonical, clone, dig, same
+from crdbridge_converters.values import Object, Place, canonical, clone, dig, same
 
 
 class CarryChecks:
     """A function may map anything, so a path is mapped once a value is seen to return without carry."""
 
-    def __init__(self) -> None:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._conditional = {
+            direction: [
+                without_picks(read.path)
+                for each in reads_of_rules(pipeline.registry.steps[frozenset(ends)], direction.source)
+                if not each.rule.is_unconditional
+                for read in each.inputs
+            ]
+            for ends, direction in pipeline.directions.items()
+        }
         self._mapped: dict[Direction, set[Path]] = defaultdict(set)
         self._first_returned: dict[tuple[Direction, Path], bytes] = {}
         self._suspects: dict[Fault, tuple[Direction, Path]] = {}
@@ -81,8 +94,17 @@ class CarryChecks:
                 continue
             after = dig(returned, *place)
             kept = same(value, after) or same(value, dig(output, *place))
-            if kept or self._comes_back_varied(direction, path, after):
+            if (
+                kept
+                or self._comes_back_varied(direction, path, after)
+                or self._is_moved(direction, obj, place, path)
+            ):
                 mapped.update(path[:length] for length in range(len(path) + 1))
+
+    def _is_moved(self, direction: Direction, obj: Object, place: Place, path: Path) -> bool:
+        """By a rule with a condition, which `follow` ignores. If it is one-way, nothing comes back."""
+        is_read = any(covered(pattern, path) is not None for pattern in self._conditional[direction])
+        return is_read and has_effect(direction, obj, place, ABSENT)
 
     def _comes_back_varied(self, direction: Direction, path: Path, returned: object) -> bool:
         """A value that is always respelt still depends on what went in, as a constant does not."""

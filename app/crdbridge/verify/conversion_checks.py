@@ -23,7 +23,7 @@ from crdbridge_converters.values import Object, clone, dig, same, show
 class ConversionChecks:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self.carried = CarryChecks()
+        self.carried = CarryChecks(pipeline)
         self.routes = {
             ends: [pipeline.directions[pair] for pair in pairwise(route)]
             for ends, route in sorted(pipeline.registry.routes().items())

@@ -67,7 +67,7 @@ class _OutgoingSteps:
         steps = [pipeline.registry.steps[frozenset((version, each.target))] for each in self.directions]
         self.rules = [rule for step in steps for rule in reads_of_rules(step, version)]
         self.read_by_rules = [
-            (read.path, read.literals) for rule in self.rules for read in (*rule.inputs, *rule.in_expressions)
+            (read.path, read.literals) for rule in self.rules for read in (*rule.inputs, *rule.deciding)
         ]
         functions = [step.functions[version][0] for step in steps if version in step.functions]
         self._constants = dict.fromkeys(each for function in functions for each in constants_of(function))
@@ -107,13 +107,13 @@ class _OutgoingSteps:
 
 
 def fields_read_together(pipeline: Pipeline, version: str, fields: list[Field]) -> Iterator[list[Field]]:
-    """For each rule that has CEL, the fields that decide what it does. Their likeliest values come first."""
+    """For each rule, the fields that together decide what it does. Their likeliest values come first."""
     by_path = {each.path: each for each in fields}
     for rule in _OutgoingSteps(pipeline, version).rules:
-        if not rule.in_expressions:
+        if not rule.deciding:
             continue
         literals: dict[Path, list[Any]] = {}
-        for read in (*rule.inputs, *rule.in_expressions):
+        for read in (*rule.inputs, *rule.deciding):
             literals.setdefault(_outside_repeats(read.path), []).extend(read.literals)
         together = []
         for path, looked_for in literals.items():

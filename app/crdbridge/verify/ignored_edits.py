@@ -1,7 +1,7 @@
 """Fields that are mapped, but whose edits have no effect in some objects, as when another field wins."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -9,6 +9,7 @@ from crdbridge.catalogue import Id
 from crdbridge.verify.differences import ABSENT, differences, edited
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.field_values import size
+from crdbridge.verify.rule_reads import reads_of_rules
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
@@ -27,24 +28,52 @@ def ignored_edits(
     step: Step, direction: Direction, samples: list[Sample], lossy: list[Sample]
 ) -> Iterator[tuple[Fault, Sample]]:
     """`lossy` are the samples that may not come back without carry. A field that does come back is heeded."""
+    ends = source, target = direction.source, direction.target
     declared = _declared(step, direction)
+    giving_way = [
+        without_picks(rule.inputs[0].path) for rule in reads_of_rules(step, source) if rule.gives_way
+    ]
+    suspects = {path: _places_of(direction, samples, path) for path in giving_way}
     for path, lost in _lost_fields(direction, lossy).items():
-        if any(covered(pattern, path) is not None for pattern in declared):
+        if not _is_under_any(path, giving_way):
+            # The smallest show it best, but a rival field may be only in larger ones.
+            suspects[path] = lost[:_OBJECTS] + lost[_OBJECTS :: 1 + len(lost) // _OBJECTS]
+    for path, places in suspects.items():
+        if _is_under_any(path, declared):
             continue
-        values = _values_with_effect(direction, samples, path)
-        for sample, place in lost[:_OBJECTS]:
+        if path in giving_way:
+            # Its target may be required or have a default, and then no value ever has an effect.
+            values = _distinct(dig(sample.obj, *place) for sample, place in places)
+        else:
+            values = _values_with_effect(direction, samples, path)
+        for sample, place in places:
             others = [value for value in values if not same(value, dig(sample.obj, *place))]
-            if others and not any(
-                _has_effect(direction, sample.obj, place, new) for new in (ABSENT, *others)
-            ):
+            if others and not any(has_effect(direction, sample.obj, place, new) for new in (ABSENT, *others)):
                 message = (
                     f"in this object, changing the field to {show(others[0])} is accepted, "
-                    f"and changes no field of {direction.target}"
+                    f"and changes no field of {target}"
                 )
-                ends = (direction.source, direction.target)
-                fault = Fault(Id.EDIT_IGNORED, ends[0], render(path), ends[1], message, ends=ends)
-                yield fault, sample
+                yield Fault(Id.EDIT_IGNORED, source, render(path), target, message, ends=ends), sample
                 break
+
+
+def _is_under_any(path: Path, patterns: list[Path]) -> bool:
+    return any(covered(pattern, path) is not None for pattern in patterns)
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list({canonical(value): value for value in values}.values())[:_VALUES]
+
+
+def _places_of(direction: Direction, samples: Iterable[Sample], path: Path) -> list[tuple[Sample, Place]]:
+    """Wherever these objects have the field, the smallest object first."""
+    having = [sample for sample in samples if select(sample.obj, path)]
+    return [
+        (sample, place)
+        for sample in sorted(having, key=lambda sample: size(sample.obj))
+        for place, value in walk(sample.obj)
+        if value is not None and len(place) == len(path) and path_of(direction.source_schema, place) == path
+    ]
 
 
 def _declared(step: Step, direction: Direction) -> list[Path]:
@@ -72,18 +101,15 @@ def _lost_fields(direction: Direction, samples: list[Sample]) -> dict[Path, list
 
 def _values_with_effect(direction: Direction, samples: list[Sample], path: Path) -> list[Any]:
     """Empty for a field that nothing maps, which `carried-only` reports."""
-    found: dict[bytes, Any] = {}
-    for sample in islice((sample for sample in samples if select(sample.obj, path)), _OBJECTS):
-        for place, value in walk(sample.obj):
-            is_field = len(place) == len(path) and path_of(direction.source_schema, place) == path
-            if is_field and _has_effect(direction, sample.obj, place, ABSENT):
-                found[canonical(value)] = value
-        if len(found) >= _VALUES:
-            break
-    return list(found.values())
+    having = islice((sample for sample in samples if select(sample.obj, path)), _OBJECTS)
+    return _distinct(
+        dig(sample.obj, *place)
+        for sample, place in _places_of(direction, having, path)
+        if has_effect(direction, sample.obj, place, ABSENT)
+    )
 
 
-def _has_effect(direction: Direction, obj: Object, place: Place, value: Any) -> bool:
+def has_effect(direction: Direction, obj: Object, place: Place, value: Any) -> bool:
     """A refusal is an effect too: the client hears of it."""
     return not same(_converted(direction, clone(obj)), _converted(direction, edited(obj, place, value)))
 

@@ -6,14 +6,19 @@ from crdbridge.verify.expression_reads import Read, reads_of
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.fill import Fill
+from crdbridge_converters.rules.move import Move
 from crdbridge_converters.rules.scope import scope_of
 from crdbridge_converters.schema.paths import Path
 
 
 @dataclass(frozen=True)
 class RuleReads:
+    rule: Rule
     inputs: list[Read]
-    in_expressions: list[Read]
+    deciding: list[Read]
+    """What else decides what the rule does: the fields in its CEL, and those that it gives way to."""
+    gives_way: bool
+    """Does it drop its input where its target is set?"""
 
 
 def reads_of_rules(step: Step, version: str) -> list[RuleReads]:
@@ -23,13 +28,26 @@ def reads_of_rules(step: Step, version: str) -> list[RuleReads]:
         inputs = [Read(path, list(examples)) for path, examples in rule.inputs(way)]
         if rule.inherited_annotation:
             inputs.append(Read(("metadata", "annotations", rule.inherited_annotation)))
-        in_expressions = [
+        deciding = [
             read for each in rule.expressions(way) for read in reads_of(each.text, _variables(rule, way))
         ]
-        for read in (*inputs, *in_expressions):
+        rivals = _rivals(rule, rules[:index], way)
+        deciding += map(Read, rivals)
+        for read in (*inputs, *deciding):
             read.path = _before(rules[:index], way, read.path)
-        found.append(RuleReads(inputs, [read for read in in_expressions if read.path]))
+        found.append(
+            RuleReads(rule, inputs, [read for read in deciding if read.path], gives_way=bool(rivals))
+        )
     return found
+
+
+def _rivals(rule: Rule, earlier: tuple[Rule, ...], way: Way) -> list[Path]:
+    """Of a move with `on_conflict="keep"`: its target, and the fields that earlier moves put there."""
+    if not isinstance(rule, Move) or not rule.keep_occupied or (rule.one_way and not way.up):
+        return []
+    target = rule.ends(way.up)[1]
+    moves = [each.ends(way.up) for each in earlier if isinstance(each, Move)]
+    return [target, *(old for old, new in moves if new == target)]
 
 
 def _variables(rule: Rule, way: Way) -> dict[str, Path]:

@@ -104,7 +104,7 @@ class Generator:
                 yield [each.request([value]) for each, value in zip(pair, values, strict=True)]
 
     def _branches(self) -> Iterator[list[FieldRequest]]:
-        """The fields that a rule's CEL reads, all at once, so that its conditions hold and then fail."""
+        """The fields that decide what a rule does, all at once, so that its conditions hold and then fail."""
         for fields in self._read_together:
             likeliest = [each.request(each.values[:1]) for each in fields]
             for at, each in enumerate(fields):
