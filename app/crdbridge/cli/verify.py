@@ -77,6 +77,6 @@ def command(
             findings += [finding for pair in pairs for finding in golden_findings(pipeline, pair)]
             tried = f"{verification.generated} generated objects and {verification.given} real"
             if pairs:
-                tried += f", and {len(pairs)} conversions between goldens"
+                tried += f", and {len(pairs)} from goldens"
             say(f"{pipeline.crd.name}: tried {tried}")
     report(judged(findings, allow or (), crds, strict=strict), output)
