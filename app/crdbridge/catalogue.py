@@ -395,16 +395,19 @@ class Id(StrEnum):
     DIRECTIONS_DISAGREE = (
         "directions-disagree",
         "warning",
-        "without carry, a value changes on two round trips in a row",
+        "without carry, a value changes on two round trips in a row, as with `self * 60` up and `self / 6` "
+        "down. Rounding changes it only once",
     )
     EDIT_IGNORED = (
         "edit-ignored",
         "warning",
-        "a field is mapped, but in some objects an edit of it changes no field of the next version",
+        "a field is mapped, but in some objects an edit of it changes no field of the next version, "
+        'as with `move(one_way=True, on_conflict="keep")`',
     )
     UNUSED_WAIVER = ("unused-waiver", "warning", "a waiver matches no finding")
     NOT_GENERATED = (
         "not-generated",
         "info",
-        "no valid object with this field turned up, so it was not tested",
+        "no valid object with this field turned up, or none on which a rule with `when` or a picked item "
+        "acts, so it was not tested",
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from crdbridge.catalogue import Id
 from crdbridge.verify.advice import FIXES
 from tests.support.schemas import STRING, crd, fields, widget
 from tests.support.serving import established
@@ -90,4 +91,4 @@ def test_cluster_objects_are_tried_and_never_printed(run, control_plane):
 def test_manual_lists_every_finding_with_its_severity():
     manual = (Path(__file__).parents[2] / "docs" / "verify.md").read_text()
     listed = re.findall(r"^\| `([a-z-]+)` \| (error|warning|info) \|", manual, re.MULTILINE)
-    assert dict(listed) == {id: id.severity for id in FIXES}
+    assert dict(listed) == {id: id.severity for id in (*FIXES, Id.REFUSAL_BEHIND_CEL)}
