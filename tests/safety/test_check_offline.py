@@ -142,12 +142,11 @@ def test_exact_evaluates_cel_and_spares_what_was_already_invalid(judge):
 
     old, new = ruled("self > 0"), ruled("self > 0", "self < 10")
     objects = [widget("v1", {"n": n}, name=f"n{n}", namespace="far") for n in (-1, 5, 10, 11)]
-    plain = judge(old, new, objects)
-    assert "cel-not-evaluated" in ids(plain, "info") and not harmed(plain)
     untyped = crd(kind="Gadget", v1=fields(a={}))
     found = judge(old, [new, untyped], objects, exact=True)
     assert harmed(found) == [("object-rejected", f"far/n{n}", "spec.n") for n in (10, 11)]
     assert harmed(found, "warning") == [("object-already-invalid", "far/n-1", "spec.n")]
+    assert harmed(judge(old, new, objects)) == harmed(found)
     assert [each.crd for each in found if each.id == "crd-refused"] == ["gadgets.test.io"]
 
 

@@ -11,13 +11,13 @@ from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.cel_rules import uncompilable_rules, unevaluated_rules
 from crdbridge_converters.schema.cel_text import rules_of
-from crdbridge_converters.schema.formats import FORMATS
-from crdbridge_converters.schema.node import CEL, Schema
+from crdbridge_converters.schema.formats import FORMATS, NOT_ALWAYS_ENFORCED
+from crdbridge_converters.schema.node import CEL, LIST_TYPE, Schema
 from crdbridge_converters.schema.validation import violations
-from crdbridge_converters.values import canonical, clone
+from crdbridge_converters.values import canonical
 from tests.support.api import CRDS, connect
 from tests.support.corpus import CORPUS, needs_corpus
-from tests.support.schemas import INTEGER, array, fields, mapping
+from tests.support.schemas import INTEGER, array, crd, fields, mapping
 
 pytestmark = pytest.mark.apiserver
 
@@ -40,6 +40,8 @@ CIDRS = ["10.0.0.0/8", "10.1.0.1/16", "10.0.0.0/08", "10.0.0.0", "::/0", "0.0.0.
 QUANTITIES = ["1Gi", "1024Mi", "500m", "1e3", "-1", "0", "1.5", "1K", "1k", "a", "", "1 Gi"]
 DURATIONS = ["90s", "1500ms", "1ns", "1µs", "0", "-1s", "9999999h", "1d", "never", "", "1.5h", "2s"]
 NAMES = ["a", "a-", "1a", "A", "a.b", "a.io/B_c", "", "a" * 64]
+VERSIONS = ["1.2.3", "v1.2.3", "1.2", "1.2.3-rc.1", "1.2.3-rc.10", "1.2.3-1", "2.0.0+x", "01.2.3", "a"]
+SET = TEXTS | {LIST_TYPE: "set"}
 
 RULES = [
     (TEXT, "self.find('[0-9]+') == '12'", ["a12b3", "a1", ""]),
@@ -104,6 +106,28 @@ RULES = [
         "self.all(x, has(x.t))",
         [[{"t": "1s"}], [{"t": "1s"}, {}]],
     ),
+    (TEXT, "double(self) <= 1 && -1 < double(self)", ["0.5", "2", "a", "1e-1", " 1", "-2"]),
+    (TEXT, "int(self) <= 5 && int(1.5) == 1", ["+1", " 1", "01", "1.0", "9", ""]),
+    (TEXT, "timestamp(self).getFullYear() == 2021", ["2021-01-01T00:00:00Z", "2021-01-01t00:00:00z"]),
+    (TEXT, "self.substring(0, 2) == 'é世' || self.substring(2) == 'b'", ["é世", "a-b", "a", "abc"]),
+    (TEXT, "self.indexOf('a', 2) < 0 && self.indexOf('世') < 1", ["a", "", "bba", "é世"]),
+    (TEXT, r'self.matches(r"""^(?:[-a-z]|[%][0-9a-f]{2})+$""")', ["a%2f", "a%", "é"]),
+    (TEXT, "'%s-%d'.format([self.trim().upperAscii(), 1]) == 'A-1'", [" a ", "b"]),
+    (TEXT, "isQuantity(self) && sign(quantity(self)) == 0", ["Gi", ".", "+", "0.", "1ki", "1e"]),
+    (TEXT, "isSemver(self)", VERSIONS),
+    (TEXT, "isSemver(self, true) && semver(self, true).minor() == 2", VERSIONS),
+    (TEXT, "semver(self).isLessThan(semver('1.2.3-rc.2'))", VERSIONS),
+    (TEXT, "semver(self) == semver('2.0.0')", VERSIONS),
+    (TEXT, "format.dns1123Subdomain().validate(self).orValue([]).size() == 0", NAMES),
+    (TEXT, "!format.named('dns1123Label').value().validate(self).hasValue()", NAMES),
+    ({"x-kubernetes-int-or-string": True}, "int(self) > 1 || self.endsWith('%')", [0, 2, "1%", "3", "a"]),
+    (INTEGER, "self + 1 > 0", [1, 2**63 - 1, -3]),
+    (NUMBERS, "self.exists(x, 4 / x == 2)", [[0, 2], [0], []]),
+    (NUMBERS, "self.first().orValue(0) == 1 && self[?1].hasValue()", [[], [1], [1, 2]]),
+    (SET, "size(self) == 2 && self[0] == 'a'", [["a", "b"], ["b", "a"], ["a"]]),
+    (fields(a=fields(b=TEXT)), "self.?a.b == optional.of('x')", [{}, {"a": {}}, {"a": {"b": "x"}}]),
+    (fields(a=fields(b=TEXT)), "has(self.a.b)", [{}, {"a": {}}, {"a": {"b": "x"}}]),
+    (fields(a=INTEGER, b=TEXT), "(has(self.a)?1:0)+(has(self.b)?1:0)<=1", [{}, {"a": 1, "b": ""}]),
     (INTEGER | {"maximum": 5}, "self == oldSelf && self > 3", [1, 6]),
     (INTEGER, {"rule": "oldSelf.hasValue() || self > 3", "optionalOldSelf": True}, [1, 6]),
     (INTEGER, {"rule": "self > oldSelf.orValue(3)", "optionalOldSelf": True}, [1, 6]),
@@ -145,72 +169,103 @@ def api(control_plane):
         yield client
 
 
+def definition(name, schema):
+    raw = crd(group=f"{name}.verdicts.test", v1={})
+    raw["spec"]["scope"] = "Cluster"
+    raw["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = schema
+    return raw
+
+
 def install(api, name, schema):
-    """Gives a function that says whether the apiserver would create an object, and the CRD."""
-    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-    group = f"{name}.verdicts.test"
-    spec = {"group": group, "scope": "Cluster", "names": {"kind": "A", "plural": "as"}, "versions": [version]}
-    head = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
-    crd = head | {"metadata": {"name": f"as.{group}"}, "spec": spec}
-    created = api.post(CRDS, json=crd)
+    """Gives a function that lists the fields for which the apiserver would refuse to create an object."""
+    raw = definition(name, schema)
+    created = api.post(CRDS, json=raw)
     assert created.is_success, created.text
+    api_version = f"{raw['spec']['group']}/v1"
     deadline = time.monotonic() + 30
-    while not api.get(f"/apis/{group}/v1/as").is_success:
+    while not api.get(f"/apis/{api_version}/widgets").is_success:
         assert time.monotonic() < deadline
 
-    def is_accepted(body):
-        obj = body | {"apiVersion": f"{group}/v1", "kind": "A", "metadata": {"name": "a"}}
-        answer = api.post(f"/apis/{group}/v1/as", json=obj, params={"dryRun": "All"})
+    def refused(body):
+        obj = {"metadata": {"name": "a"}} | body | {"apiVersion": api_version, "kind": "Widget"}
+        answer = api.post(f"/apis/{api_version}/widgets", json=obj, params={"dryRun": "All"})
         assert answer.status_code in (201, 422), answer.text
-        return answer.is_success
+        return [] if answer.is_success else [cause.get("field") for cause in answer.json()["details"]["causes"]]
 
-    return is_accepted, crd
+    return refused
 
 
-def disagreements(api, name, cases):
-    """A case is a field's schema and its values, of which some must be accepted and some refused."""
-    raw = fields(**{f"f{index}": node for index, (node, _) in enumerate(cases)})
-    is_accepted, _ = install(api, name, raw)
-    schema, found = Schema(raw, root=True), []
-    for index, (node, values) in enumerate(cases):
-        verdicts = set()
-        for value in values:
-            body = {f"f{index}": value}
-            verdicts.add(accepted := is_accepted(body))
-            if accepted == bool(broken := violations(schema, body)):
-                found.append((node, value, broken, unevaluated_rules(schema, body)))
-        assert verdicts == {True, False}, node
-    return found
+def ruled(node, rule):
+    return node | {CEL: [rule if isinstance(rule, dict) else {"rule": rule}]}
 
 
 def test_cel_rules_give_the_apiservers_verdicts(api):
-    cases = [
-        (node | {CEL: [rule if isinstance(rule, dict) else {"rule": rule}]}, values)
-        for node, rule, values in RULES
-    ]
-    assert disagreements(api, "rules", cases) == []
+    raw = fields(**{f"f{index}": ruled(node, rule) for index, (node, rule, _) in enumerate(RULES)})
+    refused, schema, disagreements = install(api, "rules", raw), Schema(raw, root=True), []
+    for index, (_, rule, values) in enumerate(RULES):
+        verdicts = set()
+        for value in values:
+            body = {f"f{index}": value}
+            verdicts.add(accepted := not refused(body))
+            broken = violations(schema, body)
+            if accepted == bool(broken) or (accepted and unevaluated_rules(schema, body)):
+                disagreements.append((rule, value, broken))
+        assert verdicts == {True, False}, rule
+    assert disagreements == []
+
+
+def test_rules_on_the_name_give_the_apiservers_verdicts(api):
+    raw = fields(metadata=fields(name=ruled(TEXT, "self.startsWith('a')")))
+    raw = ruled(raw, "self.metadata.name.endsWith('z') && self.kind == 'Widget'")
+    refused = install(api, "names", raw)
+    bodies = [{"kind": "Widget", "metadata": {"name": name}} for name in ("az", "a", "z")]
+    assert [bool(refused(body)) for body in bodies] == [False, True, True]
+    assert [bool(violations(Schema(raw, root=True), body)) for body in bodies] == [False, True, True]
+
+
+def test_a_rule_that_cannot_be_evaluated_refuses_nothing_that_the_apiserver_accepts(api):
+    cases = {
+        "order": (SET, "self == ['a', 'b']", ["b", "a"]),
+        "union": (fields(a=SET, b=SET), "size(self.a + self.b) == 1", {"a": ["a"], "b": ["a"]}),
+        "cost": (NUMBERS | {"maxItems": 150}, "self.all(a, self.exists_one(b, a == b))", list(range(150))),
+        "nul": (TEXT, "self != 'a'", "a\0b"),
+        "longest": (array(DURATION) | {"maxItems": 2}, "self.max() < duration('1m')", ["1s"]),
+    }
+    raw = fields(**{name: ruled(node, rule) for name, (node, rule, _) in cases.items()})
+    body, schema = {name: value for name, (_, _, value) in cases.items()}, Schema(raw, root=True)
+    assert not install(api, "unevaluated", raw)(body) and not violations(schema, body)
+    assert [each.place for each in unevaluated_rules(schema, body)] == [(name,) for name in cases]
 
 
 def test_formats_give_the_apiservers_verdicts(api):
-    names = [*FORMATS, "k8s-short-name", "date-time"]
-    cases = [({"type": "string", "format": name}, FORMATTED) for name in names]
-    assert disagreements(api, "formats", cases) == []
+    names = [*sorted(FORMATS.keys() - NOT_ALWAYS_ENFORCED), "date-time", "uuid-4"]
+    raw = fields(**{name: array({"type": "string", "format": name}) for name in names})
+    refused, schema = install(api, "formats", raw), Schema(raw, root=True)
+    for name in names:
+        theirs = set(refused({name: FORMATTED}))
+        ours = {f"{name}[{each.place[1]}]" for each in violations(schema, {name: FORMATTED})}
+        differing = [text for index, text in enumerate(FORMATTED) if f"{name}[{index}]" in theirs ^ ours]
+        assert (name, differing) == (name, []) and 0 < len(theirs) < len(FORMATTED)
 
 
 def test_generated_values_of_each_format_are_accepted(api):
     nodes = {name: {"type": "string", "format": name} for name in (*FORMATS, "k8s-long-name", "uuid-4")}
-    is_accepted, _ = install(api, "generated", fields(**nodes))
-    for name, node in nodes.items():
-        values = FieldValues(0).of(Schema(node))
-        assert values and all(is_accepted({name: value}) for value in values), name
+    refused = install(api, "generated", fields(**{name: array(node) for name, node in nodes.items()}))
+    body = {name: FieldValues(0).of(Schema(node)) for name, node in nodes.items()}
+    assert all(body.values()) and refused(body) == []
 
 
-def test_int32_is_checked_here_though_the_apiserver_stores_any_integer(api):
-    raw = fields(n=INTEGER | {"format": "int32"})
-    is_accepted, _ = install(api, "int32", raw)
-    assert is_accepted({"n": 2**31})
-    refused = [bool(violations(Schema(raw), {"n": n})) for n in (-(2**31) - 1, -(2**31), 2**31 - 1, 2**31)]
-    assert refused == [True, False, False, True]
+def test_formats_that_only_later_apiservers_enforce_are_checked_here(api):
+    cases = {
+        "int32": ("integer", [-(2**31), 2**31 - 1], [-(2**31) - 1, 2**31]),
+        "float": ("number", [-0.5, 3.4e38], [-3.5e38, 3.5e38]),
+        "k8s-short-name": ("string", ["a-1", "a" * 63], ["a.b", "a" * 64]),
+        "k8s-long-name": ("string", ["a.b", "a" * 64], ["A", "a."]),
+    }
+    raw = fields(**{name: array({"type": type, "format": name}) for name, (type, _, _) in cases.items()})
+    body = {name: good + bad for name, (_, good, bad) in cases.items()}
+    assert install(api, "later", raw)(body) == []
+    assert {each.place for each in violations(Schema(raw), body)} == {(n, i) for n in cases for i in (2, 3)}
 
 
 def without_rules(raw):
@@ -220,43 +275,34 @@ def without_rules(raw):
 
 
 def corpus_schemas():
+    """Those with CEL rules. The status is validated too, since `install` adds no subresource."""
     texts = (path.read_text() for path in sorted(CORPUS.rglob("*.yaml")))
     crds = [each for text in texts if CEL in text for each in yaml.load_all(text, yaml.CSafeLoader) if each]
-    schemas = (version["schema"]["openAPIV3Schema"] for crd in crds for version in crd["spec"]["versions"])
+    schemas = (version["schema"]["openAPIV3Schema"] for each in crds for version in each["spec"]["versions"])
     return list({canonical(raw): raw for raw in schemas if raw != without_rules(raw)}.values())
+
+
+def objects_near_rules(raw):
+    """Each value of each field that has a rule, or whose parent has one. Some obey the rules, some not."""
+    field_values, with_rules = FieldValues(0), Schema(raw, root=True)
+    ruled_paths = {path for path, node in with_rules.walk() if rules_of(node)}
+    for schema in (raw, without_rules(raw)):
+        parsed = Crd(definition("generated", schema))
+        builder = ObjectBuilder(parsed, "v1", field_values, Random(0))
+        for path, node in parsed.versions["v1"].schema.walk():
+            if ruled_paths & {path, path[:-1]}:
+                built = (builder.build([FieldRequest(path, node, [each])]) for each in field_values.of(node))
+                yield from filter(None, built)
 
 
 @needs_corpus
 def test_the_corpus_rules_give_the_apiservers_verdicts(api):
     verdicts = []
     for index, raw in enumerate(corpus_schemas()):
-        is_accepted, crd = install(api, f"corpus{index}", clone(raw))
-        schema = Schema(raw, root=True)
+        refused, schema = install(api, f"corpus{index}", raw), Schema(raw, root=True)
         assert not list(uncompilable_rules(schema))
-        unruled, field_values = (
-            Crd.parse(
-                without_rules(
-                    crd
-                    | {
-                        "spec": crd["spec"]
-                        | {
-                            "versions": [
-                                crd["spec"]["versions"][0]
-                                | {"schema": {"openAPIV3Schema": without_rules(raw)}}
-                            ]
-                        }
-                    }
-                )
-            ),
-            FieldValues(0),
-        )
-        builder = ObjectBuilder(unruled, "v1", field_values, Random(0))
-        ruled = [path for path, node in schema.walk() if rules_of(node)]
-        for path, node in unruled.versions["v1"].schema.walk():
-            if any(path[:-1] == each or path == each for each in ruled):
-                for value in field_values.of(node):
-                    if obj := builder.build([FieldRequest(path, node, [value])]):
-                        verdicts.append(is_accepted(obj))
-                        assert verdicts[-1] == (not violations(schema, obj)), obj
-    print(len(verdicts), sum(verdicts))
+        for obj in {canonical(obj): obj for obj in objects_near_rules(raw)}.values():
+            verdicts.append(not refused(obj))
+            assert verdicts[-1] == (not violations(schema, obj)) and not unevaluated_rules(schema, obj), obj
+    print("VERDICTS", len(verdicts), sum(verdicts))
     assert verdicts.count(True) > 20 and verdicts.count(False) > 20

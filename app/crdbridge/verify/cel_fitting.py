@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from crdbridge.verify.field_values import FieldValues
+from crdbridge.verify.field_values import FieldValues, valid
 from crdbridge_converters.schema.cel_rules import BrokenRule, broken_rules
 from crdbridge_converters.schema.cel_text import CelRule
 from crdbridge_converters.schema.field_paths import path_of
@@ -15,6 +15,8 @@ from crdbridge_converters.schema.validation import keyword_violations
 from crdbridge_converters.values import Object, Place, clone, dig
 
 _EDITS = 24
+_NAME = ("metadata", "name")
+_NAME_SCHEMA = Schema({"type": "string", "format": "k8s-long-name"})
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class CelFitter:
         return None if broken else obj
 
     def _node(self, place: Place) -> Schema:
+        if place == _NAME:
+            return _NAME_SCHEMA
         return self.schema.at(path_of(self.schema, place)) or ANYTHING
 
     def _is_requested(self, place: Place, requested: Collection[Path]) -> bool:
@@ -59,7 +63,11 @@ class CelFitter:
 
     def _mentioned(self, rule: CelRule, place: Place, value: Any) -> Iterator[Place]:
         node = self._node(place)
-        if place not in ((), ("metadata",)):
+        if place == ("metadata",):
+            # All else of the metadata is hidden from rules.
+            yield _NAME
+            return
+        if place:
             yield place
         if isinstance(value, list):
             for index, item in enumerate(value):
@@ -70,11 +78,22 @@ class CelFitter:
                 if (*place, name) not in (("apiVersion",), ("kind",)):
                     yield from self._mentioned(rule, (*place, name), value.get(name))
 
+    def _values_beside(self, obj: Object, place: Place, culprit: BrokenRule) -> list[Any]:
+        """Those of the rule's other fields, which it may want this one to equal."""
+        node = self._node(place)
+        if node.type not in ("string", "integer", "number"):
+            return []
+        places = self._mentioned(culprit.rule, culprit.place, dig(obj, *culprit.place))
+        return valid(node, (dig(obj, *other) for other in places if other != place))
+
     def _edited(self, obj: Object, place: Place, culprit: BrokenRule, requested: Collection[Path]) -> Object:
         edited: Object = clone(obj)
         node, holder, value = self._node(place), dig(edited, *place[:-1]), dig(edited, *place)
-        if value is not None and not self._is_requested(place, requested) and self.random.random() < 0.4:
+        is_optional = value is not None and place != _NAME and not self._is_requested(place, requested)
+        if is_optional and self.random.random() < 0.4:
             del holder[place[-1]]
+        elif (others := self._values_beside(obj, place, culprit)) and self.random.random() < 0.3:
+            holder[place[-1]] = self.random.choice(others)
         elif node.items:
             holder[place[-1]] = [*(value or ()), clone(self.make(node.items))]
         elif node.values:

@@ -9,7 +9,12 @@ from crdbridge.verify.pattern_strings import matching
 from crdbridge_converters.schema.cel_text import CelRule
 from crdbridge_converters.schema.validation import is_pattern
 
-_BY_FUNCTION = {"isCIDR": "10.0.0.0/8", "cidr": "10.0.0.0/8", "isIP": "2001:db8::1", "ip": "2001:db8::1"}
+_BY_FUNCTION = {
+    **dict.fromkeys(("isCIDR", "cidr"), "10.0.0.0/8"),
+    **dict.fromkeys(("isIP", "ip"), "2001:db8::1"),
+    **dict.fromkeys(("isSemver", "semver"), "1.2.3"),
+    "timestamp": "2024-02-29T12:00:00Z",
+}
 _LONGEST_STRING = 256
 
 

@@ -73,6 +73,8 @@ class ObjectBuilder:
             may_fit = not partial and attempt < _FITTED_TRIES and has_rules(self._schema)
             if may_fit and (fitted := self._fitter.fit(obj, paths)):
                 self._picked = []
+                # A rule on the name would otherwise have to be searched for in every object.
+                self._metadata["name"] = fitted["metadata"]["name"]
                 return fitted
         return None
 

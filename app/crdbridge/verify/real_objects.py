@@ -14,6 +14,7 @@ from crdbridge.verify.fault import Fault
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.schema.cel_rules import unevaluated_rules
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import CEL
 from crdbridge_converters.schema.paths import render
@@ -78,6 +79,10 @@ def admit(crd: Crd, given: Object, *, stored: bool) -> Admitted:
         Fault(Id.INVALID_OBJECT, version, render(path_of(schema, place)) or None, message=reason)
         for place, reason in reasons
     ]
+    if not broken:
+        for each in unevaluated_rules(schema, obj):
+            path = render(path_of(schema, each.place)) or None
+            faults.append(Fault(Id.CEL_NOT_EVALUATED, version, path, each.rule.text, each.message))
     # What is stored gets converted, whatever today's schema says of it.
     sample = Sample(obj, version, whole=stored or not broken, name=name_of(obj))
     return Admitted(sample, faults, convertible=stored or all(each.keyword != "type" for each in broken))

@@ -1,12 +1,10 @@
 """The functions that Kubernetes adds to CEL. One that raises ValueError makes its rule fail.
 
-The CEL library cannot hold a Python object, so a URL, an address or a quantity is a map with one key.
+The CEL library cannot hold a Python object, so a URL, an address, a quantity or a version is a map with one key.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterator
-from datetime import timedelta
 from fractions import Fraction
 from ipaddress import IPv6Address
 from itertools import pairwise
@@ -17,34 +15,19 @@ import re2
 
 from crdbridge_converters.addresses import Address, Cidr, Url, parse_cidr, parse_ip, parse_request_uri
 from crdbridge_converters.cel.runtime import Function
-from crdbridge_converters.durations import parse_duration
-from crdbridge_converters.schema.formats import FORMATS
+from crdbridge_converters.quantity_text import parse_quantity
+from crdbridge_converters.schema.formats import FORMATS, parses
 from crdbridge_converters.values import Object
 
-_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE]i)|[eE]([+-]?\d{1,3})|([numkMGTPE]?))", re.A)
-_POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_NUMBER = "(?:0|[1-9][0-9]*)"
+_PRERELEASE = f"(?:{_NUMBER}|[0-9]*[-A-Za-z][-0-9A-Za-z]*)"
+_SEMVER = re.compile(
+    rf"({_NUMBER})\.({_NUMBER})\.({_NUMBER})(?:-({_PRERELEASE}(?:\.{_PRERELEASE})*))?"
+    r"(?:\+[-0-9A-Za-z]+(?:\.[-0-9A-Za-z]+)*)?"
+)
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _QUIET = re2.Options()
 _QUIET.log_errors = False
-
-
-def _succeeds(parser: Callable[[str], object]) -> Callable[[str], bool]:
-    def check(text: str) -> bool:
-        try:
-            parser(text)
-        except ValueError:
-            return False
-        return True
-
-    return check
-
-
-def _as_in_go() -> Iterator[Function]:
-    """Where the library differs from the apiserver's. `cel_rules` puts these calls into a rule."""
-    yield Function("goDuration(string) string", lambda text: f"{parse_duration(text)}ns")
-    yield Function("goDuration(duration) duration", lambda duration: duration)
-    yield Function("duration.goMilliseconds() int", lambda span: int(span / timedelta(milliseconds=1)))
-    yield Function("timestamp.goMilliseconds() int", lambda time: time.microsecond // 1000)
 
 
 def _lists() -> Iterator[Function]:
@@ -55,7 +38,6 @@ def _lists() -> Iterator[Function]:
     yield Function("list.sum() dyn", sum)
     yield Function("list.min() dyn", min)
     yield Function("list.max() dyn", max)
-    yield Function("list.indexOf(dyn) int", lambda items, item: items.index(item) if item in items else -1)
     yield Function("list.lastIndexOf(dyn) int", last_index)
 
 
@@ -88,7 +70,7 @@ def _urls() -> Iterator[Function]:
         is_escaped = quote(path, safe="/%!$&'()*+,;=:@[]") == path
         return path if is_escaped else quote(unquote(path), safe="/$&+,;=:@")
 
-    yield Function("isURL(string) bool", _succeeds(parse_request_uri))
+    yield Function("isURL(string) bool", parses(parse_request_uri))
     yield Function("url(string) map", make)
     yield Function("map.getScheme() string", lambda url: parts(url).scheme)
     yield Function("map.getHost() string", lambda url: parts(url).host)
@@ -127,7 +109,7 @@ def _addresses() -> Iterator[Function]:
     def contains(outer: Cidr, inner: Cidr) -> bool:
         return inner.ip in outer.network and inner.network.prefixlen >= outer.network.prefixlen
 
-    yield Function("isIP(string) bool", _succeeds(_ip))
+    yield Function("isIP(string) bool", parses(_ip))
     yield Function("ip(string) map", lambda text: held(_ip(text)))
     yield Function("ip.isCanonical(string) bool", lambda text: str(_ip(text)) == text)
     yield Function("map.family() int", lambda ip: _ip(ip).version)
@@ -136,7 +118,7 @@ def _addresses() -> Iterator[Function]:
     yield Function("map.isLinkLocalUnicast() bool", lambda ip: _ip(ip).is_link_local)
     yield Function("map.isLinkLocalMulticast() bool", lambda ip: is_link_local_multicast(_ip(ip)))
     yield Function("map.isGlobalUnicast() bool", lambda ip: is_global_unicast(_ip(ip)))
-    yield Function("isCIDR(string) bool", _succeeds(_cidr))
+    yield Function("isCIDR(string) bool", parses(_cidr))
     yield Function("cidr(string) map", lambda text: held(_cidr(text)))
     yield Function("map.containsIP(dyn) bool", lambda cidr, ip: _ip(ip) in _cidr(cidr).network)
     yield Function("map.containsCIDR(dyn) bool", lambda outer, inner: contains(_cidr(outer), _cidr(inner)))
@@ -147,13 +129,8 @@ def _addresses() -> Iterator[Function]:
 
 
 def _parse_quantity(text: str) -> Fraction:
-    found = _QUANTITY.fullmatch(text)
-    if not found:
-        raise ValueError("is not a quantity")
-    number, binary, exponent, suffix = found.groups()
-    if binary:
-        return Fraction(number) * Fraction(1024) ** ("KMGTPE".index(binary[0]) + 1)
-    return Fraction(number) * Fraction(10) ** (int(exponent) if exponent else _POWERS_OF_TEN[suffix])
+    """Go reads one with no digits, such as `Gi`, as zero."""
+    return parse_quantity(re.sub(r"^([+-]|(?=.))", r"\g<1>0", text))
 
 
 def _quantities() -> Iterator[Function]:
@@ -163,10 +140,6 @@ def _quantities() -> Iterator[Function]:
     def amount(given: int | Object) -> Fraction:
         return Fraction(given if isinstance(given, int) else given["quantity"])
 
-    def compare(one: Object, other: int | Object) -> int:
-        difference = amount(one) - amount(other)
-        return int(math.copysign(1, difference)) if difference else 0
-
     def is_integer(quantity: Object) -> bool:
         return amount(quantity).denominator == 1 and abs(amount(quantity)) < 2**63
 
@@ -175,17 +148,54 @@ def _quantities() -> Iterator[Function]:
             raise ValueError("the quantity is not an integer")
         return int(amount(quantity))
 
-    yield Function("isQuantity(string) bool", _succeeds(_parse_quantity))
+    yield Function("isQuantity(string) bool", parses(_parse_quantity))
     yield Function("quantity(string) map", lambda text: held(_parse_quantity(text)))
-    yield Function("sign(map) int", lambda quantity: compare(quantity, 0))
+    yield Function("sign(map) int", lambda quantity: _compare(quantity, held(Fraction(0))))
     yield Function("map.isInteger() bool", is_integer)
     yield Function("map.asInteger() int", as_integer)
     yield Function("map.asApproximateFloat() double", lambda quantity: float(amount(quantity)))
     yield Function("map.add(dyn) map", lambda one, other: held(amount(one) + amount(other)))
     yield Function("map.sub(dyn) map", lambda one, other: held(amount(one) - amount(other)))
-    yield Function("map.compareTo(map) int", compare)
-    yield Function("map.isLessThan(map) bool", lambda one, other: compare(one, other) < 0)
-    yield Function("map.isGreaterThan(map) bool", lambda one, other: compare(one, other) > 0)
+
+
+def _parse_semver(text: str, normalize: bool = False) -> Object:
+    if normalize:
+        parts = [re.sub("^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
+        text = ".".join([*parts, "0", "0"][:3])
+    found = _SEMVER.fullmatch(text)
+    if not found:
+        raise ValueError("is not a semantic version")
+    return {"semver": text.partition("+")[0]}
+
+
+def _precedence(version: Object) -> tuple[Any, ...]:
+    """It starts with the major, minor and patch numbers."""
+    release, _, prerelease = version["semver"].partition("-")
+    labels = [(0, int(each)) if each.isdigit() else (1, each) for each in prerelease.split(".")]
+    return *map(int, release.split(".")), not prerelease, labels
+
+
+def _semvers() -> Iterator[Function]:
+    for arguments in ("string", "string, bool"):
+        yield Function(f"isSemver({arguments}) bool", parses(_parse_semver))
+        yield Function(f"semver({arguments}) map", _parse_semver)
+    yield Function("map.major() int", lambda version: _precedence(version)[0])
+    yield Function("map.minor() int", lambda version: _precedence(version)[1])
+    yield Function("map.patch() int", lambda version: _precedence(version)[2])
+
+
+def _compare(one: Object, other: Object) -> int:
+    """Two versions, or two quantities."""
+    if "semver" in one:
+        return (_precedence(one) > _precedence(other)) - (_precedence(one) < _precedence(other))
+    difference = Fraction(one["quantity"]) - Fraction(other["quantity"])
+    return (difference > 0) - (difference < 0)
+
+
+def _comparisons() -> Iterator[Function]:
+    yield Function("map.compareTo(map) int", _compare)
+    yield Function("map.isLessThan(map) bool", lambda one, other: _compare(one, other) < 0)
+    yield Function("map.isGreaterThan(map) bool", lambda one, other: _compare(one, other) > 0)
 
 
 def _is_qualified_name(text: str) -> bool:
@@ -211,20 +221,21 @@ def _named_formats() -> Iterator[Function]:
     checks["labelValue"] = lambda text: not text or _NAME.fullmatch(text) is not None
     for name in checks:
         yield Function(f"format.{name}() map", named(name))
-    # Python cannot return an optional. With a list, any use but `hasValue` fails to compile.
+    # `cel_dialect` turns these lists of one or none into optionals.
+    yield Function("format.named(string) list", lambda name: [{"format": name}] if name in checks else [])
     yield Function(
         "map.validate(string) list",
-        lambda format, text: [] if checks[format["format"]](text) else ["invalid"],
+        lambda format, text: [] if checks[format["format"]](text) else [["invalid"]],
     )
-    yield Function("list.hasValue() bool", bool)
 
 
 FUNCTIONS = (
-    *_as_in_go(),
     *_lists(),
     *_patterns(),
     *_urls(),
     *_addresses(),
     *_quantities(),
+    *_semvers(),
+    *_comparisons(),
     *_named_formats(),
 )

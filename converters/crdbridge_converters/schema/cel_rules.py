@@ -7,15 +7,17 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from crdbridge_converters.cel.runtime import CannotEvaluate, CelError, NoOverload, Program
+from crdbridge_converters.schema.cel_dialect import go_functions, rewritten
 from crdbridge_converters.schema.cel_functions import FUNCTIONS
 from crdbridge_converters.schema.cel_text import CelRule, cel_names, rules_of
 from crdbridge_converters.schema.cel_values import cel_value
-from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.node import LIST_TYPE, Schema
 from crdbridge_converters.schema.paths import Every, Path, Segment
-from crdbridge_converters.values import Place, show
+from crdbridge_converters.values import Place, dig, show
 
 _SHOWN_LENGTH = 200
 _WHOLE = "parts[0]"
+_FUNCTIONS = (*FUNCTIONS, *go_functions())
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,15 @@ def compiles(rule: CelRule) -> bool:
     return isinstance(_program(rule, _WHOLE), Program)
 
 
-def uncompilable_rules(schema: Schema) -> Iterator[UnevaluatedRule]:
+def uncompilable_rules(schema: Schema, path: Path = ()) -> Iterator[UnevaluatedRule]:
     """Those that can be evaluated on no value."""
-    for path, node in schema.walk():
-        for rule in _outline(node).rules:
-            program = _program(rule, _WHOLE)
-            if isinstance(program, CelError):
-                yield UnevaluatedRule(path, rule, str(program))
+    outline = _outline(schema)
+    for rule in outline.rules:
+        program = _program(rule, _WHOLE)
+        if isinstance(program, CelError):
+            yield UnevaluatedRule(path, rule, str(program))
+    for segment, child in outline.children.items():
+        yield from uncompilable_rules(child, (*path, segment))
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,13 @@ _outlines: WeakKeyDictionary[Schema, _Outline] = WeakKeyDictionary()
 
 def _outline(schema: Schema) -> _Outline:
     if schema not in _outlines:
+        children = schema.children
+        if schema.is_resource:
+            # A CRD may put rules on `metadata.name`, which `Schema` leaves out.
+            children = children | {"metadata": Schema(dig(schema.raw, "properties", "metadata"))}
         _outlines[schema] = _Outline(
             [rule for rule in rules_of(schema) if rule.runs_on_create],
-            {segment: child for segment, child in schema.children.items() if has_rules(child)},
+            {segment: child for segment, child in children.items() if has_rules(child)},
         )
     return _outlines[schema]
 
@@ -130,35 +138,29 @@ def _outcome(rule: CelRule, schema: Schema, value: Any, place: Place) -> BrokenR
         return UnevaluatedRule(place, rule, "a value that it reads breaks its format")
     if not isinstance(result, bool):
         return UnevaluatedRule(place, rule, "its result is not true or false")
+    if not result and _compares_unordered_lists(rule, schema):
+        return UnevaluatedRule(place, rule, "it compares or joins lists of type set or map")
     return None if result else BrokenRule(place, rule)
+
+
+def _compares_unordered_lists(rule: CelRule, schema: Schema) -> bool:
+    """The apiserver ignores their order, and merges their items. The library knows only plain lists."""
+    if not (names := rule.compared_names):
+        return False
+    paths = (path for path, node in schema.walk() if node.raw.get(LIST_TYPE) in ("set", "map"))
+    return any(
+        names & cel_names(name) for path in paths for name in ("self", *path) if isinstance(name, str)
+    )
 
 
 @lru_cache(maxsize=4096)
 def _program(rule: CelRule, self_expression: str) -> Program | CelError:
     """The error is returned, so that it is cached too."""
-    text = _with_go_semantics(rule)
+    text = rewritten(rule)
     try:
         if rule.optional_old_self:
             text = f"cel.bind(oldSelf, dyn(optional.none()), {text}\n)"
-        return Program(f"cel.bind(self, {self_expression}, {text}\n)", {"parts": "any"}, FUNCTIONS)
+        return Program(f"cel.bind(self, {self_expression}, {text}\n)", {"parts": "any"}, _FUNCTIONS)
     except CelError as error:
         # Its position is in the text that was built here, which the user has not seen.
         return CelError(error.problem)
-
-
-def _with_go_semantics(rule: CelRule) -> str:
-    """The library reads durations that Go refuses, and counts only the milliseconds past a whole second."""
-    tokens: list[str] = []
-    closers = []
-    for index, token in enumerate(rule.tokens):
-        if token == "(":
-            makes_duration = tokens[-1:] == ["duration"]
-            closers.append("))" if makes_duration else ")")
-            tokens.append("(goDuration(" if makes_duration else "(")
-        elif token == ")" and closers:
-            tokens.append(closers.pop())
-        elif token.endswith(".getMilliseconds") and rule.tokens[index + 1 : index + 3] == ["(", ")"]:
-            tokens.append(token.removesuffix("getMilliseconds") + "goMilliseconds")
-        else:
-            tokens.append(token)
-    return " ".join(tokens)

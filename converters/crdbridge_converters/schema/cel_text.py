@@ -54,6 +54,16 @@ class CelRule:
             return None
         return frozenset(names[1] for names in selections)
 
+    @cached_property
+    def compared_names(self) -> frozenset[str]:
+        """The last name of each variable or field that is an operand of `==`, `!=` or `+`."""
+        tokens = ["", *self.tokens, ""]
+        return frozenset(
+            token.rpartition(".")[2]
+            for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
+            if {before, after} & {"==", "!=", "+"} and after not in ("[", "(")
+        )
+
     def mentions(self, field: str) -> bool:
         """As a name, or as a quoted key."""
         for token in self.tokens:

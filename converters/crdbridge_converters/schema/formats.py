@@ -17,8 +17,13 @@ from crdbridge_converters.values import Object
 
 Check = Callable[[str], bool]
 
-INT32 = range(-(2**31), 2**31)
-SINCE_1_34 = frozenset({"k8sshortname", "k8slongname"})
+NUMBER_RANGES = {
+    ("integer", "int32"): (-(2**31), 2**31 - 1),
+    ("number", "float"): (-3.4028235e38, 3.4028235e38),
+}
+"""By type and format. Kubernetes enforces them from 1.36. Before that, a Go client cannot read the object."""
+NOT_ALWAYS_ENFORCED = frozenset({"k8sshortname", "k8slongname"})
+"""Kubernetes 1.34 still stores any string there."""
 
 _TIME = re.compile(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)", re.A)
 _DURATION_TERM = re.compile(r"(\d+)\s*([A-Za-zµ]+)", re.A)
@@ -48,7 +53,7 @@ def format_of(raw: Object) -> str:
 
 def parse_formatted_duration(text: str) -> int:
     """The nanoseconds of a `format: duration` field, which also takes words, as in `3 days`."""
-    if _parses(parse_duration)(text):
+    if parses(parse_duration)(text):
         return parse_duration(text)
     terms = [
         int(count) * unit
@@ -62,10 +67,12 @@ def parse_formatted_duration(text: str) -> int:
     return (sum(terms) + 2**63) % 2**64 - 2**63
 
 
-def _parses(parser: Callable[[str], object]) -> Check:
-    def check(text: str) -> bool:
+def parses(parser: Callable[..., object]) -> Callable[..., bool]:
+    """A check that the parser raises no ValueError."""
+
+    def check(*arguments: object) -> bool:
         try:
-            parser(text)
+            parser(*arguments)
         except ValueError:
             return False
         return True
@@ -78,7 +85,7 @@ def _matches(pattern: str) -> Check:
 
 
 def _date(text: str) -> bool:
-    return len(text) == 10 and text[4] == text[7] == "-" and _parses(date.fromisoformat)(text)
+    return len(text) == 10 and text[4] == text[7] == "-" and parses(date.fromisoformat)(text)
 
 
 def _date_time(text: str) -> bool:
@@ -133,18 +140,18 @@ FORMATS: dict[str, Check] = {
     "byte": lambda text: (
         bool(text)
         and len(text) % 4 == 0
-        and _parses(lambda data: base64.b64decode(data, validate=True))(text)
+        and parses(lambda data: base64.b64decode(data, validate=True))(text)
     ),
-    "cidr": lambda text: _parses(parse_cidr)(without_leading_zeros(text)),
+    "cidr": lambda text: parses(parse_cidr)(without_leading_zeros(text)),
     "creditcard": _credit_card,
     "date": _date,
     "datetime": _date_time,
-    "duration": _parses(parse_formatted_duration),
+    "duration": parses(parse_formatted_duration),
     "email": _matches(rf"[ \t]*({_MAILBOX}|[^<>@]*<{_MAILBOX}>)[ \t]*(\(.*\)[ \t]*)?"),
     "hexcolor": _matches(f"#?({_HEX}{{3}}){{1,2}}"),
     "hostname": _hostname,
-    "ipv4": lambda text: "." in text and _parses(parse_ip)(without_leading_zeros(text)),
-    "ipv6": lambda text: ":" in text and _parses(parse_ip)(text),
+    "ipv4": lambda text: "." in text and parses(parse_ip)(without_leading_zeros(text)),
+    "ipv6": lambda text: ":" in text and parses(parse_ip)(text),
     "isbn": lambda text: _isbn10(text) or _isbn13(text),
     "isbn10": _isbn10,
     "isbn13": _isbn13,
@@ -153,7 +160,7 @@ FORMATS: dict[str, Check] = {
     "mac": _mac,
     "rgbcolor": _matches(rf"rgb\({_OCTET},{_OCTET},{_OCTET}\)"),
     "ssn": _matches(r"\d{3}[- ]\d{2}[- ]\d{4}"),
-    "uri": _parses(parse_request_uri),
+    "uri": parses(parse_request_uri),
     "uuid": _uuid(),
     "uuid3": _uuid("3"),
     "uuid4": _uuid("4", "[89abAB]"),

@@ -10,7 +10,7 @@ import jsonschema_rs
 import re2
 
 from crdbridge_converters.schema.cel_rules import broken_rules, has_rules
-from crdbridge_converters.schema.formats import FORMATS, INT32, SINCE_1_34, format_of
+from crdbridge_converters.schema.formats import FORMATS, NOT_ALWAYS_ENFORCED, NUMBER_RANGES, format_of
 from crdbridge_converters.schema.node import CEL, INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
 from crdbridge_converters.schema.pruning import as_decoded
 from crdbridge_converters.values import Object, Place, canonical, dig, show
@@ -19,6 +19,7 @@ _COPIED = {"minimum", "maximum", "multipleOf", "uniqueItems"} | {
     bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")
 }
 _PRESENCE = {"required", "minProperties", "oneOf", "anyOf"}
+_NUMBER_FORMAT = "number format"
 _STOP_CEL = {"type", "format", "required", "enum", "maxLength", "maxItems", "maxProperties"}
 """The apiserver evaluates no CEL rule on an object that breaks one of these."""
 _QUIET = re2.Options()
@@ -59,13 +60,14 @@ class _Pattern:
             raise ValueError(f"does not match the pattern {show(self._pattern)}")
 
 
-class _Int32:
-    def __init__(self, _parent: Any, _value: Any, _path: Any) -> None:
-        pass
+class _NumberFormat:
+    def __init__(self, _parent: Any, type_and_format: list[str], _path: Any) -> None:
+        type, self._format = type_and_format
+        self._least, self._most = NUMBER_RANGES[type, self._format]
 
     def validate(self, value: Any) -> None:
-        if isinstance(value, int) and value not in INT32:
-            raise ValueError("does not fit in format int32")
+        if isinstance(value, int | float) and not self._least <= value <= self._most:
+            raise ValueError(f"does not fit in format {self._format}")
 
 
 class _ListType:
@@ -101,10 +103,10 @@ def _json_schema(raw: Any, partial: bool) -> Object:
         if bound in raw and raw.get(f"exclusive{bound.title()}") is True:
             schema[f"exclusive{bound.title()}"] = True
     # Carry restores only what a partial check accepts, so that must not refuse what some apiserver stores.
-    if format_of(raw) in FORMATS and not (partial and format_of(raw) in SINCE_1_34):
+    if format_of(raw) in FORMATS and not (partial and format_of(raw) in NOT_ALWAYS_ENFORCED):
         schema["format"] = format_of(raw)
-    if format_of(raw) == "int32" and not partial:
-        schema["int32"] = True
+    if (raw.get("type"), format_of(raw)) in NUMBER_RANGES and not partial:
+        schema[_NUMBER_FORMAT] = [raw["type"], format_of(raw)]
     if raw.get(LIST_TYPE) in ("map", "set"):
         schema[LIST_TYPE] = raw.get(LIST_KEYS) or []
     if "properties" in raw:
@@ -130,7 +132,7 @@ def _validator(schema: Schema, partial: bool) -> Any:
             _json_schema(schema.raw, partial),
             formats=FORMATS,
             validate_formats=True,
-            keywords={"pattern": _Pattern, "int32": _Int32, LIST_TYPE: _ListType},
+            keywords={"pattern": _Pattern, _NUMBER_FORMAT: _NumberFormat, LIST_TYPE: _ListType},
         )
     return built[partial]
 
@@ -164,7 +166,7 @@ def keyword_violations(schema: Schema, value: Any, *, partial: bool = False) -> 
             found.append(Violation((*place, error.kind.property), keyword, "is required"))
             continue
         subject = "" if isinstance(error.instance, dict | list) else f"{show(error.instance)} "
-        if keyword in ("pattern", "int32", LIST_TYPE):
+        if keyword in ("pattern", _NUMBER_FORMAT, LIST_TYPE):
             reason = error.message
         elif keyword in ("allOf", "anyOf", "oneOf"):
             reason = f"breaks {keyword}"
