@@ -190,7 +190,9 @@ def install(api, name, schema):
         obj = {"metadata": {"name": "a"}} | body | {"apiVersion": api_version, "kind": "Widget"}
         answer = api.post(f"/apis/{api_version}/widgets", json=obj, params={"dryRun": "All"})
         assert answer.status_code in (201, 422), answer.text
-        return [] if answer.is_success else [cause.get("field") for cause in answer.json()["details"]["causes"]]
+        return (
+            [] if answer.is_success else [cause.get("field") for cause in answer.json()["details"]["causes"]]
+        )
 
     return refused
 
@@ -268,6 +270,13 @@ def test_formats_that_only_later_apiservers_enforce_are_checked_here(api):
     assert {each.place for each in violations(Schema(raw), body)} == {(n, i) for n in cases for i in (2, 3)}
 
 
+def test_an_integer_past_int64_is_refused(api):
+    raw = fields(n=INTEGER | {"format": "int64"})
+    refused, bodies = install(api, "int64", raw), [{"n": 2**63 - 1}, {"n": 2**64}]
+    assert [bool(refused(body)) for body in bodies] == [False, True]
+    assert [bool(violations(Schema(raw), body)) for body in bodies] == [False, True]
+
+
 def without_rules(raw):
     if isinstance(raw, dict):
         return {key: without_rules(value) for key, value in raw.items() if key != CEL}
@@ -304,5 +313,4 @@ def test_the_corpus_rules_give_the_apiservers_verdicts(api):
         for obj in {canonical(obj): obj for obj in objects_near_rules(raw)}.values():
             verdicts.append(not refused(obj))
             assert verdicts[-1] == (not violations(schema, obj)) and not unevaluated_rules(schema, obj), obj
-    print("VERDICTS", len(verdicts), sum(verdicts))
     assert verdicts.count(True) > 20 and verdicts.count(False) > 20

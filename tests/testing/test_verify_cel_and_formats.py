@@ -81,7 +81,7 @@ UNION = ("has(self.git) == (self.type == 'Git')", "has(self.image) == (self.type
     [
         ("self.metadata.name == 'cluster'", fields(a=STRING)),
         ("self.metadata.name == self.spec.a", fields(a=STRING, b=INTEGER)),
-        ("has(self.spec)", ruled(SOURCE, *UNION)),
+        pytest.param("has(self.spec)", ruled(SOURCE, *UNION), marks=pytest.mark.slow),
     ],
     ids=["singleton", "named after a field", "union"],
 )
@@ -103,7 +103,9 @@ def test_a_field_that_no_value_satisfies_is_reported_as_untested():
 def test_a_long_duration_does_not_fit_in_an_int32(text):
     old = fields(t=STRING | text, a=STRING)
     found = everything(stored_duration(old, INTEGER | {"format": "int32"}))
-    assert [(each.id, each.path) for each in found if "int32" in each.message] == [("invalid-output", "spec.s")]
+    assert [(each.id, each.path) for each in found if "int32" in each.message] == [
+        ("invalid-output", "spec.s")
+    ]
 
 
 @pytest.mark.parametrize("format", ["uuid4", "k8s-short-name"])

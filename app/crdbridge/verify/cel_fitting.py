@@ -1,7 +1,8 @@
 """Editing a generated object until it satisfies its schema's CEL rules."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
@@ -15,6 +16,7 @@ from crdbridge_converters.schema.validation import keyword_violations
 from crdbridge_converters.values import Object, Place, clone, dig
 
 _EDITS = 24
+_FAILURES_TO_GIVE_UP = 6
 _NAME = ("metadata", "name")
 _NAME_SCHEMA = Schema({"type": "string", "format": "k8s-long-name"})
 
@@ -28,11 +30,27 @@ class CelFitter:
     random: Random
     make: Callable[[Schema], Any]
     """Gives a small value for a field."""
+    _failures: Counter[frozenset[Path]] = field(default_factory=Counter)
+    """Since the last success, by the fields that were requested together."""
+    _nodes: dict[Place, Schema] = field(default_factory=lambda: {_NAME: _NAME_SCHEMA})
 
     def fit(self, obj: Object, requested: Collection[Path]) -> Object | None:
         """None if the search fails. The fields that were requested stay, and are the last to change."""
-        if keyword_violations(self.schema, obj):
+        together = frozenset(requested)
+        if self._seem_exclusive(together) or keyword_violations(self.schema, obj):
             return None
+        fitted = self._search(obj, requested)
+        if fitted:
+            del self._failures[together]
+        elif len(together) > 1:
+            self._failures[together] += 1
+        return fitted
+
+    def _seem_exclusive(self, paths: frozenset[Path]) -> bool:
+        """Two members of a union are never found together, and searching for them is most of the cost."""
+        return any(count >= _FAILURES_TO_GIVE_UP and each <= paths for each, count in self._failures.items())
+
+    def _search(self, obj: Object, requested: Collection[Path]) -> Object | None:
         broken = broken_rules(self.schema, obj)
         for turn in range(_EDITS):
             if not broken:
@@ -53,9 +71,9 @@ class CelFitter:
         return None if broken else obj
 
     def _node(self, place: Place) -> Schema:
-        if place == _NAME:
-            return _NAME_SCHEMA
-        return self.schema.at(path_of(self.schema, place)) or ANYTHING
+        if place not in self._nodes:
+            self._nodes[place] = self.schema.at(path_of(self.schema, place)) or ANYTHING
+        return self._nodes[place]
 
     def _is_requested(self, place: Place, requested: Collection[Path]) -> bool:
         path = path_of(self.schema, place)
@@ -92,7 +110,7 @@ class CelFitter:
         is_optional = value is not None and place != _NAME and not self._is_requested(place, requested)
         if is_optional and self.random.random() < 0.4:
             del holder[place[-1]]
-        elif (others := self._values_beside(obj, place, culprit)) and self.random.random() < 0.3:
+        elif self.random.random() < 0.3 and (others := self._values_beside(obj, place, culprit)):
             holder[place[-1]] = self.random.choice(others)
         elif node.items:
             holder[place[-1]] = [*(value or ()), clone(self.make(node.items))]

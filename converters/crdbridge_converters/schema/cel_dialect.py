@@ -9,7 +9,6 @@ from crdbridge_converters.durations import parse_duration
 from crdbridge_converters.schema.cel_text import CelRule
 
 _NUMBER = re.compile(r"[0-9][\w.+-]*")
-_ORDERINGS = {"<", "<=", ">", ">="}
 _RENAMED_METHODS = {"substring": "goSubstring", "indexOf": "goIndexOf"}
 
 
@@ -43,8 +42,8 @@ def rewritten(rule: CelRule) -> str:
             written.append(receiver + dot + _RENAMED_METHODS[name])
         elif (name, after, later) == ("getMilliseconds", "(", ")"):
             written.append(f"{receiver}{dot}goMilliseconds")
-        elif _NUMBER.fullmatch(token) and {before, after} & _ORDERINGS and before != "-":
-            # Kubernetes lets a double be ordered against an int.
+        elif _NUMBER.fullmatch(token) and token != str(2**63):
+            # Kubernetes lets a double be ordered against an int. The least int only compiles beside its sign.
             written.append(f"dyn({token})")
         else:
             written.append(token)

@@ -1,6 +1,6 @@
 """The functions that Kubernetes adds to CEL. One that raises ValueError makes its rule fail.
 
-The CEL library cannot hold a Python object, so a URL, an address, a quantity or a version is a map with one key.
+The CEL library cannot hold a Python object, so each of their types, such as a URL, is a map with one key.
 """
 
 import re

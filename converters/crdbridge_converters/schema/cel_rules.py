@@ -148,9 +148,7 @@ def _compares_unordered_lists(rule: CelRule, schema: Schema) -> bool:
     if not (names := rule.compared_names):
         return False
     paths = (path for path, node in schema.walk() if node.raw.get(LIST_TYPE) in ("set", "map"))
-    return any(
-        names & cel_names(name) for path in paths for name in ("self", *path) if isinstance(name, str)
-    )
+    return any(names & cel_names(name) for path in paths for name in ("self", *path) if isinstance(name, str))
 
 
 @lru_cache(maxsize=4096)

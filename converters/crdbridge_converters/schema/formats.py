@@ -19,9 +19,10 @@ Check = Callable[[str], bool]
 
 NUMBER_RANGES = {
     ("integer", "int32"): (-(2**31), 2**31 - 1),
+    ("integer", "int64"): (-(2**63), 2**63 - 1),
     ("number", "float"): (-3.4028235e38, 3.4028235e38),
 }
-"""By type and format. Kubernetes enforces them from 1.36. Before that, a Go client cannot read the object."""
+"""By type and format. Kubernetes before 1.36 stores an int32 or a float that Go clients cannot read."""
 NOT_ALWAYS_ENFORCED = frozenset({"k8sshortname", "k8slongname"})
 """Kubernetes 1.34 still stores any string there."""
 
@@ -138,9 +139,7 @@ def _mac(text: str) -> bool:
 FORMATS: dict[str, Check] = {
     "bsonobjectid": _matches(f"{_HEX}{{24}}"),
     "byte": lambda text: (
-        bool(text)
-        and len(text) % 4 == 0
-        and parses(lambda data: base64.b64decode(data, validate=True))(text)
+        bool(text) and len(text) % 4 == 0 and parses(lambda data: base64.b64decode(data, validate=True))(text)
     ),
     "cidr": lambda text: parses(parse_cidr)(without_leading_zeros(text)),
     "creditcard": _credit_card,
