@@ -33,7 +33,9 @@ def stored_duration(old, seconds=INTEGER):
         ("true", "has(self.t) && self.t != ''", True),
         ("self == oldSelf", "true", True),
         ("duration(self) >= duration('0s')", "true", False),
-        ("true", "!has(self.t) || self.t.matches('^[0-9]{1,4}s$')", False),
+        pytest.param(
+            "true", "!has(self.t) || self.t.matches('^[0-9]{1,4}s$')", False, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_rule_prevents_a_refusal_only_if_it_keeps_the_values_out(on_field, on_spec, is_refused):
@@ -76,12 +78,13 @@ SOURCE = fields(
 UNION = ("has(self.git) == (self.type == 'Git')", "has(self.image) == (self.type == 'Image')")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("on_root", "spec"),
     [
         ("self.metadata.name == 'cluster'", fields(a=STRING)),
         ("self.metadata.name == self.spec.a", fields(a=STRING, b=INTEGER)),
-        pytest.param("has(self.spec)", ruled(SOURCE, *UNION), marks=pytest.mark.slow),
+        ("has(self.spec)", ruled(SOURCE, *UNION)),
     ],
     ids=["singleton", "named after a field", "union"],
 )

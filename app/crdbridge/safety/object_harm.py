@@ -50,8 +50,8 @@ def rules_left_out(proposal: Proposal) -> Iterator[Finding]:
     """The CEL rules by which only a dry run can judge an object."""
     for name, version in proposal.new.versions.items():
         for each in uncompilable_rules(version.schema):
-            place = {"version": name, "path": render(each.place) or None}
-            yield proposal.finding(Id.CEL_NOT_EVALUATED, each.message, fix="crdbridge check --exact", **place)
+            path, fix = render(each.place) or None, "crdbridge check --exact"
+            yield proposal.finding(Id.CEL_NOT_EVALUATED, each.message, version=name, path=path, fix=fix)
 
 
 def _version_of(obj: Object) -> str:
