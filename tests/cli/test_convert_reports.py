@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from crdbridge.convert.spellings import mean_the_same
-from tests.support.widgets import RULES, write_app
+from tests.support.widgets import CRD, RULES, write_app
 
 ROOT = Path(__file__).parents[2]
 WIDGET = "apiVersion: files.test/v1\nkind: Widget\nmetadata: {name: a}\nspec:\n  cron: x\n"
@@ -119,14 +119,27 @@ def test_spellings_are_removed_from_an_object_that_was_converted_before(convert)
 
 
 @pytest.mark.parametrize(
-    ("left", "right"), [("90s", "1m30s"), ("007", "7"), ("80", 80), ('{"a": 1}', '{"a":1}')]
+    ("left", "right"),
+    [("90s", "1m30s"), ("1024Mi", "1Gi"), ("0.5", "500m"), ("007", "7"), ("80", 80), ('{"a": 1}', '{"a":1}')],
 )
 def test_spellings_of_one_value(left, right):
     assert mean_the_same(left, right)
 
 
 @pytest.mark.parametrize(
-    ("left", "right"), [("1500ms", "1s"), ("true", "1"), ("a", "A"), ("1.5", "1"), ("", None), ("sNaN", "1")]
+    ("left", "right"),
+    [("1500ms", "1s"), ("1G", "1Gi"), ("true", "1"), ("a", "A"), ("1.5", "1"), ("", None), ("sNaN", "1")],
 )
 def test_different_values(left, right):
     assert not mean_the_same(left, right)
+
+
+def test_unserved_version_with_no_step_is_neither_source_nor_target(convert):
+    unserved = {**CRD["spec"]["versions"][0], "name": "v1alpha1", "served": False}
+    spec = {**CRD["spec"], "versions": [unserved, *CRD["spec"]["versions"]]}
+    Path("app/crd.json").write_text(json.dumps({**CRD, "spec": spec}))
+    assert convert(WIDGET)[0]["spec"] == {"schedule": "x"}
+    obj, (error,) = convert(WIDGET, to="v1alpha1")
+    assert obj is None and '"v1alpha1" is not served and has no step' in error
+    obj, (error,) = convert(WIDGET.replace("/v1", "/v1alpha1"))
+    assert obj is None and "the converters know v1, v2" in error

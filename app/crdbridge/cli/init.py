@@ -1,6 +1,8 @@
 """`crdbridge init`."""
 
 import shlex
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -46,8 +48,11 @@ def _list_undecided(app: str) -> None:
     from crdbridge.loader.resource import registry_of
     from crdbridge.scaffold.undecided import undecided_lines
 
-    lines = [line for resource in load_app(app) for line in undecided_lines(registry_of(resource))]
-    print(printable("\n".join(lines).rstrip() or "## There are no steps."))
+    with redirect_stdout(sys.stderr):  # A converter's print() must not end up among the rules.
+        resources = load_app(app)
+    lines = [line for resource in resources for line in undecided_lines(registry_of(resource))]
+    text = "\n".join(lines).rstrip() or "## There are no steps."
+    sys.stdout.buffer.write(f"{printable(text)}\n".encode())
 
 
 def _write_project(crd_file: str, out: Path | None, *, rules_file: bool) -> None:

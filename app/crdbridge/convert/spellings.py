@@ -13,6 +13,7 @@ from crdbridge_converters.carry.reasons import Reason, reason_for
 from crdbridge_converters.durations import parse_duration
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.quantity_text import parse_quantity
 from crdbridge_converters.schema.paths import Path, generic
 from crdbridge_converters.values import Object, canonical, clone, decode, same
 
@@ -63,11 +64,11 @@ def _spellings_at(pipeline: Pipeline, obj: Object, version: str, forms: list[Ent
     return keys
 
 
-_READERS: tuple[Callable[[str], Any], ...] = (parse_duration, Decimal, decode)
+_READERS: tuple[Callable[[str], Any], ...] = (parse_duration, parse_quantity, Decimal, decode)
 
 
 def mean_the_same(left: Any, right: Any) -> bool:
-    """Are they one duration, number or JSON value, as text?"""
+    """Are they one duration, quantity, number or JSON value, as text?"""
     if not {type(left), type(right)} <= {str, int, float}:
         return False
     for read in _READERS:

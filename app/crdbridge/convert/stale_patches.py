@@ -33,7 +33,8 @@ def faults_of(patch: Patch, pipeline: Pipeline, target: str, names: Collection[s
     for field in patch.fields:
         if is_updated and is_declared(pipeline, field.steps, target):
             continue
-        for version in old:
+        # Where a version has no step, nothing tells what became of its fields.
+        for version in (each for each in old if each in pipeline.versions):
             if fate := fate_of(pipeline, field.steps, version, target):
                 yield f"{field.where}: this {patch.what} names a field of {crd.kind} {version}: {fate}"
                 break
