@@ -12,7 +12,7 @@ from crdbridge.cli.terminal import say
 from crdbridge_converters.errors import CrdbridgeError, InputError
 
 COMMANDS = (
-    *("init", "convert", "verify", "dev", "serve", "wait"),
+    *("init", "convert", "verify", "dev", "package", "serve", "wait"),
     *("check", "apply", "migrate", "retire", "doctor", "detach"),
     *("modernize", "bundle"),
 )

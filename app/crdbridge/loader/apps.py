@@ -53,14 +53,16 @@ def load_app(*specs: str) -> list[Resource]:
 
 def app_paths(*specs: str) -> list[Path]:
     """The folders to watch. A file's siblings count: it may import them, or name them as its CRD."""
-    folders = []
-    for spec in specs:
-        target, _ = _split_attribute(spec)
-        if not _is_path(target):
-            target = import_named(target).__file__ or "."
-        path = Path(target).absolute()
-        folders.append(path if path.is_dir() else path.parent)
-    return list(dict.fromkeys(folders))
+    paths = [locate_app(spec)[0] for spec in specs]
+    return list(dict.fromkeys(path if path.is_dir() else path.parent for path in paths))
+
+
+def locate_app(spec: str) -> tuple[Path, str]:
+    """Its file or folder, and the attribute that it names, if any."""
+    target, attribute = _split_attribute(spec)
+    if not _is_path(target) or (attribute and os.path.isdir(target) and target.isidentifier()):
+        target = import_named(target).__file__ or "."
+    return Path(target).absolute(), attribute
 
 
 def _split_attribute(spec: str) -> tuple[str, str]:

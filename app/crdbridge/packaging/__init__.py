@@ -1,0 +1,1 @@
+"""`package`: a chart and an image's build context for one APP."""
