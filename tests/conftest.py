@@ -4,7 +4,7 @@ pytest_plugins = ["tests.support.quick"]
 
 
 def pytest_configure():
-    # Before collection, since the kubernetes client reads KUBECONFIG on import. Subprocesses inherit it.
+    # No test may reach the user's own cluster. Subprocesses inherit this.
     os.environ["KUBECONFIG"] = os.devnull
     for name in list(os.environ):
         if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_MASTER", "HELM_KUBE", "CRDBRIDGE_")):

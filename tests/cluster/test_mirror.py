@@ -169,8 +169,7 @@ def test_untrusted_apiserver_is_refused_unless_the_kubeconfig_says_insecure(flak
     mirror = start(Mirror.of_one(Cluster(str(flaky.kubeconfig)), MAPS, unique(), id))
     until(lambda: "certificate verify failed" in str(mirror.trouble))
     edit(flaky.kubeconfig, "cluster", {"insecure-skip-tls-verify": True})
-    with pytest.warns(match="Unverified HTTPS"):
-        assert_follows(start, flaky.kubeconfig, api)
+    assert_follows(start, flaky.kubeconfig, api)
 
 
 def test_tls_server_name_stands_for_the_host(flaky, api, start):

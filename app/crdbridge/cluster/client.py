@@ -21,7 +21,8 @@ from crdbridge.cluster.api_errors import (
     Unreachable,
     refusal_in_response,
 )
-from crdbridge.cluster.connection_settings import CONNECT_SECONDS, JSON, Endpoint
+from crdbridge.cluster.connection_settings import JSON, Endpoint
+from crdbridge.cluster.pool import Headers
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, dig, encode
 
@@ -102,7 +103,7 @@ class Cluster:
         """`timeout` is for each try. `retries` can only lower the bounds that `retrying` sets."""
 
         def send(endpoint: Endpoint) -> Object:
-            headers = endpoint.headers() | {"Accept": accept, "Content-Type": content_type}
+            headers = [("Accept", accept), ("Content-Type", content_type)]
             return _exchange(endpoint, method, endpoint.url(path, query), body, headers, timeout)
 
         def send_with_current_credentials() -> Object:
@@ -136,17 +137,12 @@ def _is_idempotent(method: str, body: Any, content_type: str) -> bool:
 
 
 def _exchange(
-    endpoint: Endpoint, method: str, url: str, body: Any, headers: dict[str, str], timeout: float
+    endpoint: Endpoint, method: str, url: str, body: Any, headers: Headers, timeout: float
 ) -> Object:
+    access = endpoint.access()
     try:
-        response = endpoint.pool.request(
-            method,
-            url,
-            body=None if body is None else encode(body),
-            headers=headers,
-            timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=timeout),
-            retries=False,
-        )
+        encoded = None if body is None else encode(body)
+        response = access.pool.request(method, url, encoded, [*access.headers, *headers], timeout)
         if response.status < 300:
             return msgspec.json.decode(response.data, type=dict)
     except (urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError) as error:

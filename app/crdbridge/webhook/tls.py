@@ -1,12 +1,10 @@
 """The serving certificate, which can be swapped while the server runs."""
 
-import os
 import ssl
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from cryptography import x509
+
+from crdbridge.cluster.tls import as_file
 
 
 class Tls:
@@ -21,7 +19,7 @@ class Tls:
         """Serve this PEM pair to new connections. A bad one raises ssl.SSLError and changes nothing."""
         # A failed load breaks a context for good, so each pair gets its own.
         context = _new_context()
-        with _as_file(chain + b"\n" + key) as path:
+        with as_file(chain + b"\n" + key) as path:
             context.load_cert_chain(path, password=b"")
         self._current, self.chain = context, chain
         self.expires = x509.load_pem_x509_certificates(chain)[0].not_valid_after_utc.timestamp()
@@ -40,16 +38,3 @@ def _new_context() -> ssl.SSLContext:
     context.options |= ssl.OP_NO_TICKET
     context.num_tickets = 0
     return context
-
-
-@contextmanager
-def _as_file(secret: bytes) -> Iterator[str]:
-    """`ssl` reads keys only from a path. Where Python has memfd, that path never touches a disk."""
-    if hasattr(os, "memfd_create"):
-        with open(os.memfd_create("tls"), "wb", buffering=0) as memory:
-            memory.write(secret)
-            yield f"/proc/self/fd/{memory.fileno()}"
-    else:
-        with tempfile.NamedTemporaryFile(buffering=0) as private:
-            private.write(secret)
-            yield private.name
