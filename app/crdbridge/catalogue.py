@@ -173,6 +173,11 @@ class Id(StrEnum):
         "and `apply`",
         NEVER_WAIVED,
     )
+    MANIFEST_SERVES_AGAIN = (
+        "manifest-serves-again",
+        "warning",
+        "Argo CD, Flux or Helm installs the CRD, and would undo `detach --unserve` by applying it again",
+    )
     WEBHOOK_NEEDED = (
         "webhook-needed",
         "error",

@@ -37,6 +37,10 @@ wait:
   # Keep it below Helm's own --timeout.
   timeout: 4m
 
+uninstall:
+  # Before an uninstall, a hook takes the webhook out of the CRDs and stops serving the versions that need it.
+  detach: true
+
 replicas: 2
 # How long a stopping pod goes on answering. Its grace period is 35 s longer.
 drainSeconds: 15

@@ -63,9 +63,14 @@ def objects(text):
     return [obj for obj in yaml.load_all(text, yaml.CSafeLoader) if obj]
 
 
-def one(rendered, kind):
-    (found,) = (obj for obj in rendered if obj["kind"] == kind)
+def one(rendered, kind, uninstalling=False):
+    """Of the objects that are installed, or of those that exist only during an uninstall."""
+    (found,) = (obj for obj in rendered if obj["kind"] == kind and _is_for_uninstall(obj) == uninstalling)
     return found
+
+
+def _is_for_uninstall(obj):
+    return obj.get("metadata", {}).get("annotations", {}).get("helm.sh/hook") == "pre-delete"
 
 
 def pod_of(workload):

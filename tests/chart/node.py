@@ -66,11 +66,23 @@ class Node:
             local = {"name": self.name, "host": "127.0.0.1", "service": {"port": self.proxy.port}}
             values = local | {"image": {"repository": "crdbridge"}, "drainSeconds": 2} | values
         self._running = self.helm(verb, *args, values=values)
-        self._job = until(self._new_job, 60)
-        self._jobs.add(self._job["metadata"]["uid"])
+        self._await_job("wait")
         # No kube-proxy runs, so the Service's name must lead to the proxy.
         spec = {"type": "ExternalName", "externalName": "localhost", "clusterIP": "", "clusterIPs": None}
         self.kubectl("patch", "service", self.name, "--type=merge", "-p", json.dumps({"spec": spec}))
+
+    def begin_uninstall(self):
+        """Runs Helm until it waits for its hook."""
+        self._running = self.helm("uninstall")
+        self._await_job("detach")
+
+    def stop_pods(self):
+        for pod in self.pods:
+            pod.process.terminate()
+        for pod in self.pods:
+            assert pod.process.wait(60) == 0
+            self.proxy.remove(pod.port)
+        self.pods = []
 
     def start_pod(self, deployment=None):
         args, env = self._container(deployment or self.get("deployment", self.name))
@@ -113,9 +125,13 @@ class Node:
         print(*self._running.communicate(timeout=60))
         return done, self._running.returncode
 
-    def _new_job(self):
+    def _await_job(self, hook):
+        self._job = until(lambda: self._new_job(hook), 60)
+        self._jobs.add(self._job["metadata"]["uid"])
+
+    def _new_job(self, hook):
         assert self._running.poll() is None, self._running.communicate()
-        job = self.get("job", f"{self.name}-wait")
+        job = self.get("job", f"{self.name}-{hook}")
         return job if job and job["metadata"]["uid"] not in self._jobs else None
 
     def _container(self, workload):

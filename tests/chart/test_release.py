@@ -118,7 +118,8 @@ def uninstall_by_the_docs(plane, node, objects):
         pod.logged("it is detached")
     for pod in node.started:
         pod.kill()
-    assert node.helm("uninstall").wait(60) == 0
+    node.begin_uninstall()
+    succeeds(node)
     assert node.get("crd", name)["spec"]["conversion"] == {"strategy": "None"}
     assert node.get("secret", f"{node.name}-tls")
     node.kubectl("delete", "secret,lease,configmap,job", "--selector", f"crdbridge/name={node.name}")

@@ -55,7 +55,7 @@ def test_selectors_match_the_webhook_and_not_the_hook(helm):
     ]
     for selector in (*selectors, one(rendered, "Service")["spec"]["selector"]):
         assert selector.items() <= webhook.items() and not selector.items() <= hook.items()
-    assert "helm.sh/hook" not in helm.template(wait={"enabled": False})
+    assert "helm.sh/hook" not in helm.template(wait={"enabled": False}, uninstall={"detach": False})
 
 
 def test_files_arrive_unchanged_and_a_change_rolls_the_pods(helm, tmp_path):

@@ -1,25 +1,45 @@
 """`crdbridge detach`."""
 
-from crdbridge.cli.options import Context, CrdName, Kubeconfig
-from crdbridge_converters.errors import CrdbridgeError
+from typing import Annotated
+
+import typer
+
+from crdbridge.cli.migrate import RATE, DryRun, Rate, Settle
+from crdbridge.cli.options import APP_HELP, Context, Kubeconfig, seconds
+from crdbridge.cli.report import Allow
+from crdbridge_converters.errors import InputError
+from crdbridge_converters.values import show
 
 
-def command(name: CrdName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """Take the webhook out of a CRD that no longer needs one, before an uninstall.
+def command(
+    name: Annotated[list[str], typer.Argument(metavar="CRD_NAME...", help="Such as crontabs.example.com.")],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    unserve: Annotated[
+        bool, typer.Option("--unserve", help="Stop serving the versions that need it, until a reinstall.")
+    ] = False,
+    app: Annotated[
+        list[str] | None, typer.Option("--app", metavar="APP", help=f"Translates managedFields. {APP_HELP}")
+    ] = None,
+    owner: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/NAME", help="Leave alone what is not this installation's to detach."),
+    ] = None,
+    settle: Settle = "60s",
+    rate: Rate = RATE,
+    dry_run: DryRun = False,
+    allow: Allow = None,
+) -> None:
+    """Take the webhook out of a CRD, before an uninstall or after one.
 
-    Example: crdbridge detach crontabs.example.com
+    Example: crdbridge detach crontabs.example.com --unserve --app converters.py
     """
-    from crdbridge.cli.progress import Display
-    from crdbridge.cluster.client import Cluster
-    from crdbridge.lifecycle.goals.detachment import Detachment
-    from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
+    from crdbridge.cli.detaching import Request, detach_all
+    from crdbridge.findings import waivers
 
-    with Display() as display:
-        try:
-            Runner(Cluster(kubeconfig, context), name, Audience(display)).run(Detachment())
-        except Unsafe as unsafe:
-            [finding] = unsafe.errors
-            raise CrdbridgeError(
-                f"{name} still needs its webhook: {finding.message}. First run: {finding.fix}"
-            ) from None
-    print(f"Detached {name}: it has no webhook and no owner")
+    if not unserve and (app or owner):
+        raise InputError(f"{'--app' if app else '--owner'} is for use with --unserve")
+    if owner is not None and (owner.count("/") != 1 or not all(owner.split("/"))):
+        raise InputError(f"--owner is NAMESPACE/NAME, not {show(owner)}")
+    request = Request(unserve, app or [], owner, seconds("--settle", settle), rate, dry_run, waivers(allow))
+    detach_all(list(dict.fromkeys(name)), request, kubeconfig, context)

@@ -116,6 +116,7 @@ class Reconciler:
             watched.was_ours,
             context.settings.settle,
             now if memory.ready_since is None else memory.ready_since,
+            watched.saw_it_attached,
         )
         return goal.plan(state, now)
 

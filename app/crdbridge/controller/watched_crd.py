@@ -11,7 +11,7 @@ from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.settings import Settings
 from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.state.crd_state import State
-from crdbridge.state.records import OWNER
+from crdbridge.state.records import DETACHED, OWNER
 from crdbridge.webhook.catalog import Catalog
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
@@ -40,6 +40,7 @@ class WatchedCrd:
         self.state = State(name)
         """Without the replicas."""
         self.was_ours = False
+        self.saw_it_attached = False
         self.mirror = Mirror.of_one(cluster, urls.crds(), name, self._follow, troubled=self._changed)
 
     @property
@@ -64,6 +65,7 @@ class WatchedCrd:
     def _follow(self, raw: Object | None) -> None:
         live = Crd(raw) if raw else None
         if live:
+            self.saw_it_attached |= DETACHED not in live.annotations
             pending = self._is_pending(live)
             compiled = (dig(raw, "metadata", "uid"), dig(raw, "metadata", "generation"), pending)
             if compiled != self._compiled:

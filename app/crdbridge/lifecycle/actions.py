@@ -52,6 +52,8 @@ class Rewrite:
     crd: Crd
     may_drop: bool = True
     """Leave a field without its owner, where nothing translates its path."""
+    without_webhook: bool = False
+    """Move the entries of served versions too, so that no write calls the webhook."""
 
     def outcome(self, state: State, now: float) -> State:
         annotations = {records.CLEANED: ",".join(versions.idle(self.crd)) or None}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from crdbridge.state import stanza
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.records import DETACHED, OWNER, rank
+from crdbridge.state.records import DETACHED, OWNER, is_detached_for_good, rank
 from crdbridge.state.replicas import READY, STARTING, Replica, Replicas
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig
@@ -37,7 +37,7 @@ def points_at(live: Crd, address: Object) -> bool:
 def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
     """Why this installation must leave the CRD alone."""
     owner, injector = live.annotations.get(OWNER), stanza.injector(live)
-    if DETACHED in live.annotations:
+    if is_detached_for_good(live):
         return Hold(
             Reason.DETACHED, f"it is detached. To attach it: kubectl annotate crd {live.name} {DETACHED}-"
         )
@@ -66,6 +66,9 @@ def is_ours(live: Crd, was_ours: bool, me: Replica, installation: Installation) 
     """Is the stanza ours to repair at once? `kubectl replace` takes the owner away along with it."""
     if barred(live, me, installation) or not live.prunes:
         return False
+    if DETACHED in live.annotations:
+        # Until `detach --unserve` has taken the webhook out, the apiserver must go on trusting it.
+        return OWNER in live.annotations and live.has_webhook
     if OWNER in live.annotations:
         return True
     if stanza.injector(live) and not installation.has_given_certificate:

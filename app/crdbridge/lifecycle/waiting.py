@@ -8,7 +8,7 @@ from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold
 from crdbridge.state.live_crds import find_crd
 from crdbridge.state.live_replicas import LiveLeases
-from crdbridge.state.records import OWNER
+from crdbridge.state.records import OWNER, awaits_reinstall
 from crdbridge.state.replicas import READY
 from crdbridge_converters.errors import CrdbridgeError
 
@@ -61,4 +61,4 @@ def outstanding(state: State, installation: Installation, file: ReleaseFile) -> 
     wanted = None if installation.attach else file.unapplied(live)
     if isinstance(wanted, Hold):
         return wanted.message
-    return "it is not yet applied" if wanted else None
+    return "it is not yet applied" if wanted or awaits_reinstall(live) else None

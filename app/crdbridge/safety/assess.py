@@ -14,6 +14,7 @@ from crdbridge.safety import fixes
 from crdbridge.safety.carried_values import carried_values, carried_values_in_cluster
 from crdbridge.safety.crd_changes import crd_changes
 from crdbridge.safety.evidence import Evidence
+from crdbridge.safety.manifests import manifest_would_undo
 from crdbridge.safety.object_harm import harm_to, rules_left_out
 from crdbridge.safety.owner_references import owner_references
 from crdbridge.safety.probe import conversion_failure
@@ -112,8 +113,10 @@ def _of_cluster(
         yield from would_be_pruned(cluster, live, proposal.new.storage)
     elif not proposal.from_file:
         yield from names_of_removed_versions(cluster, proposal)
-    if not proposal.from_file and live.has_webhook and not proposal.has_webhook:
+    if not proposal.from_file and not proposal.rewrites and live.has_webhook and not proposal.has_webhook:
         yield from webhook_still_needed(cluster, live)
+    if proposal.until_reinstall:
+        yield from manifest_would_undo(proposal, live)
     yield from carried_values_in_cluster(cluster, proposal)
     for version in proposal.withdrawn:
         if version not in evidence.owner_references:

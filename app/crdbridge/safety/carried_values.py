@@ -28,6 +28,8 @@ def carried_values_in_cluster(cluster: Cluster, proposal: Proposal) -> Iterator[
     live, storage = proposal.old, proposal.new.storage
     if live is None or not proposal.withdrawn or (not live.has_webhook and not proposal.pipeline):
         return
+    if proposal.until_reinstall and proposal.stored == [storage]:
+        return  # No object is converted, and each keeps its annotations.
     version = storage if storage in live.served and live.has_webhook else versions.for_reading(live)
     if version:
         yield from carried_values(proposal, cluster.items(urls.objects(live, version)))
@@ -43,6 +45,8 @@ def carried_values(proposal: Proposal, objects: Iterable[Object]) -> Iterator[Fi
         if dig(obj, "metadata", "labels", INCOMPLETE):
             message = "it cannot be converted whole to the version that would store it"
             yield proposal.finding(Id.INCOMPLETE, message, object=name_of(obj))
+        if proposal.until_reinstall:
+            continue
         for field in set(_carried_fields(proposal, obj)):
             counts[field] += 1
             first.setdefault(field, name_of(obj))

@@ -61,6 +61,18 @@ def needs_converters(live: Crd, going: Collection[str]) -> bool:
     return any(name in versions.stored(live) for name in going)
 
 
+def bringing_a_webhook_back(live: Crd) -> str:
+    """For a CRD that has objects which only a webhook can read."""
+    problem = (
+        f"objects may be stored at {' and '.join(versions.stored(live))}, so only a webhook can read them all"
+    )
+    if installation := records.installation(live):
+        namespace, name = installation
+        place = f"as {name} in the namespace {namespace}"
+        return f"{problem}. Install crdbridge again with the same converters, {place}"
+    return f"{problem}. Install its webhook again, or serve converters for it with `crdbridge serve --adopt`"
+
+
 def finishing_retirement(live: Crd) -> WayOut | None:
     """None unless a `retire` is under way, or was cut off."""
     record, unfinished = records.retired(live), records.unfinished_retirement(live)

@@ -26,12 +26,19 @@ def conversion_failure(cluster: Cluster, proposal: Proposal) -> Finding | None:
     live = proposal.old
     assert live
     try:
-        _probe(cluster, live, [name for name in live.served if name not in proposal.withdrawn])
+        _probe(cluster, live, _needed(proposal, live))
     except _Unreadable as error:
         message = f"the apiserver cannot read {live.name} {error}"
         fix = fixes.as_shell(fixes.command("doctor", live))
         return proposal.finding(Id.CONVERSION_FAILS, message, version=error.version, fix=fix)
     return None
+
+
+def _needed(proposal: Proposal, live: Crd) -> list[str]:
+    if not proposal.until_reinstall:
+        return [name for name in live.served if name not in proposal.withdrawn]
+    # The webhook is going, and may have gone. Only a migration of the stored objects takes it.
+    return [live.storage] if proposal.stored == [live.storage] else list(live.served)
 
 
 def _probe(cluster: Cluster, live: Crd, names: list[str]) -> None:

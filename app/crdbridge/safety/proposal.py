@@ -29,6 +29,8 @@ class Proposal:
     changes_converters: bool = False
     """`pipeline` takes the running webhook's place."""
     is_rollback: bool = False
+    until_reinstall: bool = False
+    """The withdrawn versions keep their place in the CRD and their carried values, to be served again."""
 
     @property
     def has_webhook(self) -> bool:

@@ -16,7 +16,11 @@ SUPERSEDED = "crdbridge/superseded"
 CLEANED = "crdbridge/cleaned"
 RETIRED = "crdbridge/retired"
 DETACHED = "crdbridge/detached"
-ALL = (OWNER, RELEASE, DIGEST, SUPERSEDED, CLEANED, RETIRED, DETACHED)
+UNSERVED = "crdbridge/unserved"
+ALL = (OWNER, RELEASE, DIGEST, SUPERSEDED, CLEANED, RETIRED, DETACHED, UNSERVED)
+
+UNTIL_REINSTALL = "until-reinstall"
+"""The value of DETACHED that binds only the replicas that were running when it was written."""
 
 
 class Retired(msgspec.Struct, frozen=True):
@@ -52,6 +56,19 @@ def installation(crd: Crd) -> tuple[str, str] | None:
     """The namespace and the name of the installation that owns the CRD."""
     namespace, _, name = crd.annotations.get(OWNER, "").partition("/")
     return (namespace, name) if namespace and name else None
+
+
+def is_detached_until_reinstall(crd: Crd) -> bool:
+    return crd.annotations.get(DETACHED) == UNTIL_REINSTALL
+
+
+def is_detached_for_good(crd: Crd) -> bool:
+    return DETACHED in crd.annotations and not is_detached_until_reinstall(crd)
+
+
+def awaits_reinstall(crd: Crd) -> bool:
+    """Is anything left of a `detach --unserve`, for a replica to undo?"""
+    return is_detached_until_reinstall(crd) or UNSERVED in crd.annotations
 
 
 def unfinished_retirement(crd: Crd) -> list[str]:

@@ -1,4 +1,4 @@
-{{- /* What the webhook's pods and the hook's pod share. */ -}}
+{{- /* What the webhook's pods and the hooks' pods share. */ -}}
 
 {{- define "crdbridge.pod" -}}
 serviceAccountName: {{ include "crdbridge.name" . | quote }}

@@ -22,26 +22,12 @@ spec:
       annotations: {{ toJson . }}
       {{- end }}
     spec:
-      {{- include "crdbridge.pod" . | nindent 6 }}
-      restartPolicy: Never
-      {{- with (.Values.affinity | default dict).nodeAffinity }}
-      affinity:
-        nodeAffinity: {{ toJson . }}
-      {{- end }}
+      {{- include "crdbridge.hookPod" . | nindent 6 }}
       containers:
         - name: wait
-          {{- include "crdbridge.container" . | nindent 10 }}
-          command: [crdbridge]
+          {{- include "crdbridge.hookContainer" . | nindent 10 }}
           args:
             - wait
             {{- include "crdbridge.args" . | nindent 12 }}
             - --timeout={{ .Values.wait.timeout }}
-      {{- if .Values.files }}
-          volumeMounts:
-            - {name: files, mountPath: /etc/crdbridge, readOnly: true}
-      volumes:
-        - name: files
-          configMap:
-            name: {{ include "crdbridge.configMap" . }}
-      {{- end }}
 {{- end }}

@@ -10,6 +10,16 @@ from crdbridge.state import records
 from crdbridge.state.crd_state import State
 from crdbridge.state.stanza import INJECTORS
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.values import Object
+
+
+def without_webhook(detached: str) -> Object:
+    """As a merge patch. `detached` is the value of that record."""
+    annotations = dict.fromkeys((records.OWNER, *INJECTORS)) | {records.DETACHED: detached}
+    return {
+        "metadata": {"annotations": annotations},
+        "spec": {"conversion": {"strategy": "None", "webhook": None}},
+    }
 
 
 @dataclass(frozen=True)
@@ -18,11 +28,7 @@ class Detachment:
         crd = state.crd
         if crd is None:
             return None
-        annotations = dict.fromkeys((records.OWNER, *INJECTORS)) | {records.DETACHED: "true"}
-        patch = {
-            "metadata": {"annotations": annotations},
-            "spec": {"conversion": {"strategy": "None", "webhook": None}},
-        }
+        patch = without_webhook("true")
         detached = Crd(merged(crd.raw, patch))
         if not crd.has_webhook and detached.annotations == crd.annotations:
             return None

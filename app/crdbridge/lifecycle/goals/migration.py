@@ -1,14 +1,19 @@
 """The goal of `migrate`: every object at the storage version, with no stale managedFields entry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crdbridge.lifecycle.actions import Patch, Rewrite, Wait
 from crdbridge.lifecycle.plan import Step
 from crdbridge.safety.proposal import Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
+from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.replicas import READY, Replica
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.registry import Registry
+
+_REPLICAS_SECONDS = 600
+_POLL_SECONDS = 0.5
 
 
 def once_settled(rewrite: Rewrite, state: State, now: float, settle: float) -> Rewrite | Wait:
@@ -27,6 +32,22 @@ def rewrite_of(crd: Crd, proposal: Proposal | None = None) -> Rewrite:
 def can_migrate(replica: Replica, crd: Crd) -> bool:
     converts = set(versions.in_use(crd)) <= set(replica.versions(crd.name))
     return replica.migrates and replica.state == READY and converts
+
+
+def with_replicas_help(
+    rewrite: Rewrite, state: State, now: float, settle: float, registry: Registry | None
+) -> Step:
+    """A command with no converters leaves what it cannot translate to the replicas, which have them."""
+    crd = rewrite.crd
+    helped = registry is None and any(can_migrate(each, crd) for each in state.replicas.values())
+    if not helped or state.rewritten_at is None:
+        return once_settled(replace(rewrite, may_drop=not helped), state, now, settle)
+    if now - state.rewritten_at > _REPLICAS_SECONDS:
+        return Hold(
+            Reason.MIGRATION,
+            f"the replicas have not finished migrating {crd.name}. See their log, or give --app",
+        )
+    return Wait("Waiting for the replicas, whose converters can translate the rest", _POLL_SECONDS)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from crdbridge.safety.proposal import Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.replicas import READY, STALLED, Replica, Replicas
+from crdbridge.state.replicas import DRAINING, READY, STALLED, Replica, Replicas
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
@@ -25,6 +25,7 @@ _SLOW_APISERVERS = 5
 """Seconds in which every apiserver is taken to have loaded a new version."""
 _SLOW_SERVICE = 10
 """Seconds in which a ready replica is taken to be behind its Service: a probe passes, and routes follow."""
+_REATTACHED: dict[str, str | None] = {records.DETACHED: None, records.UNSERVED: None}
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,14 @@ class Release:
     settle: float = 0
     ready_since: float = 0
     """When this replica became ready."""
+    saw_it_attached: bool = False
+    """This replica has seen the CRD with no record of a detachment, so is no later install."""
 
     def plan(self, state: State, now: float) -> Step:
         live, me = state.crd, state.replicas[self.replica]
         if live is None:
             return self._create(state)
-        if hold := barred(live, me, self.installation):
+        if hold := barred(live, me, self.installation) or self._being_uninstalled(state, live):
             return hold
         if dig(live.raw, "metadata", "deletionTimestamp"):
             return None
@@ -55,6 +58,8 @@ class Release:
         wanted = None if self.installation.attach else self.file.unapplied(live)
         if hold := _lacking(live, me, self.file.crd, is_removing=isinstance(wanted, Crd)):
             return hold
+        if records.awaits_reinstall(live) and not isinstance(wanted, Crd):
+            return self._reattach(state, live, active)
         if not is_ours(live, self.was_ours, me, self.installation) and (
             live.has_webhook or not isinstance(wanted, Crd)
         ):
@@ -66,6 +71,39 @@ class Release:
         if (leader := self._leader(active)) != self.replica:
             return active[leader].held(state.name)
         return self._upgrade(state, now, live, wanted)
+
+    def _being_uninstalled(self, state: State, live: Crd) -> Hold | None:
+        """`detach --unserve` stands until every replica that was running at the time has begun to stop."""
+        if not records.is_detached_until_reinstall(live):
+            return None
+        if self.saw_it_attached:
+            progress = "`detach --unserve` has begun" if live.has_webhook else "it is detached"
+            undoing = f"kubectl annotate crd {live.name} {records.DETACHED}-"
+            return Hold(
+                Reason.DETACHED, f"{progress}, for an uninstall. To stay installed instead: {undoing}"
+            )
+        for name, replica in state.replicas.items():
+            hold = replica.held(live.name)
+            if name != self.replica and replica.state != DRAINING and hold and hold.reason == Reason.DETACHED:
+                return Hold(Reason.ROLLOUT, "waiting for the replicas that ran when it was detached to stop")
+        return None
+
+    def _reattach(self, state: State, live: Crd, active: Replicas) -> Step:
+        """Undo `detach --unserve`, where no CRD file of ours is to be written."""
+        if state.replicas[self.replica].state != READY:
+            return None
+        if hold := _waiting_for_converters(live, active):
+            return hold
+        converted = [set(each.versions(live.name)) for each in active.values()]
+        returning = set(records.listed(live, records.UNSERVED)).intersection(*converted)
+        served = rearranged(live, live.versions, {*live.served, *returning}, live.storage)
+        annotations = _REATTACHED | {records.CLEANED: ",".join(versions.cleaned(served)) or None}
+        patch = self._stanza(state).patch(live)
+        patch["metadata"]["annotations"] |= annotations
+        patch["spec"]["versions"] = served.spec["versions"]
+        pipeline = Pipeline(self.registry, served) if self.registry else None
+        proposal = Proposal(live, Crd(merged(live.raw, patch)), live=True, pipeline=pipeline)
+        return Patch("attached the CRD again", proposal, live, patch)
 
     def _create(self, state: State) -> Step:
         if self.installation.attach:
@@ -80,10 +118,8 @@ class Release:
             return Hold(Reason.LEGACY, message)
         if state.replicas[self.replica].state != READY:
             return None
-        if any(set(versions.in_use(live)) - set(each.versions(live.name)) for each in active.values()):
-            return Hold(
-                Reason.ROLLOUT, "waiting for the replicas that cannot convert all its versions to stop"
-            )
+        if hold := _waiting_for_converters(live, active):
+            return hold
         left = self.ready_since + min(self.settle, _SLOW_SERVICE) - now
         if left > 0 and live.has_webhook and not points_at(live, state.replicas[self.replica].address):
             return Wait("Waiting for requests to reach this replica, before it takes them over", left)
@@ -119,7 +155,7 @@ class Release:
             body["spec"]["conversion"] = live.spec["conversion"]
         else:
             body["spec"]["conversion"] = stanza.conversion(live)
-        annotations = stanza.annotations() | self.file.annotations(live)
+        annotations = stanza.annotations() | self.file.annotations(live) | _REATTACHED
         if live and proposal and crd is not proposal.new and ALLOW in live.annotations:
             # The waiver lasts until the storage version has followed.
             annotations[ALLOW] = live.annotations[ALLOW]
@@ -142,6 +178,12 @@ class Release:
             return None
         named = ", ".join(sorted({each.release or "unknown" for each in others}))
         return Hold(Reason.ROLLOUT, f"waiting for the replicas with another CRD to stop (release {named})")
+
+
+def _waiting_for_converters(live: Crd, active: Replicas) -> Hold | None:
+    if any(set(versions.in_use(live)) - set(each.versions(live.name)) for each in active.values()):
+        return Hold(Reason.ROLLOUT, "waiting for the replicas that cannot convert all its versions to stop")
+    return None
 
 
 def _lacking(live: Crd, me: Replica, file: Crd, is_removing: bool) -> Hold | None:

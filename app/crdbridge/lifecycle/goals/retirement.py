@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from crdbridge.lifecycle.actions import Patch, Rewrite, Wait
+from crdbridge.lifecycle.actions import Patch, Rewrite
 from crdbridge.lifecycle.crd_bodies import rearranged
-from crdbridge.lifecycle.goals.migration import can_migrate, once_settled, rewrite_of
+from crdbridge.lifecycle.goals.migration import once_settled, rewrite_of, with_replicas_help
 from crdbridge.lifecycle.plan import Step
 from crdbridge.safety.proposal import Proposal
 from crdbridge.state import records, versions
@@ -16,9 +16,6 @@ from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
 from crdbridge_converters.values import encode, show
-
-_REPLICAS_SECONDS = 600
-_POLL_SECONDS = 0.5
 
 
 def is_retired(live: Crd, version: str) -> bool:
@@ -96,21 +93,9 @@ class Retirement:
             return self._write(f"stop serving {version}", rest, crd, unserved)
         # The record alone is not trusted: a restored backup brings old entries back.
         if state.rewritten_at is None or version in versions.in_use(crd):
-            return self._repair(state, now, crd, rest)
+            rewrite = Rewrite(f"move managedFields from {version} to {storage}", rest, crd)
+            return with_replicas_help(rewrite, state, now, self.settle, self.registry)
         return self._write(f"remove {version} from the CRD", replace(rest, rewrites=False), crd, final)
-
-    def _repair(self, state: State, now: float, crd: Crd, rest: Proposal) -> Step:
-        """Replicas have the converters that we may lack."""
-        helped = self.registry is None and any(can_migrate(each, crd) for each in state.replicas.values())
-        if not helped or state.rewritten_at is None:
-            description = f"move managedFields from {self.version} to {self.storage}"
-            return once_settled(Rewrite(description, rest, crd, may_drop=not helped), state, now, self.settle)
-        if now - state.rewritten_at > _REPLICAS_SECONDS:
-            return Hold(
-                Reason.MIGRATION,
-                f"the replicas have not cleaned {self.version}. See their log, or give --app",
-            )
-        return Wait("Waiting for the replicas, whose converters can translate the rest", _POLL_SECONDS)
 
     def _write(self, description: str, rest: Proposal, crd: Crd, changed: Crd) -> Patch:
         """Each write also records the retirement, so that no replica undoes it."""

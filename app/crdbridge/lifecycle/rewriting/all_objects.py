@@ -61,6 +61,7 @@ class ConversionFails(CrdbridgeError):
             f"conversion fails, so the migration of {crd} has stopped and storedVersions is as it was. "
             f"Run `crdbridge doctor {crd}`, mend the webhook, and migrate again. The cause: {cause}"
         )
+        self.cause = cause
 
 
 class AllObjects:
@@ -69,6 +70,7 @@ class AllObjects:
     ) -> None:
         self._cluster, self._options, self._observer = cluster, options, observer
         self._live, self._may_drop = action.crd, action.may_drop
+        self._without_webhook = action.without_webhook
         self._outcome = Outcome()
         self._dropped: Counter[tuple[str, str, str]] = Counter()
 
@@ -92,7 +94,7 @@ class AllObjects:
         if version is None:
             raise CrdbridgeError(f"{live.name} serves no version, so its objects cannot be rewritten")
         pipeline = Pipeline(options.registry, live) if options.registry else None
-        repairer = Repairer(live, version, pipeline, self._may_drop)
+        repairer = Repairer(live, version, pipeline, self._may_drop, self._without_webhook)
         rewriter = Rewriter(self._cluster, live, version, repairer, options.dry_run)
         path = urls.objects(live, version)
         first = self._cluster.request("GET", path, limit=1)

@@ -49,6 +49,8 @@ class Rewriter:
         def attempt() -> Rewritten:
             nonlocal obj
             repair = self._repairer.repair(obj)
+            if repair.must_wait:
+                return Rewritten(Repair([], deferred=True))
             if obj is not listed and not repair.changed:
                 return Rewritten(repair)  # The other write has stored it anew.
             try:

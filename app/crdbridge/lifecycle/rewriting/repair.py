@@ -17,6 +17,8 @@ class Repair:
     changed: bool = False
     deferred: bool = False
     """An entry that must move has not, since that would drop something."""
+    must_wait: bool = False
+    """The object is not to be written: with the webhook gone, that would erase its entries."""
     dropped: set[tuple[str, str, str]] = field(default_factory=set)
     """The version, the manager and the path of what loses its owner."""
 
@@ -44,13 +46,25 @@ def _fields(entry: Object) -> set[Field]:
 class Repairer:
     """For objects that were read at `version`. Unless `may_drop`, an entry moves whole or not at all."""
 
-    def __init__(self, live: Crd, version: str, pipeline: Pipeline | None, may_drop: bool = True) -> None:
+    def __init__(
+        self,
+        live: Crd,
+        version: str,
+        pipeline: Pipeline | None,
+        may_drop: bool = True,
+        without_webhook: bool = False,
+    ) -> None:
+        self._without_webhook = without_webhook
         self._live, self._version, self._pipeline, self._may_drop = live, version, pipeline, may_drop
         order = in_version_order(live.versions)
         self._outgoing = {*order[: order.index(live.storage)], *live.stored_versions} - {live.storage}
         """Likely to go. Their clients may still write, so until then an entry moves only if that is free."""
 
     def repair(self, obj: Object) -> Repair:
+        if self._without_webhook:
+            repair = self._move(obj, (), (), self._may_drop)
+            repair.must_wait = repair.deferred
+            return repair
         may_stay = {version_in(entry) for entry in entries_of(obj) if not is_stale(entry, self._live)}
         return self._move(obj, may_stay, may_stay - self._outgoing, self._may_drop)
 
