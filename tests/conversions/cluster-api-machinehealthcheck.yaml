@@ -3,6 +3,8 @@ crd: crd.yaml
 steps:
   - between: [v1beta1, v1beta2]
     rules:
+      - key: {path: spec.unhealthyConditions, fields: [type, status]}
+
       # Durations become seconds, and no more than an int32 holds.
       - under:
           paths: ["spec.unhealthyConditions[]"]

@@ -3,6 +3,13 @@ steps:
   - between: [v1alpha1, v1beta1]
     rules:
       - key: {path: spec.deployments, fields: [name]}
+      - key: {path: "spec.deployments[].resources", fields: [container]}
+
+      # A deployment's schema has no place for storage.
+      - under:
+          paths: ["spec.resources[].limits", "spec.resources[].requests"]
+          rules:
+            - only: {path: [storage, ephemeral-storage], in: v1alpha1}
 
       # Each item of `resources` goes to the deployment that is named after its container.
       # First, every container gets a deployment.

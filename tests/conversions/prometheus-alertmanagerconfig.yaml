@@ -10,6 +10,7 @@ steps:
       - move:
           from: &children spec.route(.routes[])*.routes[]
           to: *children
+          when: type(self) == map
           up: &known-fields >-
             {?'receiver': self.?receiver, ?'continue': self.?continue,
              ?'matchers': self.?matchers, ?'routes': self.?routes,
