@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from crdbridge.cli import COMMANDS
+from crdbridge.controlplane import tools
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,7 +34,15 @@ def run(script, folder, **env):
 @pytest.mark.apiserver
 def test_tutorial_runs_to_its_end(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    output = run(commands_in("docs/tutorial.md"), tmp_path)
+    # Nothing here can run pods, so Helm only renders, and the other programs only check their files.
+    stand_ins = f"""
+        docker() {{ test -f "$4/Dockerfile"; }}
+        kind() {{ :; }}
+        kubectl() {{ [ "$1" = get ] || test -f "$4"; }}
+        helm() {{ shift; HOME=. {tools.install("kubernetes-helm=4")}/helm template "$@"; }}
+    """
+    output = run(stand_ins + commands_in("docs/tutorial.md"), tmp_path)
+    assert re.search(r'image: "?localhost/backups:1.0.0', output) and "into: [spec.bucket" in output
     assert output.count("timeoutSeconds: 90") == 2
     shown = re.search(r"```text\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
     assert shown in output and "nothing is undecided" in output

@@ -49,6 +49,15 @@ def find_app_files(app: str, included: list[Path]) -> AppFiles:
     inventory = take_inventory(app)
     named = named_by({*map(Path, inventory.files), *map(absolute, included)})
     rules_files = set(map(Path, inventory.rules_files))
-    return AppFiles(
+    found = AppFiles(
         Path(inventory.target), inventory.attribute, inventory.crds, named.files, rules_files, named.libraries
     )
+    if found.modules:
+        # A library may read .env or a kubeconfig as it is imported.
+        for file in sorted(found.files - set(map(absolute, included))):
+            if any(part.startswith(".") for part in file.relative_to(found.root).parts):
+                raise InputError(
+                    f"{app} reads {file}, which is hidden and may hold secrets. "
+                    "If it belongs in the chart or the image, name it with --include"
+                )
+    return found
