@@ -1,10 +1,9 @@
 import json
-import subprocess
-import sys
 
 import pytest
 import yaml
 
+from tests.support.serving import cli
 from tests.support.widgets import PYTHON, write_app
 
 OLD = """\
@@ -25,8 +24,7 @@ def convert(tmp_path):
     write_app(tmp_path / "app")
 
     def run(*args, stdin="", app="app"):
-        command = [sys.executable, "-m", "crdbridge", "convert", app, *args]
-        return subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, text=True, check=False)
+        return cli("convert", app, *args, cwd=tmp_path, input=stdin)
 
     return run
 

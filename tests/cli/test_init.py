@@ -17,6 +17,7 @@ from crdbridge.scaffold.project import plan, write
 from crdbridge.scaffold.undecided import undecided_lines
 from crdbridge_converters.errors import InputError
 from tests.support.corpus import CORPUS, needs_corpus
+from tests.support.serving import cli
 
 ROOT = Path(__file__).parents[2]
 BACKUP = ROOT / "examples" / "backup" / "crd.yaml"
@@ -40,8 +41,7 @@ def crd(plural="widgets", kind="Widget", **specs):
 @pytest.fixture
 def init(tmp_path):
     def run(*args, stdin=""):
-        command = [sys.executable, "-m", "crdbridge", "init", *map(str, args)]
-        return subprocess.run(command, cwd=tmp_path, input=stdin, capture_output=True, text=True, check=False)
+        return cli("init", *args, cwd=tmp_path, input=stdin)
 
     return run
 

@@ -1,8 +1,6 @@
 """`crdbridge serve` as a real process."""
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -12,6 +10,7 @@ import httpx
 
 from crdbridge.controlplane.processes import free_ports
 from crdbridge_certs.issuing import new_authority, new_leaf
+from tests.support import forked
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "crontab"
 
@@ -48,8 +47,7 @@ def write_certificate(folder, host="127.0.0.1"):
 
 
 def cli(*args, **options):
-    command = [sys.executable, "-m", "crdbridge", *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    return forked.run(args, **options)
 
 
 class Serve:
@@ -61,8 +59,7 @@ class Serve:
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         flags = ["--port", self.port, "--admin-port", self.admin_port, "--drain", "0s", *args]
         flags = [str(flag).replace("{port}", str(self.port)) for flag in flags]
-        command = [sys.executable, "-m", "crdbridge", "serve", *flags]
-        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log, env=env)
+        self.process = forked.start(["serve", *flags], self._log.name, self._log.name, env=env)
         self._admin = httpx.Client(
             base_url=f"http://127.0.0.1:{self.admin_port}", verify=False, trust_env=False
         )

@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +10,7 @@ import pytest
 from crdbridge.catalogue import Id
 from crdbridge.verify.advice import FIXES
 from tests.support.schemas import STRING, crd, fields, widget
-from tests.support.serving import established
+from tests.support.serving import cli, established
 
 GROUP = "verify.test"
 SPEC = fields(a=STRING | {"pattern": "^[a-z]*$"})
@@ -37,9 +35,8 @@ def run(tmp_path):
     (tmp_path / "app.py").write_text(APP)
 
     def run(*args, input="", **env):
-        command = [sys.executable, "-m", "crdbridge", "verify", "app.py", *map(str, args)]
         env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")} | env
-        return subprocess.run(command, cwd=tmp_path, env=env, input=input, capture_output=True, text=True)
+        return cli("verify", "app.py", *args, cwd=tmp_path, env=env, input=input)
 
     return run
 

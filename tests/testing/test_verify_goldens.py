@@ -1,8 +1,6 @@
 """`--golden`, and the file and line in a finding."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +9,7 @@ from crdbridge_converters.errors import InputError
 from tests.support.conversions import CASES, resource_of
 from tests.support.corpus import needs_corpus
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget
+from tests.support.serving import cli
 
 OLD = fields(minutes=INTEGER | {"minimum": 0, "maximum": 5})
 NEW = fields(seconds=INTEGER | {"minimum": 0, "maximum": 300}, zone=STRING)
@@ -55,8 +54,7 @@ def check(folder, **options):
 
 def test_wrong_factor_fails_the_command_with_a_diff_and_the_line_of_its_rule(folder):
     (folder / "app.py").write_text(APP.replace("60", "61"))
-    command = [sys.executable, "-m", "crdbridge", "verify", "app.py", "--golden", "golden", "-o", "json"]
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    result = cli("verify", "app.py", "--golden", "golden", "-o", "json", cwd=folder)
     assert result.returncode == 1
     differing = {each["path"]: each for each in json.loads(result.stdout)["findings"] if each["diff"]}
     assert differing.keys() == {"spec.minutes", "spec.seconds"}

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import signal
 import ssl
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -78,8 +79,13 @@ def test_ctrl_c_still_ends_a_conversion_outside_the_server():
     def interrupted(obj):
         raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        pipeline_of(widgets).convert(widget("v1", {}), "v2")
+    # A shell's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            pipeline_of(widgets).convert(widget("v1", {}), "v2")
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def test_stuck_conversion_is_logged_while_healthz_answers_and_then_fails_the_probes(server, tmp_path):

@@ -109,7 +109,8 @@ def _without_steps(proposal: Proposal, old: Crd) -> Iterator[Finding]:
     """To its objects, a version that stays in the CRD but is not converted is as good as removed."""
     if proposal.pipeline is None:
         return
-    for name in versions.in_use(old) if proposal.live else versions.served_or_stored(old):
+    used = versions.in_use(old) if proposal.live else versions.served_or_stored(old)
+    for name in used:
         if name in proposal.new.versions and name not in proposal.pipeline.versions:
             message = f"has no step, while it is still {' and '.join(_uses(old, name)) or 'in use'}"
             fix = fixes.out_of_use(old, [name]).as_fix()

@@ -9,7 +9,7 @@ from crdbridge.scaffold.field import Field
 from crdbridge.scaffold.rule_call import Suggestion
 from crdbridge.scaffold.similar_fields import rename_score
 from crdbridge.scaffold.string_parts import Parts, parts_of
-from crdbridge.scaffold.value_changes import value_change
+from crdbridge.scaffold.value_rules import value_change
 from crdbridge_converters.schema.comparison.change import Kind
 from crdbridge_converters.schema.comparison.changes import field_changes
 from crdbridge_converters.schema.node import Schema

@@ -18,9 +18,8 @@ class RuleCall:
 
     @property
     def paths(self) -> list[Path]:
-        return [
-            path for each in self.places.values() for path in (each if isinstance(each, list) else [each])
-        ]
+        listed = [each if isinstance(each, list) else [each] for each in self.places.values()]
+        return [path for paths in listed for path in paths]
 
     @property
     def positional(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """How likely it is that a field of one version is a field of the next, under another name."""
 
 from crdbridge.scaffold.field import Field
-from crdbridge.scaffold.value_changes import value_change
+from crdbridge.scaffold.value_rules import value_change
 
 
 def _shared(left: set[str], right: set[str]) -> float:

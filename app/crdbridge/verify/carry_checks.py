@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crdbridge.catalogue import Id
-from crdbridge.verify.differences import ABSENT
+from crdbridge.verify.differing_fields import ABSENT
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.ignored_edits import has_effect
 from crdbridge.verify.rule_reads import reads_of_rules

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from crdbridge.catalogue import Id
 from crdbridge.verify.carry_checks import CarryChecks
-from crdbridge.verify.differences import ABSENT, differences, without_carry
+from crdbridge.verify.differing_fields import ABSENT, differences, without_carry
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.carry.entry import INCOMPLETE

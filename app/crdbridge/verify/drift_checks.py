@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from crdbridge.catalogue import Id
-from crdbridge.verify.differences import ABSENT, differences
+from crdbridge.verify.differing_fields import ABSENT, differences
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.direction import Direction

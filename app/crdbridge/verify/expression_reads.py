@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from crdbridge_converters.rules.expression import STRING_LITERAL
 from crdbridge_converters.schema.paths import Every, Path
 
-_STRING = r"""(?:[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _NAME = r"[A-Za-z_]\w*"
 _SELECTOR = re.compile(
-    rf"\s*\.\??(?P<name>{_NAME})\b(?!\s*\()|\[\??\s*(?P<key>{_STRING})\s*\]|\[\??\s*(?P<index>\d+)\s*\]"
+    rf"\s*\.\??(?P<name>{_NAME})\b(?!\s*\()"
+    rf"|\[\??\s*(?P<key>{STRING_LITERAL})\s*\]|\[\??\s*(?P<index>\d+)\s*\]"
 )
 _TOKEN = re.compile(
-    rf"(?P<string>{_STRING})(?P<is_key>\s+in\s+(?={_NAME}))?"
+    rf"(?P<string>{STRING_LITERAL})(?P<is_key>\s+in\s+(?={_NAME}))?"
     r"|(?P<number>-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)u?"
     rf"|(?P<word>\.?{_NAME})"
 )

@@ -14,7 +14,7 @@ from crdbridge.documents.reading import Document, PathLike, files_in, read_objec
 from crdbridge.documents.writing import dump_value
 from crdbridge.findings import Finding
 from crdbridge.verify.advice import FIXES
-from crdbridge.verify.differences import ABSENT, differences, without_carry
+from crdbridge.verify.differing_fields import ABSENT, differences, without_carry
 from crdbridge.verify.origins import file_and_line, origin_of
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError, InputError, Origin

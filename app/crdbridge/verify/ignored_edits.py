@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from crdbridge.catalogue import Id
-from crdbridge.verify.differences import ABSENT, differences, edited
+from crdbridge.verify.differing_fields import ABSENT, differences, edited
 from crdbridge.verify.fault import Fault
 from crdbridge.verify.field_values import size
 from crdbridge.verify.rule_reads import reads_of_rules

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from crdbridge.verify.expression_reads import Read, reads_of
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Rule, Way
-from crdbridge_converters.rules.fill import Fill
+from crdbridge_converters.rules.expression_fields import variables_of
 from crdbridge_converters.rules.move import Move
-from crdbridge_converters.rules.scope import scope_of
 from crdbridge_converters.schema.paths import Path
 
 
@@ -29,7 +28,7 @@ def reads_of_rules(step: Step, version: str) -> list[RuleReads]:
         if rule.inherited_annotation:
             inputs.append(Read(("metadata", "annotations", rule.inherited_annotation)))
         deciding = [
-            read for each in rule.expressions(way) for read in reads_of(each.text, _variables(rule, way))
+            read for each in rule.expressions(way) for read in reads_of(each.text, variables_of(rule, way))
         ]
         rivals = _rivals(rule, rules[:index], way)
         deciding += map(Read, rivals)
@@ -48,15 +47,6 @@ def _rivals(rule: Rule, earlier: tuple[Rule, ...], way: Way) -> list[Path]:
     target = rule.ends(way.up)[1]
     moves = [each.ends(way.up) for each in earlier if isinstance(each, Move)]
     return [target, *(old for old, new in moves if new == target)]
-
-
-def _variables(rule: Rule, way: Way) -> dict[str, Path]:
-    paths = rule.paths()
-    if not paths:
-        return {"object": ()}
-    inputs = rule.inputs(way)
-    own = inputs[0].path if inputs else paths[0]
-    return {"object": (), "item": scope_of(*paths), "self": own[:-1] if isinstance(rule, Fill) else own}
 
 
 def _before(earlier: tuple[Rule, ...], way: Way, path: Path) -> Path:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from crdbridge.verify.differences import ABSENT, edited
+from crdbridge.verify.differing_fields import ABSENT, edited
 from crdbridge.verify.field_values import FieldValues, size
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.schema.field_paths import path_of

@@ -77,7 +77,10 @@ class Pod:
         goal = Release(image.file, INSTALLATION, self.name, image.registry, settle=SETTLE)
         step = goal.plan(self.state(), world.now)
         if isinstance(step, Replace | Patch) and step.proposal:
-            step = hold_on(step.proposal, SimpleNamespace(cluster=world.api)) or step
+            step = (
+                hold_on(step.proposal, SimpleNamespace(cluster=world.api, settings=SimpleNamespace(allow=())))
+                or step
+            )
         if isinstance(step, Replace | Patch):
             coming = step.proposal.new if step.proposal else live or image.file.crd
             self.report(needs=sorted(coming.versions.keys() & image.versions))
