@@ -39,7 +39,10 @@ def parse(text: str, setting: str) -> Proxy:
             # To Go, both socks5 and socks5h leave it to the proxy to look up the server's name.
             scheme = "socks5h" if url.scheme == "socks5" else url.scheme
             address = URL.build(scheme=scheme, host=url.host, port=url.port or _SOCKS_PORT)
-            return Proxy(address, url.user or "", url.password or "")
+            proxy = Proxy(address, url.user or "", url.password or "")
+            if proxy.is_socks and not (proxy.user + proxy.password).isascii():  # aiohttp-socks's limit.
+                raise InputError(f"{setting} has a SOCKS user or password that is not ASCII")
+            return proxy
     raise InputError(f"{setting} is not an http://, https:// or socks5:// URL")
 
 
