@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLE := examples/crontab
+FLOORS := .tools/floors
 
 # The tests start hundreds of Pythons, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run lint quick test soak bench
+.PHONY: run lint quick test soak bench floors
 
 run: .venv/.installed
 	@$(BIN)/crdbridge dev $(EXAMPLE)/converters.py -- sh -ec '\
@@ -35,6 +36,14 @@ soak: .venv/.installed
 	SCHEDULES=20000 $(BIN)/pytest tests/certs
 	SCHEDULES=2000 $(BIN)/pytest tests/lifecycle/test_simulation.py
 	OBJECTS=10000 $(BIN)/pytest -s tests/e2e/test_upgrades.py -k migration
+
+# Tests at the lowest versions that pyproject.toml allows. Some have wheels only for the lowest Python,
+# so name that: make floors PYTHON=python3.11. ARGS are pytest's.
+floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check uv
+	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e '.[dev]' 'pytest-xdist>=3.6'
+	$(FLOORS)/bin/pytest $(or $(ARGS),-n 2 --dist worksteal --quick)
 
 bench: .venv/.installed
 	$(BIN)/python -m bench $(ARGS)

@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import uvloop
-
 from crdbridge import logs
 from crdbridge.controller.expiry import Expiry
 from crdbridge.controller.given_certificate import GivenCertificate
@@ -23,13 +21,18 @@ from crdbridge.webhook.listener import Listener
 from crdbridge.webhook.tls import Tls
 from crdbridge.webhook.watchdog import Watchdog
 
+try:
+    from uvloop import run as run_loop
+except ImportError:  # Windows has none.
+    from asyncio import run as run_loop  # type: ignore[assignment]
+
 _SWITCH_SECONDS = 0.0005
 """How long a review may wait for a thread that is scanning or migrating objects."""
 
 
 def run(resources: list[Resource], settings: Settings) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
-    uvloop.run(_serve(Catalog(map(pipeline_of, resources)), settings))
+    run_loop(_serve(Catalog(map(pipeline_of, resources)), settings))
 
 
 async def _serve(catalog: Catalog, settings: Settings) -> None:
@@ -59,12 +62,16 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
         admin_app(catalog, unready, watchdog.unhealthy, settings.release), settings.host, settings.admin_port
     )
     signals: asyncio.Queue[int] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+        try:
+            loop.add_signal_handler(number, signals.put_nowait, number)
+        except NotImplementedError:  # On Windows.
+            signal.signal(number, lambda received, _: loop.call_soon_threadsafe(signals.put_nowait, received))
     listening = asyncio.create_task(webhook.listen())
     # On a thread of its own, so that probes are answered while a converter runs.
     threading.Thread(
-        target=lambda: uvloop.run(_serve_admin(admin, watchdog)), name="admin", daemon=True
+        target=lambda: run_loop(_serve_admin(admin, watchdog)), name="admin", daemon=True
     ).start()
     logs.info("listening", host=settings.host, port=settings.port, crds=list(catalog.pipelines))
     tasks = [asyncio.create_task(membership.run(readiness_changed))] if membership else []
