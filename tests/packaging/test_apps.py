@@ -1,6 +1,7 @@
 """Each kind of APP converts from what Helm renders and the image holds."""
 
 import gzip
+import os
 import random
 from pathlib import Path
 
@@ -185,6 +186,12 @@ def test_files_saved_on_windows_give_the_same_package():
         write({name: text.replace("\n", "\r\n").encode("utf-8-sig" if name.endswith(".py") else "utf-16")})
     package("src")
     assert contents(OUT) == expected
+
+
+def test_folder_with_a_name_that_the_locale_cannot_decode_is_packaged():
+    write({"zoë/rules.yaml": rules(), "zoë/crd.yaml": crd()})
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "holds crd.yaml, rules.yaml" in package("zoë", env=os.environ | locale).stdout
 
 
 def test_requirements_go_in_the_image_and_their_lack_is_a_warning():

@@ -1,6 +1,7 @@
 """The files and CRDs of an APP, found by loading it in a new process: Python imports a file only once."""
 
 import hashlib
+import json
 import os
 import site
 import subprocess
@@ -48,7 +49,7 @@ def take_inventory(app: str, working_folder: Path | None = None) -> Inventory:
         done = subprocess.run(command, cwd=working_folder, stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode or not report.exists():
             raise InputError(f"{app}: loading it ended Python with status {done.returncode}")
-        found: Inventory | str = msgspec.json.decode(report.read_bytes(), type=Inventory | str)
+        found: Inventory | str = msgspec.convert(json.loads(report.read_bytes()), Inventory | str)
     if isinstance(found, str):
         raise InputError(found)
     return found
@@ -133,4 +134,5 @@ def _report(app: str) -> Inventory | str:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_bytes(msgspec.json.encode(_report(sys.argv[1])))
+    # Unlike msgspec, json can write a path that the locale could not decode.
+    Path(sys.argv[2]).write_text(json.dumps(msgspec.to_builtins(_report(sys.argv[1]))))
