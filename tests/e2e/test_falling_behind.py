@@ -71,11 +71,11 @@ def test_a_replica_paused_past_its_lease_fails_no_read_when_it_wakes(fleet, old,
         until(lambda: has_new_version(fleet))
         until(lambda: NEW in fleet.api.get(f"/apis/{fleet.group}").text)
         path = load.path(NEW, f"{OLD}-0-still")
-        reads = [pool.submit(fleet.api.get, path) for _ in range(40)]
-        until(lambda: any(read.done() for read in reads))
-        old.process.send_signal(signal.SIGCONT)
-
-        assert [read.result().text for read in reads if not read.result().is_success] == []
+        with load.lock:
+            reads = [pool.submit(fleet.api.get, path) for _ in range(40)]
+            until(lambda: any(read.done() for read in reads))
+            old.process.send_signal(signal.SIGCONT)
+            assert [read.result().text for read in reads if not read.result().is_success] == []
         refusal = waiting.result()
         assert refusal.status_code == 503
         assert (refusal.headers["retry-after"], refusal.headers["connection"]) == ("1", "close")

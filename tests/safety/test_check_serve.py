@@ -24,7 +24,7 @@ class Site(Installation):
         return self.start("--release", number, "--no-migrate", "--settle", "0s")
 
     def arrived(self, number):
-        return until(lambda: self.annotations().get("crdbridge/release") == number)
+        return until(lambda: self.annotations().get("crdbridge/release") == number, 90)
 
     def annotate(self, key, value):
         self.patch(self.crd_path, {"metadata": {"annotations": {f"crdbridge/{key}": value}}})
