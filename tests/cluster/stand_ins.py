@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from crdbridge.cluster.tls import as_file
+from crdbridge.cluster.client_tls import as_file
 
 SERVER_NAME = "api.cluster.test"
 

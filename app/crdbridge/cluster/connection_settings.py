@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from crdbridge.cluster import authentication, impersonation, kubeconfig, proxies, tls
+from crdbridge.cluster import authentication, client_tls, impersonation, kubeconfig, proxies
 from crdbridge.cluster.api_errors import Unreachable
 from crdbridge.cluster.credentials import Credential, NoCredential
 from crdbridge.cluster.kubeconfig_fields import Server, User, data_or_file
@@ -95,7 +95,7 @@ class Endpoint:
         return Access(credential, headers, *self._connections(credential.certificate_and_key))
 
     def _connections(self, certificate_and_key: bytes) -> tuple[ssl.SSLContext, Pool]:
-        context = tls.client_context(
+        context = client_tls.client_context(
             self._authority,
             certificate_and_key,
             verify=self._verifies,

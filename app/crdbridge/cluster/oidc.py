@@ -12,7 +12,7 @@ import tenacity
 import urllib3
 
 from crdbridge import logs
-from crdbridge.cluster import kubeconfig, proxies, tls
+from crdbridge.cluster import client_tls, kubeconfig, proxies
 from crdbridge.cluster.credentials import Credential, NoCredential, bearer
 from crdbridge.cluster.kubeconfig_fields import data_or_file
 from crdbridge.cluster.pool import Headers, Pool, parse_address
@@ -92,7 +92,7 @@ class OidcLogin:
         authority = data_or_file(
             _AUTHORITY, self._config.get(f"{_AUTHORITY}-data", ""), self._config.get(_AUTHORITY, "")
         )
-        pool = Pool(address, tls.client_context(authority), proxies.from_environment(address))
+        pool = Pool(address, client_tls.client_context(authority), proxies.from_environment(address))
         headers = [*headers, ("Accept", "application/json")]
         if form:
             headers.append(("Content-Type", "application/x-www-form-urlencoded"))

@@ -4,7 +4,7 @@ import ssl
 
 from cryptography import x509
 
-from crdbridge.cluster.tls import as_file
+from crdbridge.cluster.client_tls import as_file
 
 
 class Tls:
