@@ -51,7 +51,7 @@ extraArgs: []
 
 # "::" for IPv6 or dual-stack pods.
 host: 0.0.0.0
-# Managed clusters' firewalls let the apiserver reach 10250.
+# Managed clusters' firewalls let the apiserver reach 10250. On EKS Fargate the kubelet has it: use 10260.
 port: 10250
 adminPort: 8080
 # For an apiserver that cannot reach pod addresses. Choose ports that are free on the nodes.

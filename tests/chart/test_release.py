@@ -101,11 +101,11 @@ def test_install_upgrade_stall_and_rollback_fail_no_request(plane, helm, tmp_pat
             load.run_for(3)
             load.check()
         until(lambda: node.get("crd", f"widgets.{node.group}")["status"]["storedVersions"] == ["v3"])
-        uninstall_by_the_docs(plane, node, load.written)
+        uninstall_for_good(plane, node, load.written)
         assert_nothing_was_forbidden(plane, node)
 
 
-def uninstall_by_the_docs(plane, node, objects):
+def uninstall_for_good(plane, node, objects):
     name, cluster = f"widgets.{node.group}", ["--kubeconfig", plane.kubeconfig]
     for command in (
         ["retire", name, "v1", "--settle=1s"],

@@ -88,6 +88,26 @@ def test_options_take_away_the_rights_that_they_do_not_need(helm):
     assert not rule_for(one(rendered, "Role"), "secrets")
 
 
+def test_the_uninstall_hook_runs_unless_it_is_turned_off(helm):
+    # None stands for --reuse-values from a chart that had no such value.
+    for uninstall in ({}, None, {"detach": None}):
+        rendered = helm.render(uninstall=uninstall, name="n" * 58, apps=["/a", "/b"])
+        job = one(rendered, "Job", uninstalling=True)
+        assert len(job["metadata"]["name"]) == 63
+        wanted = {"reminders.example.com", "--unserve", f"--owner=ops/{'n' * 58}", "--app=/a", "--app=/b"}
+        assert wanted <= set(args_of(job))
+    assert "pre-delete" not in helm.template(uninstall={"detach": False}, migrate={"enabled": False})
+
+
+def test_the_uninstall_hook_adds_only_the_rights_that_migrate_would_give(helm):
+    assert helm.template().count("pre-delete") == 1
+    role = one(helm.render(migrate={"enabled": False}), "ClusterRole", uninstalling=True)
+    assert [(rule["resources"], rule["verbs"]) for rule in role["rules"]] == [
+        (["customresourcedefinitions/status"], ["patch"]),
+        (["reminders"], ["patch"]),
+    ]
+
+
 def test_cert_manager_issues_what_the_pod_mounts_and_the_crd_trusts(helm):
     rendered = helm.render(certManager=ON | {"issuerRef": {"name": "ours", "kind": "ClusterIssuer"}})
     certificate, deployment = one(rendered, "Certificate"), one(rendered, "Deployment")
@@ -136,6 +156,7 @@ def test_what_init_writes_installs(helm, tmp_path):
         ({"release": "latest"}, "release"),
         ({"replica": 3}, "replica"),
         ({"wait": {"timeout": "4"}}, "timeout"),
+        ({"uninstall": {"detach": "no"}}, "detach"),
         ({"port": 8080}, "must differ"),
         ({"service": {"port": 8080}}, "must differ"),
         ({"hostNetwork": True}, "10250 is the kubelet's"),

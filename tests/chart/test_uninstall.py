@@ -71,6 +71,7 @@ def test_objects_are_usable_after_an_uninstall_and_whole_after_a_reinstall(plane
         assert not {"crdbridge/detached", "crdbridge/unserved"} & live(node)["metadata"]["annotations"].keys()
 
 
+@pytest.mark.soak
 def test_a_failed_hook_says_how_to_uninstall_anyway_and_that_works(plane, helm, tmp_path):
     with Node(plane, helm, tmp_path) as node:
         install(node, migrate={"enabled": False})

@@ -66,7 +66,7 @@ def test_it_migrates_unserves_repairs_and_detaches_as_its_dry_run_says(widgets):
     assert_usable(widgets)
 
 
-@pytest.mark.parametrize("has_converters", [True, False])
+@pytest.mark.parametrize("has_converters", [pytest.param(True, marks=pytest.mark.soak), False])
 def test_with_the_webhook_gone_it_keeps_managed_fields(widgets, has_converters):
     store_only_at_new(widgets)
     widgets.apply(OLD, "w", SPEC, "alice").raise_for_status()
@@ -79,7 +79,7 @@ def test_with_the_webhook_gone_it_keeps_managed_fields(widgets, has_converters):
     assert ("ownership-dropped" in done.stdout) != has_converters
     assert owners(widgets.get(NEW, "w")) == {"alice": NEW, "bob": NEW}
     assert widgets.apply(NEW, "w", {"colour": "green"}, "carol").status_code == 409
-    assert (widgets.apply(NEW, "w", {"limits": {"size": 1}}, "carol")).is_success
+    widgets.apply(NEW, "w", {"limits": {"size": 1}}, "carol").raise_for_status()
     assert_usable(widgets)
 
 
@@ -109,3 +109,5 @@ def test_with_the_webhook_gone_and_two_versions_stored_it_changes_nothing(widget
     refused = unserve(widgets)
     assert refused.returncode == 1 and "Install its webhook again" in refused.stderr, refused.stderr
     assert widgets.crd() == before
+    advice = widgets.run("doctor").stdout
+    assert "only a webhook can read them all" in " ".join(advice.split()) and "--unserve" not in advice

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from prometheus_client import Gauge
+
 from crdbridge import logs
 from crdbridge.controller.expiry import Expiry
 from crdbridge.controller.given_certificate import GivenCertificate
@@ -50,6 +52,9 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
         if membership and membership.unready:
             return membership.unready
         return "the certificate has expired" if tls.expires <= time.time() else watchdog.unready()
+
+    ready = Gauge("crdbridge_ready", "1 while /readyz passes.", registry=catalog.metrics.registry)
+    ready.set_function(lambda: unready() is None)
 
     def readiness_changed() -> None:
         is_behind = bool(membership and membership.unready)

@@ -60,7 +60,8 @@ def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations
             if known is None and checked.owner:
                 live = installations(reader, checked.owner[0])
             found += check_replicas(checked, live)
-        objects, replicas = ObjectReads(checked, reader), live.get(checked.owner, []) if checked.owner else []
+        replicas = live.get(checked.owner, []) if checked.owner else []
+        objects = ObjectReads(checked, reader, has_replicas=bool(replicas))
         with checking("its objects"):
             found += objects.check()
         found += objects.broken_by_release()

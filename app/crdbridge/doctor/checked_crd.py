@@ -6,6 +6,7 @@ from typing import Any
 
 from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
+from crdbridge.safety import fixes
 from crdbridge.safety.fixes import Command
 from crdbridge.safety.without_webhook import unlike_storage
 from crdbridge.state import records, versions
@@ -37,6 +38,15 @@ class Shell:
 
 
 @dataclass(frozen=True)
+class Leaving:
+    """How to do without the webhook."""
+
+    advice: str
+    command: str | None
+    """None where it takes a webhook first."""
+
+
+@dataclass(frozen=True)
 class CheckedCrd:
     crd: Crd
     shell: Shell
@@ -52,9 +62,18 @@ class CheckedCrd:
         return "error" if len(self.crd.versions) > 1 else "warning"
 
     @property
-    def can_detach(self) -> bool:
-        """Would `detach` work with the webhook gone? Otherwise only a webhook keeps every value."""
-        return not set(unlike_storage(self.crd)) & set(versions.in_use(self.crd))
+    def leaving(self) -> Leaving:
+        """Of a CRD whose webhook does not answer."""
+        crd, condition = self.crd, "If the webhook is gone for good"
+        if not set(unlike_storage(crd)) & set(versions.in_use(crd)):
+            return Leaving(f"{condition}, detach the CRD", self.crdbridge("detach"))
+        if versions.stored(crd) != [crd.storage]:
+            return Leaving(f"It cannot be detached as it is: {fixes.bringing_a_webhook_back(crd)}", None)
+        advice = (
+            f"{condition}, detach the CRD with --unserve, which keeps its objects usable at {crd.storage}. "
+            "Add --app with your converters, so that moved fields keep their managers"
+        )
+        return Leaving(advice, self.crdbridge("detach", "--unserve"))
 
     def finding(
         self, id: Id, message: str, fix: str, severity: Severity | None = None, **place: Any

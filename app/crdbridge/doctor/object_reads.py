@@ -19,8 +19,9 @@ _NAMED = 5
 
 
 class ObjectReads:
-    def __init__(self, checked: CheckedCrd, reader: Reader) -> None:
+    def __init__(self, checked: CheckedCrd, reader: Reader, has_replicas: bool) -> None:
         self._checked, self._kind = checked, KindReader(reader, checked.crd)
+        self._has_replicas = has_replicas
         self._reported: set[str] = set()
         self._rollback = Rollback(checked, reader, *checked.owner) if checked.owner else None
         self._older_than_release: list[tuple[str, UnreadableObject]] = []
@@ -124,16 +125,18 @@ class ObjectReads:
         checked, config = self._checked, stanza.client_config(self._checked.crd)
         webhook = f" through the webhook {stanza.target(config)}" if config else ""
         message = f"the apiserver cannot read the kind at {version}{webhook}: {failure.cause}"
+        fix = checked.kubectl("describe")
         if service := config.get("service"):
             words = ["service", f"--namespace={service['namespace']}", service["name"]]
             fix = checked.shell("kubectl", "describe", *words)
-        elif config and checked.can_detach:
-            message += ". Mend the webhook or, if it is gone for good, detach it"
-            fix = checked.crdbridge("detach")
-        else:
-            if config:
-                message += ". Only a webhook keeps every value, so mend it or install it again"
-            fix = checked.kubectl("describe")
+        if config:
+            message += ". Only a webhook converts it, so mend it or install it again"
+        if config and not self._has_replicas:
+            leaving = checked.leaving
+            message += f". {leaving.advice}"
+            # Another's Service may only be down for a while, and service-missing says when it has gone.
+            if leaving.command and (checked.owner or not service):
+                fix = leaving.command
         return checked.finding(Id.PROBE_FAILED, message, fix, version=version)
 
     def _stranded(self, version: str, key: str | None) -> Finding:

@@ -58,8 +58,8 @@ def _check_owner(checked: CheckedCrd, owner: tuple[str, str], replicas: list[Rep
             f"its owner {title} has no ready replica, so nothing converts it or renews its caBundle. "
             "Start them"
         )
-        if checked.can_detach:
-            message += " or, if they are gone for good, run `crdbridge detach`"
+        leaving = checked.leaving
+        message += f". {leaving.advice}: {leaving.command}" if leaving.command else f". {leaving.advice}"
         fix = checked.shell("kubectl", "get", "deployments,pods", f"--namespace={owner[0]}")
         yield checked.finding(Id.NO_REPLICAS, message, fix)
     for replica in ready:

@@ -19,13 +19,11 @@ def check_service(checked: CheckedCrd, reader: Reader) -> Iterator[Finding]:
     title = f"the webhook's Service {namespace}/{name}"
     service = reader.get("services", urls.core("services", namespace, name))
     if service is None:
-        message = f"{title} does not exist. Install the webhook again"
-        if checked.can_detach:
-            message += " or, if it is gone for good, detach it"
-            fix = checked.crdbridge("detach")
-        else:
-            message += ": its versions differ, so only a webhook keeps every value"
-            fix = checked.shell("kubectl", "get", "services,deployments", f"--namespace={namespace}")
+        leaving = checked.leaving
+        message = f"{title} does not exist. Install the webhook again. {leaving.advice}"
+        fix = leaving.command or checked.shell(
+            "kubectl", "get", "services,deployments", f"--namespace={namespace}"
+        )
         yield checked.finding(Id.SERVICE_MISSING, message, fix, checked.outage)
         return
     if dig(service, "spec", "type") == "ExternalName":

@@ -14,11 +14,12 @@ spec:
     - name: crdbridge
       rules:
         - alert: CrdbridgeDown
-          expr: absent(up{ {{- $here -}} } == 1)
+          # An unready pod is still scraped. One whose image lacks crdbridge_ready counts as ready.
+          expr: absent(up{ {{- $here -}} } == 1 unless on (instance) crdbridge_ready{ {{- $here -}} } == 0)
           for: 5m
           labels: {severity: critical}
           annotations:
-            summary: No replica of {{ $who }} answers, so its custom resources cannot be converted.
+            summary: No replica of {{ $who }} is ready, so its custom resources cannot be converted.
         - alert: CrdbridgeConversionsFailing
           # A series that is born with its first failure shows no increase.
           expr: >-

@@ -39,7 +39,9 @@ def with_replicas_help(
 ) -> Step:
     """A command with no converters leaves what it cannot translate to the replicas, which have them."""
     crd = rewrite.crd
-    helped = registry is None and any(can_migrate(each, crd) for each in state.replicas.values())
+    # The hook of an uninstall has the latest release's converters, even if that release was held back.
+    has_converters = registry is not None and set(versions.in_use(crd)) <= set(registry.versions)
+    helped = not has_converters and any(can_migrate(each, crd) for each in state.replicas.values())
     if not helped or state.rewritten_at is None:
         return once_settled(replace(rewrite, may_drop=not helped), state, now, settle)
     if now - state.rewritten_at > _REPLICAS_SECONDS:

@@ -15,7 +15,7 @@ from crdbridge.safety.proposal import Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.replicas import DRAINING, READY, STALLED, Replica, Replicas
+from crdbridge.state.replicas import READY, STALLED, Replica, Replicas
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
@@ -73,7 +73,10 @@ class Release:
         return self._upgrade(state, now, live, wanted)
 
     def _being_uninstalled(self, state: State, live: Crd) -> Hold | None:
-        """`detach --unserve` stands until every replica that was running at the time has begun to stop."""
+        """`detach --unserve` stands until every replica that was running at the time has stopped.
+
+        A draining one counts: a pod that started during the uninstall is told to stop a moment after it.
+        """
         if not records.is_detached_until_reinstall(live):
             return None
         if self.saw_it_attached:
@@ -84,7 +87,7 @@ class Release:
             )
         for name, replica in state.replicas.items():
             hold = replica.held(live.name)
-            if name != self.replica and replica.state != DRAINING and hold and hold.reason == Reason.DETACHED:
+            if name != self.replica and hold and hold.reason == Reason.DETACHED:
                 return Hold(Reason.ROLLOUT, "waiting for the replicas that ran when it was detached to stop")
         return None
 
