@@ -21,19 +21,23 @@ def verdict(figure, limit):
 
 
 def cpu_table(results):
-    rows = [("CPU time", "Go", "rules", "functions", "target", cpu.ONE_CORE)]
-    for name, (target, medians) in results.items():
+    rows = [("CPU time", "Go", "rules", "rules with CEL", "functions", "targets", cpu.ONE_CORE)]
+    for name, (targets, medians) in results.items():
         share = {server: value / medians[BASELINE] for server, value in medians.items()}
         cell = {server: f"{medians[server]:.0f} µs, {share[server]:.2f}" for server in medians}
-        ours = (cell[server] + verdict(share[server], target) for server in ("rules", "functions"))
-        rows.append((name, f"{medians[BASELINE]:.0f} µs", *ours, str(target), cell[cpu.ONE_CORE]))
+        ours = (
+            cell[each] + verdict(share[each], target) for each, target in zip(cpu.OURS, targets, strict=True)
+        )
+        rows.append(
+            (name, f"{medians[BASELINE]:.0f} µs", *ours, ", ".join(map(str, targets)), cell[cpu.ONE_CORE])
+        )
     table(*rows)
 
 
 def conversion_tables(workshop, args):
     print(workshop.go_version, flush=True)
     if args.only in (None, "cpu"):
-        cpu_table(results := cpu.measure(workshop, rounds=41, seconds=0.12))
+        cpu_table(results := cpu.measure(workshop, args.rounds, seconds=0.12))
         if args.chart:
             args.chart.write_text(chart.svg(results))
     if args.only in (None, "scale"):
@@ -116,6 +120,7 @@ def main():
         "--only", choices=("cpu", "scale", "memory", "cluster", "startup", "views", "restoring")
     )
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
+    parser.add_argument("--rounds", type=int, default=41, help="how often the servers take turns, for CPU")
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)

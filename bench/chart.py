@@ -2,7 +2,7 @@
 
 from bench.servers import BASELINE
 
-_COLOURS = {"rules": "#1a7f64", "functions": "#6cc3a8", BASELINE: "#9a9a9a"}
+_COLOURS = {"rules": "#1a7f64", "cel": "#3fa186", "functions": "#6cc3a8", BASELINE: "#9a9a9a"}
 _LEFT, _SCALE, _BAR = 230, 300, 16
 
 
@@ -12,7 +12,7 @@ def svg(cpu):
         40,
     )
     for workload, (_, medians) in cpu.items():
-        parts.append(f'<text x="10" y="{y + 30}">{workload}</text>')
+        parts.append(f'<text x="10" y="{y + 40}">{workload}</text>')
         for server, colour in _COLOURS.items():
             share = medians[server] / medians[BASELINE]
             width = round(share * _SCALE)

@@ -11,10 +11,12 @@ from bench.servers import BASELINE
 
 DISTINCT = 2000
 ONE_CORE = "Go, GOMAXPROCS=1"
+OURS = ("rules", "cel", "functions")
+"""Each is a file in apps/."""
 
 
 def workloads(reference):
-    """By name: the reviews, the objects in each, and the target as a share of the baseline."""
+    """By name: the reviews, the objects in each, and the targets as shares of the baseline."""
     plain, rich = ([backup(number, carried) for number in range(DISTINCT)] for carried in (False, True))
     older, carrying = (reference.converted(review(objects, "v1")) for objects in (plain, rich))
 
@@ -23,10 +25,10 @@ def workloads(reference):
         return [review(each[at : at + size], to) for at in range(0, DISTINCT, size) for each, to in sides]
 
     return {
-        "1 object, nothing to carry": (both_ways(1), 1, 1.0),
-        "1 object, 3 fields carried out": ([review([obj], "v1") for obj in rich], 1, 1.3),
-        "1 object, 3 fields restored": ([review([obj], "v2") for obj in carrying], 1, 1.3),
-        "an object in reviews of 500": (both_ways(500), 500, 0.45),
+        "1 object, nothing to carry": (both_ways(1), 1, (0.7, 0.9, 0.9)),
+        "1 object, 3 fields carried out": ([review([obj], "v1") for obj in rich], 1, (1.3, 1.3, 1.3)),
+        "1 object, 3 fields restored": ([review([obj], "v2") for obj in carrying], 1, (1.3, 1.3, 1.3)),
+        "an object in reviews of 500": (both_ways(500), 500, (0.35, 0.45, 0.45)),
     }
 
 
@@ -48,11 +50,9 @@ def microseconds(server, bodies, objects, seconds):
 
 
 def measure(workshop, rounds, seconds):
-    """For each workload, its target and each server's median."""
+    """For each workload, its targets and each server's median."""
     with ExitStack() as stack:
-        servers = {
-            name: stack.enter_context(workshop.start(name)) for name in (BASELINE, "rules", "functions")
-        }
+        servers = {name: stack.enter_context(workshop.start(name)) for name in (BASELINE, *OURS)}
         servers[ONE_CORE] = stack.enter_context(workshop.start(BASELINE, GOMAXPROCS="1"))
         results = {}
         for name, (bodies, objects, target) in workloads(servers[BASELINE]).items():

@@ -8,9 +8,9 @@ _TIME = "2026-01-02T03:04:05Z"
 
 
 def backup(number, carried=False, variables=4):
-    """At v2, and about 3 KB. Values differ from object to object, so that no cache of them helps."""
+    """At v2, and about 3 KB. Values differ from object to object, so that a cache of them helps little."""
     spec = {
-        "schedule": f"{number % 60} 3 * * *",
+        "schedule": f"{number % 60} {number // 60 % 24} {1 + number // 1440} * *",
         "policy": {"retries": 1 + number % 5},
         "nodeSelector": {"kubernetes.io/os": "linux", "pool": f"storage-{number % 7}"},
         "env": [

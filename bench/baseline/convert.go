@@ -14,7 +14,8 @@ var timeZone, priority, suspend = carry("timeZone"), carry("priority"), carry("s
 
 func carry(field string) carried {
 	sum := sha256.Sum256(fmt.Appendf(nil, `["v2",["spec",%q],false]`, field))
-	head := fmt.Sprintf(`{"format":1,"version":"v2","path":["spec",%q],"parent":1,"value":`, field)
+	head := fmt.Sprintf(`{"format":1,"version":%q,"version":"v2","path":["spec",%q],"parent":1,"value":`,
+		"Backup.bench.example.com", field)
 	return carried{fmt.Sprintf("carry.crdbridge/%x", sum[:10]), head}
 }
 

@@ -36,18 +36,18 @@ class Direction:
         self.source, self.target = source, step.other(source)
         self.schemas = schemas
         self.source_schema, self.target_schema = schemas.first[self.source], schemas.first[self.target]
-        self._api_version = f"{file.group}/{self.target}"
+        self.api_version = f"{file.group}/{self.target}"
         self.way = step.way_from(source)
         self._up = self.way.up
         self._rules = step.rules_from(source)
         function = step.functions.get(source)
         self._function = guard(*function) if function else None
         self._unguarded = function[0] if function else None
-        self._origin = function[1] if function else step.origin
+        self.origin = function[1] if function else step.origin
         # Bounded, since paths through maps hold users' keys.
         self.has_place_for = lru_cache(1024)(self._has_place_for)
         self.identity = lru_cache(1024)(self._identity)
-        self._provable = not step.functions and all(
+        self.is_provable = not step.functions and all(
             rule.provable and rule.is_unconditional for rule in self._rules
         )
         self.simple_fields: dict[Fields, Schema] = {}
@@ -65,6 +65,13 @@ class Direction:
             for version in (self.source, self.target)
             for path, _ in rule.inputs(step.way_from(version))
         )
+        self.absence_checks = self._absence_checks() if step.functions else None
+        """If the step's rules only declare fields and keys: for each field, a check that it is absent."""
+
+    def _absence_checks(self) -> list[Action] | None:
+        if not all(isinstance(rule, Only | Key) and rule.is_unconditional for rule in self._rules):
+            return None
+        return [rule.absence_check() for rule in self._rules if isinstance(rule, Only)]
 
     def _bind(self, step: Step, file: Crd) -> list[tuple[Rule, Action]]:
         """A rule writes what its reverse reads."""
@@ -102,12 +109,12 @@ class Direction:
         rules = [Stage(rule.origin, partial(_acted_on, action)) for rule, action in self._bound]
         if self._function is None:
             return rules
-        function = Stage(self._origin, self._function)
+        function = Stage(self.origin, self._function)
         return [*rules, function] if self._up else [function, *rules]
 
     def attempt(self, obj: Object) -> tuple[Object, bool]:
         """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
-        proven = self._provable
+        proven = self.is_provable
         metadata_before = snapshot(obj.get("metadata") or {}) if self._may_write_metadata else None
         try:
             if self._function and not self._up:
@@ -118,13 +125,13 @@ class Direction:
             obj.setdefault("metadata", {})
             if self._function and self._up:
                 obj = self._function(obj)
-            check_strings(obj["metadata"], self._origin)
+            check_strings(obj["metadata"], self.origin)
             if metadata_before is not None:
-                check_changes(metadata_before, obj["metadata"], self._origin)
+                check_changes(metadata_before, obj["metadata"], self.origin)
         except ConversionError as error:
             error.versions = (self.source, self.target)
             raise
-        obj["apiVersion"] = self._api_version
+        obj["apiVersion"] = self.api_version
         undeclared = pruned_places(self.target_schema, obj)
         if self.schemas.second:
             undeclared = self._with_second_choice(undeclared, self.schemas.second[self.target], obj)
@@ -147,6 +154,10 @@ class Direction:
                 # Its parent may be in the list too, where two CRDs made it.
                 (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
 
+    def call_function(self, obj: Object) -> Object:
+        """With no checks. The result may hold the function's constants."""
+        return _call(self._unguarded, obj) if self._unguarded else obj
+
     def run_unchecked(self, obj: Object) -> Object | None:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""
         try:
@@ -159,7 +170,7 @@ class Direction:
                     action(obj)
             if self._unguarded and self._up:
                 obj = _call(self._unguarded, obj)
-            return obj | {"apiVersion": self._api_version}
+            return obj | {"apiVersion": self.api_version}
         except BaseException as error:
             pass_on_interrupt(error)
             return None

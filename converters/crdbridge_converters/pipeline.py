@@ -1,5 +1,6 @@
 """A checked registry, compiled against a set of schemas."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
@@ -8,6 +9,7 @@ from crdbridge_converters.carry.conversion import Conversion
 from crdbridge_converters.carry.detours import Detours
 from crdbridge_converters.carry.entry import kind_of
 from crdbridge_converters.carry.inheritance import run_inheriting
+from crdbridge_converters.carry.lossless import LosslessRoute
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.carry.step import CarrySetup
 from crdbridge_converters.crd import Crd
@@ -48,6 +50,9 @@ class _Compiled:
             AutomaticFields(self.routes),
             Detours(self.directions.values(), self.routes),
         )
+        self.lossless = {
+            ends: LosslessRoute(route, self.carry) for ends, route in self.routes.items() if route
+        }
 
 
 class Pipeline:
@@ -79,8 +84,17 @@ class Pipeline:
         """Of carry annotations. A replica lowers it while another that cannot read it is alive."""
         self._versions = {f"{self.crd.group}/{name}": name for name in self.versions}
 
-    def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
-        """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets."""
+    def convert(
+        self,
+        obj: Object,
+        target: str,
+        notes: list[str] | None = None,
+        read_again: Callable[[], Object] | None = None,
+    ) -> Object:
+        """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets.
+
+        A caller that only encodes the result may give `read_again`, for a fresh `obj`. That is faster.
+        """
         metadata = obj.get("metadata")
         if metadata is None:
             metadata = obj["metadata"] = {}
@@ -95,6 +109,14 @@ class Pipeline:
             # Half of a typical object, and nothing that a converter may change.
             managed = metadata.pop("managedFields", None)
             compiled = self._current
+            if read_again and self.registry.carry and not self._upcoming:
+                short_cut = compiled.lossless[route[0].source, target]
+                if short_cut.is_likely(obj):
+                    if converted := short_cut.convert(obj):
+                        return _with_managed_fields(converted, managed)
+                    obj = read_again()
+                    obj["metadata"] = obj.get("metadata") or {}
+                    obj["metadata"].pop("managedFields", None)
             if self._upcoming and self._has_upcoming_field(obj, route[0].source):
                 compiled = self._upcoming
                 route = compiled.routes[route[0].source, target]
@@ -107,12 +129,10 @@ class Pipeline:
                         obj = run_inheriting(direction, obj, direction.run, notes, outdated=False)
                     else:
                         obj = direction.run(obj)
-            if managed is not None:
-                obj["metadata"]["managedFields"] = managed
         except ConversionError as error:
             error.subject = f"{self.crd.kind} {name_of({'metadata': {'namespace': namespace, 'name': name}})}"
             raise
-        return obj
+        return _with_managed_fields(obj, managed)
 
     def route_between(self, source: str, target: str) -> list[Direction]:
         """Empty where no steps join the two."""
@@ -141,6 +161,12 @@ class Pipeline:
         if too_deep(obj):
             raise ConversionError(f"the object is {TOO_DEEP}")
         return route
+
+
+def _with_managed_fields(obj: Object, managed: object) -> Object:
+    if managed is not None:
+        obj["metadata"]["managedFields"] = managed
+    return obj
 
 
 def _schemas_of(crd: Crd) -> Schemas:

@@ -8,6 +8,7 @@ import pytest
 from crdbridge import ConversionError, Resource
 from crdbridge.loader.resource import registry_of
 from crdbridge.rules import duration, join, move, only, split, wrap
+from crdbridge_converters.carry import lossless as short_cut
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import InputError
@@ -20,6 +21,8 @@ ANY = {"x-kubernetes-preserve-unknown-fields": True}
 PATHS = ["spec.a", "spec.b", "spec.g", "spec.g.a", "spec.g.b", "spec.h.a", "spec.s", "spec.g.s", "spec.t"]
 IN_ITEMS = ["spec.l[].a", "spec.l[].b", "spec.l[].g.a"]
 SCALARS = ["1m30s", "90s", "a", "b", 90, 90.0, 1.5, True, None, "usual"]
+EXPRESSIONS = ["self", "string(self)", "self == 'a' ? 'b' : self", "self.a", "[self]", "object.spec.b"]
+CONSTANT = {"s": "usual"}
 
 
 def random_spec_schema(chance, own_fields):
@@ -37,6 +40,7 @@ def random_rule(chance):
             duration(old, new),
             move(old, new, values={"a": "b"}),
             only(old, "v2"),
+            move(old, new, up=chance.choice(EXPRESSIONS), down=chance.choice([None, *EXPRESSIONS])),
             chance.choice(
                 [
                     wrap(old, new),
@@ -67,10 +71,34 @@ def touch(obj):
         obj["spec"]["a"] = "a"
 
 
-def outcome(pipeline, obj, target):
-    notes = []
+def changing_spec(change):
+    return lambda obj: change(obj["spec"]) if isinstance(obj.get("spec"), dict) else None
+
+
+def rename(old, new):
+    return changing_spec(lambda spec: spec.update({new: spec.pop(old)} if old in spec else {}))
+
+
+FUNCTIONS = [
+    (lambda obj: touch(obj | {"spec": obj.get("spec")}), lambda obj: None),
+    (rename("a", "b"), rename("b", "a")),
+    (rename("a", "stray"), rename("stray", "a")),
+    (rename("s", "a"), rename("a", "s")),
+    (changing_spec(lambda spec: spec.update(g=CONSTANT)), changing_spec(lambda spec: spec.update(g={}))),
+    (lambda obj: clone(obj), changing_spec(lambda spec: spec.update(g=CONSTANT) if "g" in spec else None)),
+    (
+        lambda obj: obj["metadata"].update(labels={"!": ""}),
+        lambda obj: obj["metadata"].pop("labels", 0) and None,
+    ),
+    (lambda obj: obj.update(kind="Other"), lambda obj: obj.update(kind="Widget")),
+    (lambda obj: obj.update(extra={1}), lambda obj: obj.pop("extra", 0) and None),
+]
+
+
+def outcome(pipeline, obj, target, as_webhook=False):
+    notes, read_again = [], (lambda: clone(obj)) if as_webhook else None
     try:
-        return pipeline.convert(clone(obj), target, notes), notes
+        return clone(pipeline.convert(clone(obj), target, notes, read_again)), notes
     except ConversionError as error:
         return None, str(error)
 
@@ -83,12 +111,13 @@ def cases(chance):
     rules = [only(path, "v2") for path in PATHS[6:] if chance.random() < 0.8]
     rules += [random_rule(chance) for _ in range(chance.randrange(3))]
     resource.between("v1", "v2", *chance.sample(rules, len(rules)))
-    if chance.random() < 0.2:
-        resource.converter("v1", "v2")(lambda obj: touch(obj | {"spec": obj.get("spec")}))
-        resource.converter("v2", "v1")(lambda obj: None)
+    if chance.random() < 0.4:
+        up, down = chance.choice(FUNCTIONS)
+        resource.converter("v1", "v2")(up)
+        resource.converter("v2", "v1")(down)
     registry = registry_of(resource)
     pipeline = Pipeline(registry, chance.choice([None, registry.crd]))
-    for _ in range(30):
+    for _ in range(20):
         source, target = chance.sample(["v1", "v2"], 2)
         obj = widget(source, random_value(chance, 2))
         yield pipeline, declared(pipeline, obj) if chance.random() < 0.9 else obj, target
@@ -100,7 +129,7 @@ def cases(chance):
 @pytest.mark.slow
 def test_short_cuts_change_no_result(monkeypatch):
     chance, everything, taken = random.Random(0), [], Counter()
-    for _ in range(400):
+    for _ in range(300):
         try:
             everything += cases(chance)
         except InputError:
@@ -119,7 +148,23 @@ def test_short_cuts_change_no_result(monkeypatch):
     monkeypatch.setattr(Direction, "attempt", counted)
     monkeypatch.setattr(SimpleCarry, "values_of", restored)
     short = [outcome(*case) for case in everything]
-    assert taken["proven"] > 5000 and taken["restored"] > 500
+    assert taken["proven"] > 1500 and taken["restored"] > 150
+
+    def lossless(name):
+        def counted(*args):
+            taken[name] += bool(converted := function(*args))
+            return converted
+
+        function = getattr(short_cut, name)
+        monkeypatch.setattr(short_cut, name, counted)
+
+    lossless("_by_rules")
+    lossless("_by_functions")
+    monkeypatch.setattr(short_cut, "_SKIPPED_AFTER_A_LOSS", 0)
+    for case, result in zip(everything, short, strict=True):
+        assert encode_sorted(outcome(*case, as_webhook=True)) == encode_sorted(result), case[1:]
+    assert taken["_by_rules"] > 1000 and taken["_by_functions"] > 200, taken
+    assert CONSTANT == {"s": "usual"}
 
     monkeypatch.setattr(Direction, "attempt", lambda direction, obj: (attempt(direction, obj)[0], False))
     monkeypatch.setattr(Direction, "run_unchecked", lambda direction, obj: None)

@@ -122,10 +122,13 @@ def _references_in_rules(text: str, file: Path) -> Iterator[_Reference]:
     except yaml.YAMLError:
         return  # JSON that is not YAML, as with tabs. It fits if the files that it names keep their names.
     for document in documents:
-        for key, value in document.value if isinstance(document, yaml.MappingNode) else ():
+        if not isinstance(document, yaml.MappingNode):
+            continue
+        for key, value in document.value:
             if key.value not in ("crd", "include"):
                 continue
-            for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+            nodes = value.value if isinstance(value, yaml.SequenceNode) else [value]
+            for node in nodes:
                 if node.tag.endswith(":str"):
                     start = node.start_mark.index
                     end = start + len(text[start : node.end_mark.index].rstrip())

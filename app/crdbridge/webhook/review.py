@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Literal
 
@@ -9,6 +10,7 @@ import msgspec
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog, NoConverter
+from crdbridge.webhook.decoding import decode_object
 from crdbridge.webhook.exchange import Exchange
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import TOO_DEEP, Object, encode
@@ -17,7 +19,6 @@ _YIELD_EVERY_SECONDS = 0.001
 _LONG_TURN_SECONDS = 0.05
 _LONG_PAUSE_SECONDS = 0.005
 """After a long turn. A new connection, or news of a closed one, takes several rounds of the event loop."""
-_BRACE = ord("{")
 _MOST_HELD_BYTES = 2**20
 """A longer reply is sent as it is made. Its `result` comes last, so that it can still be a Failure."""
 
@@ -54,8 +55,6 @@ class _Type(msgspec.Struct, rename="camel", gc=False):
 
 _decode_type = msgspec.json.Decoder(_Type).decode
 _decode_review = msgspec.json.Decoder(_Review).decode
-_decode_parts = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_decode_object = msgspec.json.Decoder(dict).decode
 
 
 async def answer(
@@ -94,7 +93,7 @@ async def answer(
             series = catalog.unknown
             obj = _decode_for_conversion(raw, index)
             pipeline, target, series = catalog.find(obj, request.desired)
-            converted = encode(pipeline.convert(obj, target, notes))
+            converted = encode(pipeline.convert(obj, target, notes, partial(decode_object, raw)))
             if index:
                 reply += b","
             reply += converted
@@ -140,22 +139,14 @@ async def _check_types(
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             declared = _decode_type(raw)
             if not catalog.converts(declared.kind, declared.api_version, desired):
-                catalog.find(_decode_object(raw), desired)
+                catalog.find(decode_object(raw), desired)
         if perf_counter() - resumed > _YIELD_EVERY_SECONDS:
             resumed = await _pause(exchange, resumed)
 
 
 def _decode_for_conversion(raw: msgspec.Raw, index: int) -> Object:
     try:
-        parts = _decode_parts(raw)
-        # managedFields is half of a typical object and no converter sees it, so it stays as bytes.
-        has_metadata_object = memoryview(parts.get("metadata", b" "))[0] == _BRACE
-        metadata = _decode_parts(parts["metadata"]) if has_metadata_object else {}
-        if (managed := metadata.pop("managedFields", None)) is None:
-            return _decode_object(raw)
-        obj = _decode_object(encode(parts | {"metadata": metadata}))
-        obj["metadata"]["managedFields"] = managed
-        return obj
+        return decode_object(raw)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise NotAReview(f"request.objects[{index}]: {error}") from None
     except RecursionError:

@@ -111,7 +111,7 @@ class Stepper:
         converted, proven = direction.attempt(obj)
         if returning and has_room(converted, returning):
             put_in(converted, returning)
-            if proven or _returns(direction, converted, [], incoming):
+            if proven or comes_back(direction, converted, [], incoming):
                 return converted
             take_out(converted, returning)
         if entries:
@@ -130,7 +130,7 @@ class Stepper:
                 return converted
         if leaving and not has_room(converted, leaving):
             leaving = None
-        if leaving is not None and (proven or _returns(direction, converted, leaving, incoming)):
+        if leaving is not None and (proven or comes_back(direction, converted, leaving, incoming)):
             self._keep_simple(direction, leaving)
         else:
             self.carry_by_round_trip(direction, incoming, converted)
@@ -158,7 +158,7 @@ class Stepper:
         return ItemContents(direction, source, self._setup.automatic, counts_fills=self._newest_format == 1)
 
 
-def _returns(direction: Direction, converted: Object, removed: Values, incoming: bytes) -> bool:
+def comes_back(direction: Direction, converted: Object, removed: Values, incoming: bytes) -> bool:
     """Does the way back give the incoming object, but for these values?"""
     returned = direction.back.run_unchecked(clone(converted))
     if returned is None or not has_room(returned, removed):

@@ -68,13 +68,14 @@ class Program:
     def evaluate(self, variables: Object) -> Any:
         """Raises CelError, or ReadsAbsent."""
         try:
-            result = self._compiled.eval(data=variables)
+            result = self._compiled.eval(None, variables)
             value = result.plain_value()
         except (RuntimeError, TypeError, ValueError) as error:
             if _OVER_BUDGET in str(error):
                 raise CannotEvaluate("it passed its cost limit of 10,000 iterations") from None
             raise CannotEvaluate(_STATUS.sub("", str(error))) from None
-        if type(value) is str and result.type().name() == "ERROR":
+        # An error comes as its status, such as `UNKNOWN: divide by zero`. Asking for the type is slow.
+        if type(value) is str and ": " in value and result.type().name() == "ERROR":
             if value.startswith(_NO_OVERLOAD):
                 raise NoOverload(_STATUS.sub("", value))
             raise (ReadsAbsent if _ABSENT.match(value) else CelError)(_STATUS.sub("", value))

@@ -71,7 +71,10 @@ class Expression:
             raise
 
     def _evaluate(self, values: Object, wanted: frozenset[str]) -> Any:
-        given = {name: _part(values[name], fields) for name, fields in self.reads.items() if name in values}
+        given = {}
+        for name, fields in self.reads.items():
+            if name in values:
+                given[name] = _part(values[name], fields)
         try:
             result = self._program.evaluate(given)
             if type(result) not in SCALARS or type(result) is float:
@@ -82,7 +85,7 @@ class Expression:
             raise ConversionError(f"{self} fails: {str(error)[:300]}") from None
         except NotJson as error:
             raise ConverterBug(f"{self} gives {error}") from None
-        if result is not None and not _JSON_TYPES[_PYTHON_TYPES[type(result)]] & wanted:
+        if result is not None and wanted.isdisjoint(_JSON_TYPES[_PYTHON_TYPES[type(result)]]):
             raise ConverterBug(
                 f"{self} gives {_a(_PYTHON_TYPES[type(result)])}, where {_wanted(wanted)} is needed"
             )
@@ -101,6 +104,11 @@ class Expression:
 
     def __str__(self) -> str:
         return f"the expression {show(self.text)}"
+
+
+def as_cel(value: Any, schema: Schema | None) -> Any:
+    """JSON spells 2.0 as 2, and CEL does no arithmetic between an int and a double."""
+    return float(value) if type(value) is int and schema and schema.type == "number" else value
 
 
 def _reads(text: str) -> dict[str, list[Fields]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from crdbridge_converters.calling import blame, pass_on_interrupt, returned
@@ -19,8 +20,8 @@ from crdbridge_converters.rules.base import (
     conditions,
     parse_path,
 )
-from crdbridge_converters.rules.expression import Expression
-from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder, is_clear, put, take
+from crdbridge_converters.rules.expression import Expression, as_cel
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder, is_clear, put, take, value_at
 from crdbridge_converters.rules.scope import (
     check_same_scope,
     for_each,
@@ -35,6 +36,8 @@ from crdbridge_converters.values import Object, canonical, checked_clone, clone,
 
 Mapper = Callable[[Any], Any]
 Check = Callable[[Any, Any], bool]
+_REMEMBERED_VALUES = 256
+_LONGEST_REMEMBERED = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,18 +98,7 @@ class Move(Rule):
 
     def maps_back(self, up: bool) -> Check:
         """Tells from a value and its result whether the result is sure to map back to the value."""
-        inverse = self.mapper(not up) or (lambda result: result)
-
-        def check(value: Any, result: Any) -> bool:
-            if type(value) not in SCALARS or type(result) not in SCALARS:
-                return False
-            try:
-                back = inverse(result)
-            except ConversionError:
-                return False
-            return type(back) is type(value) and back == value
-
-        return check
+        return _trying(self.mapper(not up) or (lambda result: result))
 
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.ends(way.up)[0])]
@@ -141,6 +133,40 @@ class MapValues(Move):
                     reason = f"{render(path)} is a string in {way.source}, so {show(value)} can never match"
                     raise RegistryError(f"{reason}: quote it", self.origin)
         super().reshape(shape, way)
+
+
+def _trying(inverse: Mapper) -> Check:
+    def check(value: Any, result: Any) -> bool:
+        if type(value) not in SCALARS or type(result) not in SCALARS:
+            return False
+        try:
+            back = inverse(result)
+        except ConversionError:
+            return False
+        return type(back) is type(value) and back == value
+
+    return check
+
+
+def _computing(expression: Expression | None, source: Schema | None, target: Schema | None) -> Mapper:
+    """For an expression that reads only `self`. The result may be ABSENT."""
+    if expression is None:
+        return lambda value: value
+    wanted = types_of(target.raw) if target else TYPES
+
+    def compute(value: Any) -> Any:
+        return expression.evaluate({"self": as_cel(value, source)}, wanted)
+
+    if not wanted.isdisjoint(("object", "array")):
+        return compute
+    # Most fields have few different values, and CEL gives the same result each time.
+    remembered = lru_cache(_REMEMBERED_VALUES, typed=True)(compute)
+
+    def look_up(value: Any) -> Any:
+        is_small = len(value) <= _LONGEST_REMEMBERED if type(value) is str else type(value) in (int, bool)
+        return remembered(value) if is_small else compute(value)
+
+    return look_up
 
 
 def _lookup(pairs: list[list[Any]]) -> Mapper:
@@ -179,7 +205,10 @@ class ComputedMove(Move):
 
     @property
     def provable(self) -> bool:
-        return False
+        """If the way back depends on the value alone, trying it on the result shows what it will give."""
+        given = filter(None, (self.expression_up, self.expression_down))
+        reads_only_self = all(each.reads.keys() <= {"self"} for each in given)
+        return super().provable and reads_only_self and not (self.map_up or self.map_down)
 
     def expressions(self, way: Way) -> list[Expression]:
         own = self._expression(way)
@@ -192,6 +221,8 @@ class ComputedMove(Move):
             expression.check(way.reads.get(old), outputs.get(new))
 
     def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        if self.provable and self.is_unconditional:
+            return self._proving_action(way, outputs)
         expression = self._expression(way)
         if expression is None:
             return super().action(way, outputs)
@@ -209,6 +240,27 @@ class ComputedMove(Move):
             return UNSURE
 
         return for_each_with_variables(self, way, scope, old, relocate)
+
+    def _proving_action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
+        ends = self.ends(way.up)
+        scope, (old, new) = split_scope(*ends)
+        source, target = way.reads.get(ends[0]), outputs.get(ends[1])
+        forth = _computing(self._expression(way), source, target)
+        maps_back = _trying(_computing(self._expression(way._replace(up=not way.up)), target, source))
+
+        def relocate(node: Object) -> Outcome:
+            value = value_at(node, old)
+            if value is ABSENT:
+                return REVERSIBLE if value_at(node, new) is ABSENT else UNSURE
+            result = None if value is None else forth(value)
+            if result is ABSENT:
+                return UNSURE
+            take(node, old)
+            sure = is_clear(node, new) and maps_back(value, result)
+            put(node, new, result)
+            return REVERSIBLE if sure else UNSURE
+
+        return for_each(self, way, scope, old, relocate)
 
     def reshape(self, shape: Shape, way: Way) -> None:
         if self._expression(way) is None:

@@ -47,6 +47,10 @@ class Only(Declaration):
 
         return for_each(self, way, scope, fields, remove if way.source == self.version else expect_absent)
 
+    def absence_check(self) -> Action:
+        """It changes nothing, and is UNSURE if the field is there."""
+        return self.action(Way(up=True, source=""), {})
+
     def simple_removal(self) -> Action:
         """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
         _, (fields,) = split_scope(self.path)

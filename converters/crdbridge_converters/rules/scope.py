@@ -5,6 +5,7 @@ from typing import Any
 
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way, caller
+from crdbridge_converters.rules.expression import as_cel
 from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, value_at
 from crdbridge_converters.rules.picked_items import close_lists, field_name, open_lists
 from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, render, select
@@ -79,8 +80,7 @@ def for_each_with_variables(
         (ITEM, *path[len(scope) :]) if fields[0] == ITEM else path[len(scope) :] for path in rule.paths()
     ]
     picking = [path for path in below if any(isinstance(part, Where) for part in path)]
-    # JSON spells 2.0 as 2, and CEL does no arithmetic between an int and a double.
-    is_double = subject is None and [schema.type for schema in way.reads.values()] == ["number"]
+    own_schema = next(iter(way.reads.values())) if subject is None and len(way.reads) == 1 else None
 
     def on_node(obj: Object, node: Object) -> Outcome:
         variables: Object = {"object": obj}
@@ -91,7 +91,7 @@ def for_each_with_variables(
             open_lists(node, picking)
         own = value_at(node, fields) if subject is None else subject(node)
         if own is not ABSENT:
-            variables["self"] = float(own) if is_double and type(own) is int else own
+            variables["self"] = as_cel(own, own_schema)
         if rule.applies(way, variables):
             change(node, variables)
         if picking:
