@@ -62,7 +62,9 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
         if is_behind:
             webhook.dismiss_idle_connections()
 
-    webhook = Listener(webhook_app(endpoint), settings.host, settings.port, tls.context)
+    webhook = Listener(
+        webhook_app(endpoint), settings.host, settings.port, tls.context, endpoint.answer_at_once
+    )
     admin = Listener(
         admin_app(catalog, unready, watchdog.unhealthy, settings.release), settings.host, settings.admin_port
     )

@@ -7,7 +7,13 @@ from starlette.types import Receive, Scope, Send
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.exchange import Exchange, Refusal, check_size
-from crdbridge.webhook.review import AnotherMayConvert, ForAnotherReplica, NotAReview, answer
+from crdbridge.webhook.review import (
+    AnotherMayConvert,
+    ForAnotherReplica,
+    NotAReview,
+    answer,
+    answer_one_object,
+)
 from crdbridge.webhook.stall_timer import StallTimer
 from crdbridge_converters.values import encode
 
@@ -48,6 +54,12 @@ class Endpoint:
             logs.warning("a client left, or stopped reading its reply")
         finally:
             exchange.close()
+
+    def answer_at_once(self, body: bytes) -> bytes | None:
+        """For a small body that has all come. None if it needs the ASGI call."""
+        if self.closes_connections or len(body) > self._max_body:
+            return None
+        return answer_one_object(self._catalog, body)
 
     async def _answer(self, scope: Scope, exchange: Exchange) -> None:
         if scope["method"] != "POST":

@@ -5,12 +5,14 @@ import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from crdbridge.webhook.small_reviews import AnswerAtOnce, SmallReviewsProtocol
 from crdbridge_converters.errors import CrdbridgeError
 
 # The apiserver closes idle connections after 90 s. Closing first would race with its next request.
@@ -20,24 +22,25 @@ _DISMISSAL = (
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 )
 _DISMISSAL_SECONDS = 2
-_READ_AHEAD_BYTES = 32 * 1024
-"""More than a TLS record, which cannot be read in part. uvloop's own limit is 256 KiB a connection."""
-
-
-class _TlsProtocol(HttpToolsProtocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        transport.set_read_buffer_limits(_READ_AHEAD_BYTES, _READ_AHEAD_BYTES - 1)  # type: ignore[attr-defined]
-        super().connection_made(transport)
 
 
 class Listener(uvicorn.Server):
     """Binds at once, so that a taken port is reported before anything is written to a cluster."""
 
-    def __init__(self, app: ASGIApp, host: str, port: int, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        host: str,
+        port: int,
+        tls: ssl.SSLContext | None = None,
+        answer_at_once: AnswerAtOnce | None = None,
+    ) -> None:
+        """`answer_at_once` needs `tls`."""
+        protocol: Any = partial(SmallReviewsProtocol, answer_at_once) if answer_at_once else HttpToolsProtocol
         super().__init__(
             uvicorn.Config(
                 app,
-                http=_TlsProtocol if tls else HttpToolsProtocol,
+                http=protocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,

@@ -19,6 +19,8 @@ _YIELD_EVERY_SECONDS = 0.001
 _LONG_TURN_SECONDS = 0.05
 _LONG_PAUSE_SECONDS = 0.005
 """After a long turn. A new connection, or news of a closed one, takes several rounds of the event loop."""
+_OBJECTS = b'"convertedObjects":['
+_SUCCESS = b'],"result":{"status":"Success"}}}'
 _MOST_HELD_BYTES = 2**20
 """A longer reply is sent as it is made. Its `result` comes last, so that it can still be a Failure."""
 
@@ -72,12 +74,9 @@ async def answer(
     except RecursionError:
         raise NotAReview(f"it is {TOO_DEEP}") from None
     request = review.request
-    head = b'{"apiVersion":"%b","kind":"ConversionReview","response":{"uid":%b,' % (
-        review.api_version.encode(),
-        encode(request.uid),
-    )
+    head = _head_of_reply(review)
     objects = request.objects or []
-    reply = bytearray(head + b'"convertedObjects":[')
+    reply = bytearray(head + _OBJECTS)
     series = catalog.unknown
     notes: list[str] = []
     try:
@@ -100,7 +99,7 @@ async def answer(
             while notes:
                 series.notes[notes.pop()].inc()
             series.objects.inc()
-        reply += b'],"result":{"status":"Success"}}}'
+        reply += _SUCCESS
     except (ConversionError, NotAReview) as error:
         message = str(error).encode(errors="replace").decode()
         if exchange and exchange.has_begun_reply:
@@ -121,6 +120,33 @@ async def answer(
     series.reviews.inc()
     series.seconds.observe(perf_counter() - started)
     return bytes(reply)
+
+
+def answer_one_object(catalog: Catalog, body: bytes) -> bytes | None:
+    """What `answer` would give, if that is the Success of one object. Otherwise None, counting nothing."""
+    started = perf_counter()
+    notes: list[str] = []
+    try:
+        review = _decode_review(body)
+        (raw,) = review.request.objects or []
+        obj = decode_object(raw)
+        pipeline, target, series = catalog.find(obj, review.request.desired)
+        converted = encode(pipeline.convert(obj, target, notes, partial(decode_object, raw)))
+    except Exception:  # `answer` meets it again, and knows what to say.
+        return None
+    for note in notes:
+        series.notes[note].inc()
+    series.objects.inc()
+    series.reviews.inc()
+    series.seconds.observe(perf_counter() - started)
+    return b"".join((_head_of_reply(review), _OBJECTS, converted, _SUCCESS))
+
+
+def _head_of_reply(review: _Review) -> bytes:
+    return b'{"apiVersion":"%b","kind":"ConversionReview","response":{"uid":%b,' % (
+        review.api_version.encode(),
+        encode(review.request.uid),
+    )
 
 
 async def _pause(exchange: Exchange, resumed: float) -> float:
