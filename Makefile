@@ -6,7 +6,7 @@ FLOORS := .tools/floors
 # The tests start hundreds of Pythons, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run lint quick test soak bench floors
+.PHONY: run lint quick test soak pods bench floors
 
 run: .venv/.installed
 	@$(BIN)/crdbridge dev $(EXAMPLE)/converters.py -- sh -ec '\
@@ -44,6 +44,10 @@ floors:
 	$(FLOORS)/bin/python -m pip install --quiet --disable-pip-version-check uv
 	$(FLOORS)/bin/uv pip install --python $(FLOORS) --resolution lowest-direct -e '.[dev]' 'pytest-xdist>=3.6'
 	$(FLOORS)/bin/pytest $(or $(ARGS),-n 2 --dist worksteal --quick)
+
+# Each test starts where the one before it ended, so the first failure stops them.
+pods: .venv/.installed
+	$(BIN)/pytest -x -s -v --tb=short tests/pods
 
 bench: .venv/.installed
 	$(BIN)/python -m bench $(ARGS)

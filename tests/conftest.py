@@ -1,6 +1,8 @@
 import os
 
 pytest_plugins = ["tests.support.quick"]
+# It needs root. `make pods` names it, and so collects it.
+collect_ignore = ["pods"]
 
 
 def pytest_configure():
