@@ -7,8 +7,9 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from bench import chart, cluster, cpu, memory, restoring, scale, startup, views
+from bench import chart, cluster, cpu, memory, migration, restoring, scale, startup, views
 from bench.servers import BASELINE, Workshop
+from tests.support import forked
 
 
 def table(*rows):
@@ -51,9 +52,13 @@ def conversion_tables(workshop, args):
         table(("in flight", "peak memory"), *rows)
     if args.only in (None, "cluster"):
         names = (cluster.NONE, BASELINE, "crdbridge")
-        results = cluster.measure(workshop, 3, 5000)
+        results = cluster.measure(workshop, 1, args.stored)
         rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
         table(("through the apiserver", *names), *rows)
+    if args.only in (None, "migration"):
+        rates = migration.measure(workshop, 2, args.stored // 25)
+        rows = ((way, f"{rate:.0f}", f"{rate / rates[migration.PLAIN]:.2f}") for way, rate in rates.items())
+        table(("rewriting", "objects a second", "share of plain patches (at least 0.8)"), *rows)
 
 
 def startup_table(folder):
@@ -117,12 +122,16 @@ def restoring_table():
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument(
-        "--only", choices=("cpu", "scale", "memory", "cluster", "startup", "views", "restoring")
+        "--only", choices=("cpu", "scale", "memory", "cluster", "migration", "startup", "views", "restoring")
     )
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--rounds", type=int, default=41, help="how often the servers take turns, for CPU")
+    parser.add_argument(
+        "--stored", type=int, default=50_000, help="objects in the cache; a 25th are migrated"
+    )
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()
+    forked.is_enabled = False
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         if args.only not in ("startup", "views", "restoring"):

@@ -4,10 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from bench.cluster import create, objects_at
+from bench.objects import backup
 from bench.servers import HERE, mebibytes
+from bench.stored import objects_at
 from crdbridge.testing import ControlPlane
-from tests.support.api import connect
+from tests.support.api import apply, connect
 from tests.support.serving import Serve, until
 
 _APP = HERE / "apps" / "rules.yaml"
@@ -27,10 +28,16 @@ def _is_cached(api, version, revision):
     return api.get(objects_at(version), params=query).is_success
 
 
+def _create(api, number):
+    obj = backup(number)
+    obj["metadata"] = {key: obj["metadata"][key] for key in ("name", "labels", "annotations")}
+    apply(api, f"{objects_at('v2')}/backup-{number}", obj, "deployer").raise_for_status()
+
+
 def _store(api, numbers):
     """Returns once the apiserver's caches have them, as in a cluster that has been running."""
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: create(api, number), numbers))
+        list(pool.map(lambda number: _create(api, number), numbers))
     listed = api.get(objects_at("v2"), params={"limit": 1}).raise_for_status().json()
     revision = listed["metadata"]["resourceVersion"]
     until(lambda: _is_cached(api, "v1", revision) and _is_cached(api, "v2", revision), _PATIENCE)

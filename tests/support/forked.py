@@ -21,6 +21,8 @@ _OURS = [each.name for each in pkgutil.walk_packages(crdbridge.__path__, "crdbri
 _CONTEXT.set_forkserver_preload([__name__, *(name for name in _OURS if not name.endswith("__main__"))])
 
 
+is_enabled = True
+"""A benchmark turns it off, since it measures start-up and memory."""
 _READ_AT_START = ("PYTHON", "LANG", "LC_")
 
 
@@ -28,7 +30,9 @@ def start(args, stdout, stderr, stdin=os.devnull, cwd=None, env=None):
     """The streams are the paths of files."""
     args = list(map(str, args))
     env = {name: str(value) for name, value in (os.environ if env is None else env).items()}
-    if not any(name.startswith(_READ_AT_START) for name, _ in env.items() - os.environ.items()):
+    if is_enabled and not any(
+        name.startswith(_READ_AT_START) for name, _ in env.items() - os.environ.items()
+    ):
         return _Forked(args, (stdin, stdout, stderr), cwd or os.getcwd(), env)
     with open(stdin) as given, open(stdout, "a") as output, open(stderr, "a") as errors:
         command = [sys.executable, "-m", "crdbridge", *args]

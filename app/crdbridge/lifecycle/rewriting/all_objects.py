@@ -1,6 +1,9 @@
 """Rewriting every object of a kind, and recording on the CRD that it was done."""
 
 from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -11,8 +14,9 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding, errors
 from crdbridge.lifecycle.actions import Rewrite
-from crdbridge.lifecycle.rewriting.one_object import Refused, Rewriter, WebhookFailed
+from crdbridge.lifecycle.rewriting.one_object import Refused, Rewriter, Rewritten, WebhookFailed
 from crdbridge.lifecycle.rewriting.repair import Repairer
+from crdbridge.lifecycle.rewriting.several_objects import several_at_once
 from crdbridge.state import records, versions
 from crdbridge.state.live_crds import read_crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -89,7 +93,7 @@ class AllObjects:
         return outcome
 
     def _rewrite_each(self) -> None:
-        live, options, outcome, clock = self._live, self._options, self._outcome, self._cluster.clock
+        live, options, outcome = self._live, self._options, self._outcome
         version = versions.for_reading(live)
         if version is None:
             raise CrdbridgeError(f"{live.name} serves no version, so its objects cannot be rewritten")
@@ -99,20 +103,26 @@ class AllObjects:
         path = urls.objects(live, version)
         first = self._cluster.request("GET", path, limit=1)
         total = len(first["items"]) + (dig(first, "metadata", "remainingItemCount") or 0)
-        due = 0.0
-        for obj in self._cluster.items(path, _PAGE):
-            if outcome.objects % _PAGE == 0:
-                self._read_crd_again()
-            self._observer.wait(max(0, due - clock.monotonic()))
-            due = clock.monotonic() + 1 / options.rate
-            self._rewrite_one(rewriter, obj)
-            outcome.objects += 1
-            self._observer.advance(outcome.objects, max(total, outcome.objects))
+        with closing(several_at_once(rewriter, self._paced(path))) as writes:
+            for obj, write in writes:
+                self._count(obj, write)
+                outcome.objects += 1
+                self._observer.advance(outcome.objects, max(total, outcome.objects))
 
-    def _rewrite_one(self, rewriter: Rewriter, obj: Object) -> None:
+    def _paced(self, path: str) -> Iterator[Object]:
+        clock, due = self._cluster.clock, 0.0
+        for index, obj in enumerate(self._cluster.items(path, _PAGE)):
+            if index % _PAGE == 0:
+                self._read_crd_again()
+            now = clock.monotonic()
+            self._observer.wait(max(0, due - now))
+            due = max(due, now) + 1 / self._options.rate
+            yield obj
+
+    def _count(self, obj: Object, write: Future[Rewritten]) -> None:
         outcome = self._outcome
         try:
-            repair, has_new_generation = rewriter.rewrite(obj)
+            repair, has_new_generation = write.result()
         except Refused as error:
             failure = {"object": name_of(obj), "fix": "mend that, and migrate again"}
             outcome.findings.append(

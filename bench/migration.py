@@ -1,0 +1,79 @@
+"""`migrate`, beside plain concurrent patches of the same objects."""
+
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from bench.servers import HERE
+from bench.stored import MERGE, NAME, objects_at, route, site, store
+from crdbridge.lifecycle.rewriting.several_objects import AT_ONCE
+from tests.support.api import CRDS
+
+PLAIN = f"empty patches, {AT_ONCE} at a time"
+
+
+def _patch_all(plane, api, count):
+    def patch(number):
+        api.patch(f"{objects_at('v1')}/backup-{number}", json={}, headers=MERGE).raise_for_status()
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        list(pool.map(patch, range(count)))
+
+
+def _migrate(*flags):
+    def run(plane, api, count):
+        command = [sys.executable, "-m", "crdbridge", "migrate", NAME, "--kubeconfig", plane.kubeconfig]
+        subprocess.run(
+            [*command, "--settle", "0s", "--rate", "10000", *flags], check=True, capture_output=True
+        )
+
+    return run
+
+
+WAYS = {
+    PLAIN: _patch_all,
+    "`migrate`": _migrate(),
+    "`migrate --app`": _migrate("--app", HERE / "apps" / "rules.yaml"),
+}
+
+
+def _store_at_v1(api):
+    """And stop serving v2, as the second release of an upgrade does."""
+    changes = [(0, "storage", True), (1, "storage", False), (1, "served", False)]
+    patch = [
+        {"op": "add", "path": f"/spec/versions/{at}/{key}", "value": value} for at, key, value in changes
+    ]
+    headers = {"Content-Type": "application/json-patch+json"}
+    api.patch(f"{CRDS}/{NAME}", json=patch, headers=headers).raise_for_status()
+
+
+def _unmigrate(plane, api, count):
+    store(plane, count)
+    status = {"status": {"storedVersions": ["v2", "v1"]}}
+    api.patch(f"{CRDS}/{NAME}/status", json=status, headers=MERGE).raise_for_status()
+    cleared = {"metadata": {"annotations": {"crdbridge/cleaned": None}}}
+    api.patch(f"{CRDS}/{NAME}", json=cleared, headers=MERGE).raise_for_status()
+    # A list waits until the cache has caught up.
+    while not api.get(objects_at("v1"), params={"labelSelector": "none"}, timeout=300).is_success:
+        time.sleep(0.2)
+
+
+def measure(workshop, rounds, count):
+    """Objects a second, by way."""
+    rates = defaultdict(list)
+    with site() as (plane, api), workshop.start("rules") as webhook:
+        _store_at_v1(api)
+        route(api, webhook, workshop.authority)
+        for _ in range(rounds):
+            for name, way in WAYS.items():
+                _unmigrate(plane, api, count)
+                began = time.perf_counter()
+                way(plane, api, count)
+                rates[name].append(count / (time.perf_counter() - began))
+                stored = plane.etcdctl("get", "--prefix", f"/registry/{NAME.partition('.')[2]}/")
+                if stored.count('"cronSpec":"') != count:
+                    raise RuntimeError(f"{name} did not store every object at v1")
+    return {name: median(each) for name, each in rates.items()}
