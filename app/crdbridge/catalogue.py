@@ -222,8 +222,8 @@ class Id(StrEnum):
     )
 
     # `doctor`
-    SERVICE_MISSING = ("service-missing", "error", "the stanza names a Service that does not exist")
-    SERVICE_PORT_MISSING = ("service-port-missing", "error", "the Service lacks the stanza's port")
+    SERVICE_MISSING = ("service-missing", "error", "the CRD's webhook is a Service that does not exist")
+    SERVICE_PORT_MISSING = ("service-port-missing", "error", "the Service lacks the port that the CRD names")
     NO_READY_ENDPOINT = (
         "no-ready-endpoint",
         "error",
@@ -295,7 +295,7 @@ class Id(StrEnum):
     MANIFEST_WITHOUT_STANZA = (
         "manifest-without-stanza",
         "warning",
-        "with `--crds attach`, the installed manifest has no webhook stanza",
+        "with `--crds attach`, the installed manifest names no webhook",
     )
     MANIFEST_HAS_CA_BUNDLE = (
         "manifest-has-ca-bundle",

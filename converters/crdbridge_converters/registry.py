@@ -126,7 +126,8 @@ class Registry:
         if stranded := [version for version in self.versions if version not in reached]:
             raise RegistryError(
                 f"{self.crd.kind} has no route between {', '.join(stranded)} and {self.crd.storage}: add a "
-                f'step such as between("{stranded[-1]}", "{self.crd.storage}"), or a converter each way'
+                f'step such as between("{stranded[-1]}", "{self.crd.storage}"), or a converter each way. '
+                f"In a rules file, that is `between: [{stranded[-1]}, {self.crd.storage}]`"
             )
         routes = {}
         for start in sorted(self.versions):

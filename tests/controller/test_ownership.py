@@ -43,7 +43,7 @@ def test_rotator_stands_aside_for_each_injector(site):
     for place, marks, words in (
         ("annotations", CERT_MANAGER, "cert-manager writes its caBundle"),
         ("annotations", OPENSHIFT, "OpenShift's service CA writes its caBundle"),
-        ("labels", {"olm.managed": "true"}, "OLM keeps its stanza"),
+        ("labels", {"olm.managed": "true"}, "OLM writes its spec.conversion"),
     ):
         site.patch(site.crd_path, {"metadata": {place: marks}})
         theirs = site.set_bundle(injected)
@@ -93,7 +93,7 @@ def test_attach_writes_only_the_stanza_and_reports_both_breaches(site):
     assert site.wait("--crds", "attach", "--timeout", "20s").returncode == 0
 
     site.kubectl("replace", site.manifest())
-    replica.logged("put the stanza in your manifest")
+    replica.logged("put spec.conversion in your manifest")
     until(lambda: any(event["reason"] == "StanzaMissing" for event in site.events()))
     until(site.converts)
 

@@ -39,7 +39,7 @@ def command(
         ),
     ] = None,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Dry-run each object in a local control plane, to evaluate CEL.")
+        bool, typer.Option("--exact", help="Have a local kube-apiserver judge each object.")
     ] = False,
     allow: Allow = None,
     output: Output = "text",

@@ -20,8 +20,8 @@ _REPEAT_SECONDS = 50 * 60
 """The apiserver forgets an Event after an hour."""
 _EVENT_LENGTH = 1000
 _MISSING_STANZA = (
-    "the CRD had no webhook stanza, and until it has one a write at another version loses fields. "
-    "With --crds attach, put the stanza in your manifest, without caBundle"
+    "the CRD named no webhook, and until it does a write at another version loses fields. "
+    "With --crds attach, put spec.conversion in your manifest, without caBundle"
 )
 
 

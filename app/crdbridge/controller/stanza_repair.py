@@ -42,7 +42,7 @@ class StanzaRepair:
     def repair(self, live: Crd, authorities: frozenset[bytes] | None) -> None:
         """In the background, and once: the next round asks again. None leaves the caBundle as it is."""
         self._pending[live.name] = Patch(
-            "wrote the stanza", None, live, self._wanted(live, authorities).patch(live)
+            "wrote spec.conversion", None, live, self._wanted(live, authorities).patch(live)
         )
         self.queue.add(live.name)
 
@@ -74,7 +74,7 @@ class StanzaRepair:
             return None
         except ApiError as error:
             self._refused.add(name)
-            context.holds.set(name, "stanza", Hold(Reason.REFUSED, f"cannot write the stanza: {error}"))
+            context.holds.set(name, "stanza", Hold(Reason.REFUSED, f"cannot write spec.conversion: {error}"))
             return None
         self._refused.discard(name)
         logs.info(patch.description, crd=name)

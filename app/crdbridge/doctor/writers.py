@@ -62,7 +62,7 @@ def _check_manifest(checked: CheckedCrd, keepers: list[str]) -> Iterator[Finding
     if attached and crd.has_webhook and lacks_stanza:
         message = (
             "its manifest has no webhook stanza. Whenever that is installed afresh or replaces the CRD, "
-            "writes lose fields until a replica puts the stanza back. Add it, without caBundle"
+            "writes lose fields until a replica puts the webhook back. Add it, without caBundle"
         )
         yield checked.finding(Id.MANIFEST_WITHOUT_STANZA, message, _mend_manifest(crd))
     holders = [

@@ -100,7 +100,7 @@ def _notes(live: Crd, file: Crd) -> Iterator[Finding]:
     """Where the outcome is not what the file says."""
     if owner := live.annotations.get(OWNER):
         message = f"the installation {owner} serves it, and may write its own file's versions over these"
-        yield Finding.of(Id.CRD_OWNED, live.name, message, fix="release the CRD with the converters")
+        yield Finding.of(Id.CRD_OWNED, live.name, message, fix="roll out the new CRD with the webhook")
     if live.has_webhook and dig(file.spec, "conversion", "strategy") == "None":
         message = "the file has strategy None, but the live webhook stays"
         yield Finding.of(

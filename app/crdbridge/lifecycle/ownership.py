@@ -48,7 +48,9 @@ def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
             f"kubectl annotate crd {live.name} {OWNER}-, and serve with --adopt",
         )
     if injector == stanza.OLM:
-        return Hold(Reason.INJECTED, "OLM keeps its stanza. Serve OLM's certificate with --standalone")
+        return Hold(
+            Reason.INJECTED, "OLM writes its spec.conversion. Serve OLM's certificate with --standalone"
+        )
     elsewhere = not owner and live.has_webhook and not points_at(live, me.address)
     if elsewhere and not installation.adopt:
         other = stanza.target(stanza.client_config(live))

@@ -54,7 +54,7 @@ def outstanding(state: State, installation: Installation, file: ReleaseFile) -> 
         if hold := replica.held(state.name):
             return hold.message
     if not any(replica.state == READY for replica in ours):
-        return f"no replica of {installation.owner} with this release is ready"
+        return f"no replica of {installation.owner} with this release and these CRD files is ready"
     live = state.crd
     if not live or not live.established or live.annotations.get(OWNER) != installation.owner:
         return "it is not yet installed"

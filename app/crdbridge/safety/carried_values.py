@@ -83,7 +83,7 @@ def _finding(proposal: Proposal, field: _Field, first: str, count: int) -> Findi
     place = {"version": version, "path": field.path, "object": first}
     loss = f"which nothing can read once {version} is gone (objects: {count})"
     if not field.is_only_copy:
-        message = f"carry holds a form of this value that only it has, {loss}"
+        message = f"carry has the only copy of how this value was written, {loss}"
         return proposal.finding(Id.CARRIED_FORM, message, None, **place)
     keep = (
         f"clear it at {version}" if version in proposal.old.served else f"serve {version} and clear it there"

@@ -38,7 +38,7 @@ def without(live: Crd, going: Collection[str], keeping: Collection[str]) -> WayO
         return WayOut(release_with_both(going, keeping))
     storage = ("--storage", shared[-1]) if live.storage in going else ()
     commands = tuple(command("retire", live, name, *storage) for name in going)
-    return WayOut("While a release that can is running", commands)
+    return WayOut("While a release that converts it is running", commands)
 
 
 def out_of_use(live: Crd, going: Collection[str]) -> WayOut:
@@ -46,7 +46,7 @@ def out_of_use(live: Crd, going: Collection[str]) -> WayOut:
     if not set(going) <= set(versions.idle(live)):
         return WayOut("First roll out a release that converts it and has it with served: false")
     return WayOut(
-        "With the webhook that converts it still running, record that nothing names it",
+        "While a release that converts it is running, rewrite the objects that name it",
         (command("migrate", live),),
     )
 

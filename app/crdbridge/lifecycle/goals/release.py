@@ -131,7 +131,7 @@ class Release:
             if (leader := self._leader(active)) != self.replica:
                 return active[leader].held(state.name)
             proposal = taking_requests(self.file, self.installation, self.registry, live, {})
-        return Patch("wrote the stanza", proposal, live, self._stanza(state).patch(live))
+        return Patch("wrote spec.conversion", proposal, live, self._stanza(state).patch(live))
 
     def _leader(self, active: Replicas) -> str:
         """Of the ready replicas of this release, the one that does what takes a scan of the objects."""
