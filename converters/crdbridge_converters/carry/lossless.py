@@ -4,6 +4,8 @@ This is a short cut. It gives what Conversion would, and gives up on whatever it
 Giving up spoils the object, so only a caller that can read it again may try this.
 """
 
+from itertools import pairwise
+
 from crdbridge_converters.calling import pass_on_interrupt
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX
 from crdbridge_converters.carry.step import CarrySetup, comes_back
@@ -18,7 +20,8 @@ _SKIPPED_AFTER_A_LOSS = 8
 
 class LosslessRoute:
     def __init__(self, route: list[Direction], setup: CarrySetup) -> None:
-        *self._earlier, self._last = route
+        self._pairs, self._last = list(pairwise(route)), route[-1]
+        self._simple = setup.simple
         self._leaving = setup.simple[route[0]]
         self._is_possible = not any(direction.inherits for direction in route)
         self._to_skip = 0
@@ -49,10 +52,13 @@ class LosslessRoute:
         return converted
 
     def _convert(self, obj: Object) -> Object | None:
-        for direction in self._earlier:
+        for direction, following in self._pairs:
             if (converted := _by_rules(direction, obj)) is None:
                 return None
             obj = converted
+            # A proof leaves out the simple fields, and `is_likely` saw only those of the first step.
+            if self._simple[following].values_in(obj) != []:
+                return None
         if self._last.absence_checks is None:
             return _by_rules(self._last, obj)
         return _by_functions(self._last, obj)
