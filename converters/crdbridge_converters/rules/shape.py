@@ -20,6 +20,8 @@ class Shape:
         self.schema = schema
         self.keeps = False
         """Set for a rule that may pass a field over, which later rules must then still find."""
+        self.is_emptied = False
+        """The rules have taken all of its fields, so another value may have its place."""
 
     @classmethod
     def list_of(cls, item: "Shape") -> "Shape":
@@ -91,6 +93,12 @@ class Shape:
         if not self.keeps:
             for parent in self._below(path[:-1]):
                 parent.children.pop(path[-1], None)
+            for length in range(len(path) - 1, 0, -1):
+                for parent in self._below(path[:length]):
+                    is_closed = not parent.schema.open
+                    parent.is_emptied = is_closed and all(
+                        each.is_emptied for each in parent.children.values()
+                    )
         return found
 
     def put(self, path: Path, shape: "Shape") -> None:
@@ -102,5 +110,12 @@ class Shape:
             if not isinstance(segment, Repeat):
                 below = node._step(segment) or [Shape(Schema({}))]
                 node = node.children.setdefault(segment, below[0])
-        if not isinstance(path[-1], Repeat):
-            node.children.setdefault(path[-1], shape)
+                node.is_emptied = False
+        if isinstance(path[-1], Repeat):
+            return
+        occupant = node.children.get(path[-1])
+        if occupant is None or occupant.is_emptied:
+            node.children[path[-1]] = shape
+        elif occupant.schema.type == shape.schema.type == "object":
+            # An object may have the one or the other there, so later rules may name the fields of both.
+            occupant.children = shape.children | occupant.children
