@@ -96,9 +96,14 @@ class Direction:
         plain = all(isinstance(step, str) for step in path) and path[0] != "metadata"
         moved = any(_followed(rule, path, up) != path for rule in self._rules for up in (True, False))
         dropped = any(covered(each, path) for each in self.uncarried)
-        if not plain or moved or dropped or self.has_place_for(path):
+        if not plain or moved or dropped or self._is_written(path) or self.has_place_for(path):
             return None
         return self.source_schema.at(path)
+
+    def _is_written(self, path: Path) -> bool:
+        """`follow` does not show it for a rule with several fields at one end, such as `split`."""
+        writers = (rule for rule in self._rules if not isinstance(rule, Declaration | Inherit))
+        return any(path in rule.paths() for rule in writers)
 
     def run(self, obj: Object) -> Object:
         """Convert without carry. The argument is used up."""
