@@ -4,5 +4,6 @@ Each rule is one file, with a subclass of `base.Rule` and the function that user
 file, export the function from `crdbridge.rules`, and run `crdbridge.loader.rules_schema`.
 
 Rules share `base` (the contract), `declaration` (rules about one field), `scope` (running on every item),
-`fields` (taking and putting values) and `shape` (checking paths against a schema).
+`fields` (taking and putting values), `plain_move` (giving a field another path) and `shape` (checking paths
+against a schema).
 """

@@ -11,7 +11,7 @@ import msgspec
 
 from crdbridge_converters.exact_numbers import INT32, as_integer, as_number, exact, parse_number
 from crdbridge_converters.rules.base import Rule, When, conditions
-from crdbridge_converters.rules.move import Mapper, parse_ends
+from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.typed_move import EITHER, UNTYPED, TypedMove, Types
 from crdbridge_converters.schema.paths import Path, covered
 from crdbridge_converters.values import TOO_DEEP, canonical, decode, too_deep

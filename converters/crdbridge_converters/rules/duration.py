@@ -7,7 +7,7 @@ from crdbridge_converters.durations import UNITS, format_duration, parse_duratio
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import whole
 from crdbridge_converters.rules.base import Rule, When, caller, conditions
-from crdbridge_converters.rules.move import Check, Mapper, parse_ends
+from crdbridge_converters.rules.plain_move import Check, Mapper, parse_ends
 from crdbridge_converters.rules.typed_move import TextAndCount, Types
 
 

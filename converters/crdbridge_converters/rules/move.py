@@ -1,120 +1,27 @@
-"""`move`: a field gets another path, and perhaps another value. Rules such as `duration` build on it."""
+"""`move`: a field gets another path, and perhaps another value."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Literal
 
 from crdbridge_converters.calling import blame, pass_on_interrupt, returned
-from crdbridge_converters.errors import ConversionError, RegistryError
+from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.rules.base import (
-    REVERSIBLE,
-    UNSURE,
-    Action,
     Input,
-    Outcome,
     Rule,
     Way,
     When,
     caller,
     conditions,
-    parse_path,
 )
-from crdbridge_converters.rules.expression import Expression, as_cel
-from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder, is_clear, put, take, value_at
-from crdbridge_converters.rules.scope import (
-    check_same_scope,
-    for_each,
-    for_each_with_variables,
-    scope_of,
-    split_scope,
-)
+from crdbridge_converters.rules.computed_move import ComputedMove
+from crdbridge_converters.rules.expression import Expression
+from crdbridge_converters.rules.plain_move import Mapper, Move, parse_ends
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import TYPES, Schema, types_of
-from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under, render
-from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
+from crdbridge_converters.schema.paths import render
+from crdbridge_converters.values import canonical, checked_clone, clone, show
 
-Mapper = Callable[[Any], Any]
-Check = Callable[[Any, Any], bool]
-_REMEMBERED_VALUES = 256
-_LONGEST_REMEMBERED = 256
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Move(Rule):
-    low: Path
-    high: Path
-    map_up: Mapper | None = None
-    map_down: Mapper | None = None
-    one_way: bool = False
-    keep_occupied: bool = False
-
-    def ends(self, up: bool) -> tuple[Path, Path]:
-        """From where, and to where."""
-        return (self.low, self.high) if up else (self.high, self.low)
-
-    def mapper(self, up: bool) -> Mapper | None:
-        return self.map_up if up else self.map_down
-
-    @property
-    def provable(self) -> bool:
-        nested = is_under(self.low, self.high) or is_under(self.high, self.low)
-        repeats = any(isinstance(part, Repeat) for part in self.low)
-        return not (self.one_way or self.keep_occupied or nested or repeats)
-
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
-        if self.one_way and not way.up:
-            return None
-        scope, (old, new) = split_scope(*self.ends(way.up))
-        old_name, new_name = old[-1], new[-1]
-        mapper = self.mapper(way.up)
-        maps, maps_back = bool(self.map_up or self.map_down), self.maps_back(way.up)
-        unwraps = is_under(old, new)
-
-        def relocate(node: Object) -> Outcome:
-            value = take(node, old)
-            if value is ABSENT:
-                parent = holder(node, new) or {}
-                if unwraps and parent.get(new_name) == {}:
-                    del parent[new_name]  # An empty wrapper has nothing to unwrap, and is of the wrong type.
-                return UNSURE if new_name in parent else REVERSIBLE
-            result = value if mapper is None or value is None else mapper(value)
-            sure = is_clear(node, new) and (not maps or maps_back(value, result))
-            put(node, new, result, keep=self.keep_occupied)
-            return REVERSIBLE if sure else UNSURE
-
-        def rename(node: Object) -> Outcome:
-            """The same, where no parent is made or emptied."""
-            parent = holder(node, old) if old[1:] else node
-            if not parent or new_name in parent:
-                return relocate(node)
-            if old_name not in parent:
-                return REVERSIBLE
-            value = parent.pop(old_name)
-            parent[new_name] = result = value if mapper is None or value is None else mapper(value)
-            return REVERSIBLE if not maps or maps_back(value, result) else UNSURE
-
-        return for_each(self, way, scope, old, rename if old[:-1] == new[:-1] else relocate)
-
-    def maps_back(self, up: bool) -> Check:
-        """Tells from a value and its result whether the result is sure to map back to the value."""
-        return _trying(self.mapper(not up) or (lambda result: result))
-
-    def inputs(self, way: Way) -> list[Input]:
-        return [Input(self.ends(way.up)[0])]
-
-    def reshape(self, shape: Shape, way: Way) -> None:
-        old, new = self.ends(way.up)
-        moved = shape.find(old) if self.one_way and not way.up else shape.take(old)
-        shape.put(new, Shape() if self.mapper(way.up) else moved)
-
-    def follow(self, path: Path, up: bool) -> Path:
-        old, new = self.ends(up)
-        length = None if self.one_way and not up else covered(old, path)
-        if length is None:
-            return path
-        scope = len(scope_of(old))
-        return (*path[: length - len(old) + scope], *new[scope:], *path[length:])
+__all__ = ["Move", "move"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -135,40 +42,6 @@ class MapValues(Move):
         super().reshape(shape, way)
 
 
-def _trying(inverse: Mapper) -> Check:
-    def check(value: Any, result: Any) -> bool:
-        if type(value) not in SCALARS or type(result) not in SCALARS:
-            return False
-        try:
-            back = inverse(result)
-        except ConversionError:
-            return False
-        return type(back) is type(value) and back == value
-
-    return check
-
-
-def _computing(expression: Expression | None, source: Schema | None, target: Schema | None) -> Mapper:
-    """For an expression that reads only `self`. The result may be ABSENT."""
-    if expression is None:
-        return lambda value: value
-    wanted = types_of(target.raw) if target else TYPES
-
-    def compute(value: Any) -> Any:
-        return expression.evaluate({"self": as_cel(value, source)}, wanted)
-
-    if not wanted.isdisjoint(("object", "array")):
-        return compute
-    # Most fields have few different values, and CEL gives the same result each time.
-    remembered = lru_cache(_REMEMBERED_VALUES, typed=True)(compute)
-
-    def look_up(value: Any) -> Any:
-        is_small = len(value) <= _LONGEST_REMEMBERED if type(value) is str else type(value) in (int, bool)
-        return remembered(value) if is_small else compute(value)
-
-    return look_up
-
-
 def _lookup(pairs: list[list[Any]]) -> Mapper:
     table = {canonical(old): new for old, new in pairs}
     return lambda value: clone(table.get(canonical(value), value))
@@ -186,94 +59,6 @@ def _guarded(function: Mapper) -> Mapper:
         return returned(result, origin, whole=False)
 
     return mapper
-
-
-def parse_ends(from_: str, to: str, *, maps: bool) -> tuple[Path, Path]:
-    low, high = parse_path(from_), parse_path(to)
-    if not maps:
-        # To move every item is to move the list.
-        while low[1:] and low[-1] == high[-1] and isinstance(low[-1], Every):
-            low, high = low[:-1], high[:-1]
-    check_same_scope(low, high)
-    return low, high
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ComputedMove(Move):
-    expression_up: Expression | None
-    expression_down: Expression | None
-
-    @property
-    def provable(self) -> bool:
-        """If the way back depends on the value alone, trying it on the result shows what it will give."""
-        given = filter(None, (self.expression_up, self.expression_down))
-        reads_only_self = all(each.reads.keys() <= {"self"} for each in given)
-        return super().provable and reads_only_self and not (self.map_up or self.map_down)
-
-    def expressions(self, way: Way) -> list[Expression]:
-        own = self._expression(way)
-        return [*super().expressions(way), own] if own else super().expressions(way)
-
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way, outputs)
-        if expression := self._expression(way):
-            old, new = self.ends(way.up)
-            expression.check(way.reads.get(old), outputs.get(new))
-
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
-        if self.provable and self.is_unconditional:
-            return self._proving_action(way, outputs)
-        expression = self._expression(way)
-        if expression is None:
-            return super().action(way, outputs)
-        scope, (old, new) = split_scope(*self.ends(way.up))
-        target = outputs.get(self.ends(way.up)[1])
-        wanted = types_of(target.raw) if target else TYPES
-
-        def relocate(node: Object, variables: Object) -> Outcome:
-            if "self" not in variables:
-                return UNSURE
-            result = None if variables["self"] is None else expression.evaluate(variables, wanted)
-            if result is not ABSENT:
-                take(node, old)
-                put(node, new, result, keep=self.keep_occupied)
-            return UNSURE
-
-        return for_each_with_variables(self, way, scope, old, relocate)
-
-    def _proving_action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
-        ends = self.ends(way.up)
-        scope, (old, new) = split_scope(*ends)
-        source, target = way.reads.get(ends[0]), outputs.get(ends[1])
-        forth = _computing(self._expression(way), source, target)
-        maps_back = _trying(_computing(self._expression(way._replace(up=not way.up)), target, source))
-
-        def relocate(node: Object) -> Outcome:
-            value = value_at(node, old)
-            if value is ABSENT:
-                return REVERSIBLE if value_at(node, new) is ABSENT else UNSURE
-            result = None if value is None else forth(value)
-            if result is ABSENT:
-                return UNSURE
-            take(node, old)
-            sure = is_clear(node, new) and maps_back(value, result)
-            put(node, new, result)
-            return REVERSIBLE if sure else UNSURE
-
-        return for_each(self, way, scope, old, relocate)
-
-    def reshape(self, shape: Shape, way: Way) -> None:
-        if self._expression(way) is None:
-            super().reshape(shape, way)
-        else:
-            old, new = self.ends(way.up)
-            shape.take(old)
-            shape.put(new, Shape())
-
-    def _expression(self, way: Way) -> Expression | None:
-        if way.up:
-            return self.expression_up
-        return None if self.one_way else self.expression_down
 
 
 def move(

@@ -8,7 +8,7 @@ from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import as_integer, whole
 from crdbridge_converters.quantity_text import SUFFIXES, format_quantity, parse_quantity
 from crdbridge_converters.rules.base import Rule, When, caller, conditions
-from crdbridge_converters.rules.move import parse_ends
+from crdbridge_converters.rules.plain_move import parse_ends
 from crdbridge_converters.rules.typed_move import TextAndCount
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import as_integer, as_number, exact, parse_number
 from crdbridge_converters.rules.base import Rule, When, caller, conditions
-from crdbridge_converters.rules.move import Mapper, parse_ends
+from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.typed_move import EITHER, NUMERIC, UNTYPED, TypedMove, Types
 
 

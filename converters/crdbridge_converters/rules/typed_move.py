@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import Action, Way
-from crdbridge_converters.rules.move import Mapper, Move
+from crdbridge_converters.rules.plain_move import Mapper, Move
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.paths import Path, render

@@ -1,0 +1,131 @@
+"""Taking a field to another path. `move` and rules such as `duration` build on it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.rules.base import (
+    REVERSIBLE,
+    UNSURE,
+    Action,
+    Input,
+    Outcome,
+    Rule,
+    Way,
+    parse_path,
+)
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder, is_clear, put, take
+from crdbridge_converters.rules.scope import (
+    check_same_scope,
+    for_each,
+    scope_of,
+    split_scope,
+)
+from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under
+from crdbridge_converters.values import Object
+
+Mapper = Callable[[Any], Any]
+Check = Callable[[Any, Any], bool]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Move(Rule):
+    low: Path
+    high: Path
+    map_up: Mapper | None = None
+    map_down: Mapper | None = None
+    one_way: bool = False
+    keep_occupied: bool = False
+
+    def ends(self, up: bool) -> tuple[Path, Path]:
+        """From where, and to where."""
+        return (self.low, self.high) if up else (self.high, self.low)
+
+    def mapper(self, up: bool) -> Mapper | None:
+        return self.map_up if up else self.map_down
+
+    @property
+    def provable(self) -> bool:
+        nested = is_under(self.low, self.high) or is_under(self.high, self.low)
+        repeats = any(isinstance(part, Repeat) for part in self.low)
+        return not (self.one_way or self.keep_occupied or nested or repeats)
+
+    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        if self.one_way and not way.up:
+            return None
+        scope, (old, new) = split_scope(*self.ends(way.up))
+        old_name, new_name = old[-1], new[-1]
+        mapper = self.mapper(way.up)
+        maps, maps_back = bool(self.map_up or self.map_down), self.maps_back(way.up)
+        unwraps = is_under(old, new)
+
+        def relocate(node: Object) -> Outcome:
+            value = take(node, old)
+            if value is ABSENT:
+                parent = holder(node, new) or {}
+                if unwraps and parent.get(new_name) == {}:
+                    del parent[new_name]  # An empty wrapper has nothing to unwrap, and is of the wrong type.
+                return UNSURE if new_name in parent else REVERSIBLE
+            result = value if mapper is None or value is None else mapper(value)
+            sure = is_clear(node, new) and (not maps or maps_back(value, result))
+            put(node, new, result, keep=self.keep_occupied)
+            return REVERSIBLE if sure else UNSURE
+
+        def rename(node: Object) -> Outcome:
+            """The same, where no parent is made or emptied."""
+            parent = holder(node, old) if old[1:] else node
+            if not parent or new_name in parent:
+                return relocate(node)
+            if old_name not in parent:
+                return REVERSIBLE
+            value = parent.pop(old_name)
+            parent[new_name] = result = value if mapper is None or value is None else mapper(value)
+            return REVERSIBLE if not maps or maps_back(value, result) else UNSURE
+
+        return for_each(self, way, scope, old, rename if old[:-1] == new[:-1] else relocate)
+
+    def maps_back(self, up: bool) -> Check:
+        """Tells from a value and its result whether the result is sure to map back to the value."""
+        return trying(self.mapper(not up) or (lambda result: result))
+
+    def inputs(self, way: Way) -> list[Input]:
+        return [Input(self.ends(way.up)[0])]
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        old, new = self.ends(way.up)
+        moved = shape.find(old) if self.one_way and not way.up else shape.take(old)
+        shape.put(new, Shape() if self.mapper(way.up) else moved)
+
+    def follow(self, path: Path, up: bool) -> Path:
+        old, new = self.ends(up)
+        length = None if self.one_way and not up else covered(old, path)
+        if length is None:
+            return path
+        scope = len(scope_of(old))
+        return (*path[: length - len(old) + scope], *new[scope:], *path[length:])
+
+
+def trying(inverse: Mapper) -> Check:
+    def check(value: Any, result: Any) -> bool:
+        if type(value) not in SCALARS or type(result) not in SCALARS:
+            return False
+        try:
+            back = inverse(result)
+        except ConversionError:
+            return False
+        return type(back) is type(value) and back == value
+
+    return check
+
+
+def parse_ends(from_: str, to: str, *, maps: bool) -> tuple[Path, Path]:
+    low, high = parse_path(from_), parse_path(to)
+    if not maps:
+        # To move every item is to move the list.
+        while low[1:] and low[-1] == high[-1] and isinstance(low[-1], Every):
+            low, high = low[:-1], high[:-1]
+    check_same_scope(low, high)
+    return low, high
