@@ -21,6 +21,7 @@ _HINTS = {
     r"\xa0": "replace the no-break space (U+00A0) with a space",
     r"^```": "remove the Markdown fence",
     r"^\s*//": "neither JSON nor YAML has // comments",
+    r"""[{\[,]\s*(?:\w+: +)?[\w.*()-]+\[""": 'inside {...} or [...], quote a value that has "["',
 }
 _TEMPLATE = re.compile(r"^(?:[ \t-]*|[^#\n\"']*: +[^#\s\"']*)\{\{", re.MULTILINE)
 
