@@ -75,6 +75,13 @@ class SmallReviewsProtocol(HttpToolsProtocol):
         if self in self.connections:
             super().data_received(data)
 
+    def shutdown(self) -> None:
+        """uvicorn closes a connection at once, unless it knows of a request under way."""
+        if self._waiting:
+            self._waiting.cancel()
+            self._stop_waiting()
+        super().shutdown()
+
     def on_message_begin(self) -> None:
         self._is_between_requests = False
         super().on_message_begin()
