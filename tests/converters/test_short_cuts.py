@@ -104,10 +104,12 @@ def outcome(pipeline, obj, target, as_webhook=False):
 
 
 def cases(chance):
-    definition = crd(
-        chance.choice(["v1", "v2"]), v1=random_spec_schema(chance, False), v2=random_spec_schema(chance, True)
-    )
-    resource = Resource.from_crd(definition)
+    schemas = {"v1": random_spec_schema(chance, False), "v2": random_spec_schema(chance, True)}
+    if chance.random() < 0.3:
+        schemas["v3"] = random_spec_schema(chance, chance.random() < 0.7)
+    resource = Resource.from_crd(crd(chance.choice(list(schemas)), **schemas))
+    if "v3" in schemas:
+        resource.between("v2", "v3", *[move("spec.a", "spec.b")] * (chance.random() < 0.5))
     rules = [only(path, "v2") for path in PATHS[6:] if chance.random() < 0.8]
     rules += [random_rule(chance) for _ in range(chance.randrange(3))]
     resource.between("v1", "v2", *chance.sample(rules, len(rules)))
@@ -118,7 +120,7 @@ def cases(chance):
     registry = registry_of(resource)
     pipeline = Pipeline(registry, chance.choice([None, registry.crd]))
     for _ in range(20):
-        source, target = chance.sample(["v1", "v2"], 2)
+        source, target = chance.sample(list(schemas), 2)
         obj = widget(source, random_value(chance, 2))
         yield pipeline, declared(pipeline, obj) if chance.random() < 0.9 else obj, target
         if there := outcome(pipeline, obj, target)[0]:
