@@ -94,7 +94,8 @@ def test_a_version_in_managed_fields_cannot_be_removed(site):
     site.create("v1", "old", a="x")
     site.create("v2", "new", a="x")
     assert not ids(site.apply(site.define(unserved=["v1"], v1=A, v2=A)).findings)
-    [finding] = site.check(site.define(v2=A))
+    # Other tests leave kinds that cannot be listed, which the search for ownerReferences warns of.
+    [finding] = errors(site.check(site.define(v2=A)))
     assert (finding.id, finding.severity, finding.object) == ("object-managed-fields", "error", "default/old")
     assert finding.fix == f"crdbridge retire {site.crd_name} v1"
 
