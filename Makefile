@@ -35,6 +35,7 @@ soak: .venv/.installed
 	ROTATIONS=50 $(BIN)/pytest -s tests/e2e/test_rotation.py
 	SCHEDULES=20000 $(BIN)/pytest tests/certs
 	SCHEDULES=2000 $(BIN)/pytest tests/lifecycle/test_simulation.py
+	MUTANTS=1000 $(BIN)/pytest tests/safety/test_view_mutants.py
 	OBJECTS=10000 $(BIN)/pytest -s tests/e2e/test_upgrades.py -k migration
 
 # Tests at the lowest versions that pyproject.toml allows. Some have wheels only for the lowest Python,

@@ -11,7 +11,7 @@ from crdbridge_certs.rotator import Policy, Rotator
 from tests.certs.trust import assert_always_trusted
 from tests.certs.world import Weather, World
 
-SCHEDULES = int(os.environ.get("SCHEDULES", "2000"))
+SCHEDULES = int(os.environ.get("SCHEDULES", "500"))
 LIFETIMES = [(6, 2), (10, 3), (20, 5), (20, 60), (60, 30), (100, 50), (200, 100)] * 5 + [(6000, 600)]
 
 

@@ -15,3 +15,8 @@ def test_help_imports_nothing_heavy():
     report = cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in report.splitlines()}
     assert "typer" in imported and not imported & {"kubernetes", "fastapi", "pydantic", "cryptography"}
+
+
+def test_a_switch_is_shown_with_no_value():
+    text = cli("check", "--help").stdout
+    assert "--exact" in text and "<bool>" not in text

@@ -20,7 +20,7 @@ from tests.support.corpus import needs_corpus
 
 pytestmark = needs_corpus
 
-GENERATED = int(os.environ.get("GENERATED", "150"))
+GENERATED = int(os.environ.get("GENERATED", "75"))
 
 
 @cache

@@ -4,7 +4,7 @@ import inspect
 import re
 import sys
 from importlib import import_module
-from typing import Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin, get_type_hints
 from unittest.mock import patch
 
 import typer
@@ -57,12 +57,13 @@ def commands():
 
 def _command(command):
     arguments, flags = [], {}
+    hints = get_type_hints(command.callback)
     for parameter in command.params:
         described = {
             "required": parameter.required,
             "several": parameter.multiple or parameter.nargs == -1,
             "default": None if parameter.default is None else str(parameter.default),
-            "choices": _choices(parameter.type_descriptor.annotation),
+            "choices": _choices(hints.get(parameter.name)),
             "env": parameter.envvar,
         }
         if parameter.param_type_name == "argument":
