@@ -1,6 +1,6 @@
 """A version's structural schema: what the apiserver keeps, and what it fills in."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,6 @@ MAP_TYPE = "x-kubernetes-map-type"
 CEL = "x-kubernetes-validations"
 TYPES = frozenset(("object", "array", "string", "integer", "number", "boolean"))
 
-_DICTS_ONLY = frozenset((dict,))
 _STRINGS = {"type": "object", "additionalProperties": {"type": "string"}}
 _METADATA = {"type": "object", PRESERVE: True, "properties": {"labels": _STRINGS, "annotations": _STRINGS}}
 _IMPLICIT = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": _METADATA}
@@ -111,32 +110,31 @@ class Schema:
             self._undeclared(value, (), found)
         return found
 
-    def _declares(self, value: Any) -> bool:
-        """The usual answer, without the cost of tracking places."""
-        if type(value) is dict:
-            names, nested, others = self._outline
+    @cached_property
+    def _declares(self) -> Callable[[Any], bool]:
+        """The usual answer, without the cost of tracking places. Each shape of node has its own function."""
+        properties = self.properties
+        names = None if self.open or self.values else frozenset(properties)
+        nested = {name: child for name, child in properties.items() if child._closed}
+        others = self.values if self.values and self.values._closed else None
+        items = self.items if self.items and self.items._closed else None
+
+        def of_flat_object(value: Any) -> bool:
+            return type(value) is not dict or names is None or names.issuperset(value)
+
+        def of_any(value: Any) -> bool:
+            if type(value) is not dict:
+                return items is None or type(value) is not list or all(map(items._declares, value))
             if names is not None and not names.issuperset(value):
                 return False
-            fewer = nested if len(nested) <= len(value) else value
-            for name in fewer:
-                if name in nested and name in value and not nested[name]._declares(value[name]):
+            for name, item in value.items():
+                if name in nested and not nested[name]._declares(item):
                     return False
-            if others:
-                return all(
-                    others._declares(item) for key, item in value.items() if key not in self.properties
-                )
-        elif type(value) is list and (items := self.items) and items._closed:
-            names, nested, _ = items._outline
-            flat = names is not None and not nested and _DICTS_ONLY.issuperset(map(type, value))
-            return all(map(names.issuperset if names and flat else items._declares, value))
-        return True
+            return others is None or all(
+                map(others._declares, map(value.get, value.keys() - properties.keys()))
+            )
 
-    @cached_property
-    def _outline(self) -> tuple[frozenset[str] | None, dict[str, "Schema"], "Schema | None"]:
-        """The only names allowed, and the fields and map values under which anything can be pruned."""
-        names = None if self.open or self.values else frozenset(self.properties)
-        nested = {name: child for name, child in self.properties.items() if child._closed}
-        return names, nested, self.values if self.values and self.values._closed else None
+        return of_any if nested or others or items else of_flat_object
 
     def _undeclared(self, value: Any, place: Place, found: list[tuple[Place, Object]]) -> None:
         if type(value) is dict:
