@@ -56,9 +56,9 @@ def conversion_tables(workshop, args):
         rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
         table(("through the apiserver", *names), *rows)
     if args.only in (None, "migration"):
-        rates = migration.measure(workshop, 2, args.stored // 25)
+        rates = migration.measure(workshop, 1, args.stored // 25)
         rows = ((way, f"{rate:.0f}", f"{rate / rates[migration.PLAIN]:.2f}") for way, rate in rates.items())
-        table(("rewriting", "objects a second", "share of plain patches (at least 0.8)"), *rows)
+        table(("rewriting", "objects a second", "share of the first"), *rows)
 
 
 def startup_table(folder):

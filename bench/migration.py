@@ -5,6 +5,7 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
 from bench.servers import HERE
@@ -12,12 +13,13 @@ from bench.stored import MERGE, NAME, objects_at, route, site, store
 from crdbridge.lifecycle.rewriting.several_objects import AT_ONCE
 from tests.support.api import CRDS
 
-PLAIN = f"empty patches, {AT_ONCE} at a time"
+PLAIN = "patches that drop managedFields"
+"""The cheapest rewrite, since the apiserver converts the object again for each entry that stays."""
 
 
-def _patch_all(plane, api, count):
+def _patch_all(body, plane, api, count):
     def patch(number):
-        api.patch(f"{objects_at('v1')}/backup-{number}", json={}, headers=MERGE).raise_for_status()
+        api.patch(f"{objects_at('v1')}/backup-{number}", json=body, headers=MERGE).raise_for_status()
 
     with ThreadPoolExecutor(AT_ONCE) as pool:
         list(pool.map(patch, range(count)))
@@ -34,7 +36,8 @@ def _migrate(*flags):
 
 
 WAYS = {
-    PLAIN: _patch_all,
+    PLAIN: partial(_patch_all, {"metadata": {"managedFields": [{}]}}),
+    "empty patches": partial(_patch_all, {}),
     "`migrate`": _migrate(),
     "`migrate --app`": _migrate("--app", HERE / "apps" / "rules.yaml"),
 }

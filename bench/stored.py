@@ -9,7 +9,7 @@ import httpx
 
 from bench.objects import GROUP, backup
 from bench.servers import HERE
-from crdbridge.testing import ControlPlane
+from crdbridge.controlplane.plane import LocalPlane
 from tests.support.api import CRDS, connect
 
 NAME = f"backups.{GROUP}"
@@ -23,7 +23,7 @@ def objects_at(version):
 
 @contextmanager
 def site():
-    with ControlPlane() as plane, connect(plane) as api:
+    with LocalPlane() as plane, connect(plane) as api:
         plane.kubectl("create", "-f", HERE / "apps" / "crd.yaml")
         plane.kubectl("wait", "--for=condition=Established", f"crd/{NAME}")
         yield plane, api
