@@ -11,6 +11,7 @@ from contextlib import suppress
 from prometheus_client import Gauge
 
 from crdbridge import logs
+from crdbridge.controller.allocator import map_large_buffers
 from crdbridge.controller.expiry import Expiry
 from crdbridge.controller.given_certificate import GivenCertificate
 from crdbridge.controller.membership import Membership
@@ -38,6 +39,7 @@ def run(resources: list[Resource], settings: Settings) -> None:
 
 
 async def _serve(catalog: Catalog, settings: Settings) -> None:
+    map_large_buffers()
     tls, is_draining = Tls(), False
     given = GivenCertificate(settings.tls_files, tls) if settings.tls_files else None
     membership = Membership(catalog, tls, settings.address, settings) if settings.address else None
