@@ -145,11 +145,12 @@ def finish_the_rollback_as_printed(plane, fleet, load, stalled):
     load.remove("v3")
     printed = re.search(r"crdbridge (retire .*)", stalled.admin("/readyz").text)[1]
     command = [*shlex.split(printed), "--settle", "1s", "--kubeconfig", plane.kubeconfig]
-    refused = cli(*command)
+    with fleet.proxy.keeping_connections():
+        refused = cli(*command)
+        done = cli(*command, "--allow", "carried-only")
     assert (
         refused.returncode == 1 and "spec.new" in refused.stdout and "--allow carried-only" in refused.stdout
     )
-    done = cli(*command, "--allow", "carried-only")
     assert done.returncode == 0 and "ownership-dropped" not in done.stdout, done.stdout + done.stderr
     fleet.in_service(stalled)
     for replica in fleet.replicas[:-1]:

@@ -19,7 +19,7 @@ from tests.support.model_apiserver import ModelApiserver, values_in
 from tests.support.mutants import MUTATIONS, random_case
 from tests.support.serving import Serve, established, uninstall, unique, until
 
-MUTANTS = int(os.environ.get("MUTANTS", "120"))
+MUTANTS = int(os.environ.get("MUTANTS", "300"))
 
 
 def holds(today, coming, views, carries):

@@ -221,7 +221,8 @@ class _Exchange(BaseHTTPRequestHandler):
         arrived = queue.SimpleQueue()
 
         def read():
-            with suppress(OSError, ValueError, http.client.HTTPException):
+            # AttributeError is http.client reading a reply that another thread has closed.
+            with suppress(OSError, ValueError, AttributeError, http.client.HTTPException):
                 while chunk := reply.read1(65536):
                     arrived.put((time.monotonic() + self._flaky.delay / 2, chunk))
             arrived.put(None)

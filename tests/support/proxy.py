@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 _QUIET = 0.03
@@ -32,6 +32,7 @@ class Proxy:
 
     def __init__(self, lag=0.25):
         self._lag = lag
+        self._keeps_connections = False
         self._ready = set()
         self._connections = set()
         self._chosen = {}
@@ -70,6 +71,15 @@ class Proxy:
         """
         self._run(self._hang_up())
 
+    @contextmanager
+    def keeping_connections(self):
+        """For a command that makes calls of its own beside the load, which `hang_up` could fail."""
+        self._keeps_connections = True
+        try:
+            yield
+        finally:
+            self._keeps_connections = False
+
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(30)
 
@@ -77,6 +87,8 @@ class Proxy:
         # The watch caches go on converting for a moment after a write has been answered.
         for _ in range(10):
             await asyncio.sleep(_QUIET)
+            if self._keeps_connections:
+                return
             if all(time.monotonic() - each.active >= _QUIET for each in self._connections):
                 idle = [each for each in self._connections if each.idle()]
                 for each in idle:
