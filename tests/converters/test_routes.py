@@ -3,7 +3,9 @@ import copy
 import pytest
 
 from crdbridge import ConversionError, Resource, create_app
+from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import move
+from crdbridge.webhook.catalog import Catalog
 from tests.support.schemas import FREE, crd, two_versions, widget
 
 
@@ -53,6 +55,8 @@ def test_unserved_version_needs_no_step():
     assert resource.convert(widget("v2", {"a": 1}), "v3") == widget("v3", {"a": 1})
     with pytest.raises(ConversionError, match="the converters know v2, v3"):
         resource.convert(widget("v1", {"a": 1}), "v3")
+    with pytest.raises(ConversionError, match=r"This webhook converts Widget of test\.io at v2, v3$"):
+        Catalog([pipeline_of(resource)]).find(widget("v1", {}), "test.io/v3")
 
 
 def test_step_with_one_direction_is_refused_at_start():

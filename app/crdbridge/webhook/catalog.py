@@ -45,10 +45,11 @@ class Catalog:
         kind, api_version = obj.get("kind"), obj.get("apiVersion")
         route = self._routes.get((str(kind), str(api_version), desired))
         if route is None:
-            crds = [pipeline.crd for pipeline in self.pipelines.values()]
-            of_this_kind = [crd for crd in crds if crd.kind == kind]
+            pipelines = list(self.pipelines.values())
+            of_this_kind = [each for each in pipelines if each.crd.kind == kind]
             known = "; ".join(
-                f"{crd.kind} of {crd.group} at {', '.join(crd.versions)}" for crd in of_this_kind or crds
+                f"{each.crd.kind} of {each.crd.group} at {', '.join(each.versions)}"
+                for each in of_this_kind or pipelines
             )
             raise NoConverter(
                 f"{show(kind)} {name_of(obj)}: no converter from {show(api_version)} to {show(desired)}. "
