@@ -2,24 +2,9 @@
 
 import json
 
-import pytest
-
-from crdbridge.controlplane.plane import LocalPlane
-from tests.support.arranged import NEW, OLD, Widgets, owners, stored_as
+from tests.support.arranged import NEW, OLD, owners, stored_as
 from tests.support.schemas import STRING, crd, fields
 from tests.support.serving import until
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with LocalPlane() as plane:
-        yield plane
-
-
-@pytest.fixture
-def widgets(plane, tmp_path):
-    with Widgets(plane, tmp_path) as widgets:
-        yield widgets
 
 
 def versions(widgets):

@@ -2,25 +2,12 @@
 
 import pytest
 
-from crdbridge.controlplane.plane import LocalPlane
-from tests.support.arranged import NEW, OLD, SPECS, Widgets, owners, stored_as
+from tests.support.arranged import NEW, OLD, SPECS, owners, stored_as
 from tests.support.serving import until
 
 TWIN = "v1beta1"
 """It has the storage version's schema."""
 SPEC = {"size": 1, "colour": "red", "legacy": "precious"}
-
-
-@pytest.fixture(scope="module")
-def plane():
-    with LocalPlane() as plane:
-        yield plane
-
-
-@pytest.fixture
-def widgets(plane, tmp_path):
-    with Widgets(plane, tmp_path) as widgets:
-        yield widgets
 
 
 def unserve(widgets, *flags):

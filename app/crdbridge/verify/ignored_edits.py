@@ -14,7 +14,7 @@ from crdbridge.verify.samples import Sample
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.move import Move
+from crdbridge_converters.rules.plain_move import Move
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.paths import Path, covered, render, select, walk, without_picks
 from crdbridge_converters.values import Object, Place, canonical, clone, dig, same, show

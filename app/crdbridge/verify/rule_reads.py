@@ -6,7 +6,7 @@ from crdbridge.verify.expression_reads import Read, reads_of
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.expression_fields import variables_of
-from crdbridge_converters.rules.move import Move
+from crdbridge_converters.rules.plain_move import Move
 from crdbridge_converters.schema.paths import Path
 
 

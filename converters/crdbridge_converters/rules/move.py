@@ -21,8 +21,6 @@ from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import canonical, checked_clone, clone, show
 
-__all__ = ["Move", "move"]
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MapValues(Move):
