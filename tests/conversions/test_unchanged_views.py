@@ -18,7 +18,7 @@ from crdbridge_converters.pipeline import Pipeline
 from tests.support.conversions import CASES, CONVERTERS, resource_of
 from tests.support.corpus import needs_corpus
 
-pytestmark = needs_corpus
+pytestmark = [needs_corpus, pytest.mark.slow]
 
 GENERATED = int(os.environ.get("GENERATED", "75"))
 

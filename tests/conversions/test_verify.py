@@ -55,6 +55,7 @@ EXACT_GOLDENS = ("cluster-api-machinehealthcheck", "kubebuilder-cronjob", "prome
 
 
 @needs_corpus
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "case", [pytest.param(case, marks=[pytest.mark.soak] * (case not in QUICK)) for case in CONVERTERS]
 )

@@ -73,6 +73,7 @@ def may_hold_an_unstored_default(old, new, view):
     )
 
 
+@pytest.mark.slow
 def test_mutant_is_held_if_it_changes_a_value_and_passes_if_it_changes_nothing():
     wrong, harmful, harmless = [], Counter(), Counter()
     for seed in range(MUTANTS):
