@@ -85,6 +85,7 @@ def reported(errors):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.apiserver  # For kubectl, which comes with it.
 def test_a_patch_that_stops_working_is_reported_until_it_is_mended(run, case):
     kustomization, patch, places = CASES[case]
     write_overlay(kustomization, patch)
@@ -114,6 +115,7 @@ def test_a_patch_that_stops_working_is_reported_until_it_is_mended(run, case):
         ("{name: c, version: v1}", "/data"),
     ],
 )
+@pytest.mark.apiserver  # For kubectl, which comes with it.
 def test_a_patch_that_is_not_affected_is_not_reported(run, target, path):
     write_overlay(
         f"patches:\n- path: p.yaml\n  target: {target}\n", f"- {{op: add, path: {path}, value: {{a: b}}}}"
