@@ -52,26 +52,27 @@ class Direction:
         )
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
-        self._bound = self._bind(step, file)
-        self._actions = [action for _, action in self._bound]
+        self.bound = self._bind(step, file)
+        self._actions = [action for _, action in self.bound]
         self.inherits = [rule for rule in self._rules if isinstance(rule, Inherit)]
         self._rules_change = any(
             rule.version == source if isinstance(rule, Only) else not isinstance(rule, Inherit)
             for rule in self._rules
         )
-        self._may_write_metadata = function is not None or any(
+        self.may_write_metadata = function is not None or any(
             path[0] == "metadata" or not isinstance(path[0], str)
             for rule in self._rules
             for version in (self.source, self.target)
             for path, _ in rule.inputs(step.way_from(version))
         )
-        self.absence_checks = self._absence_checks() if step.functions else None
-        """If the step's rules only declare fields and keys: for each field, a check that it is absent."""
+        self.fields_beside_functions = self._only_fields() if step.functions else None
+        """If the step has functions, and its rules only name keys and fields that one version has: those."""
 
-    def _absence_checks(self) -> list[Action] | None:
+    def _only_fields(self) -> list[Path] | None:
         if not all(isinstance(rule, Only | Key) and rule.is_unconditional for rule in self._rules):
             return None
-        return [rule.absence_check() for rule in self._rules if isinstance(rule, Only)]
+        paths = [rule.path for rule in self._rules if isinstance(rule, Only)]
+        return paths if all(isinstance(path[-1], str) for path in paths) else None
 
     def _bind(self, step: Step, file: Crd) -> list[tuple[Rule, Action]]:
         """A rule writes what its reverse reads."""
@@ -111,7 +112,7 @@ class Direction:
 
     def stages(self) -> list[Stage]:
         """What `run` does before it prunes, in order, for a caller that looks at the object in between."""
-        rules = [Stage(rule.origin, partial(_acted_on, action)) for rule, action in self._bound]
+        rules = [Stage(rule.origin, partial(_acted_on, action)) for rule, action in self.bound]
         if self._function is None:
             return rules
         function = Stage(self.origin, self._function)
@@ -120,7 +121,7 @@ class Direction:
     def attempt(self, obj: Object) -> tuple[Object, bool]:
         """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
         proven = self.is_provable
-        metadata_before = snapshot(obj.get("metadata") or {}) if self._may_write_metadata else None
+        metadata_before = snapshot(obj.get("metadata") or {}) if self.may_write_metadata else None
         try:
             if self._function and not self._up:
                 obj = self._function(obj)
@@ -160,8 +161,10 @@ class Direction:
                 (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
 
     def call_function(self, obj: Object) -> Object:
-        """With no checks. The result may hold the function's constants."""
-        return _call(self._unguarded, obj) if self._unguarded else obj
+        """With no checks. The result is a new dict, which may hold the function's constants."""
+        result = dict.copy(_call(self._unguarded, obj) if self._unguarded else obj)
+        result["apiVersion"] = self.api_version
+        return result
 
     def run_unchecked(self, obj: Object) -> Object | None:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""

@@ -16,6 +16,8 @@ UNITS = {
 }
 _INT64 = range(-(2**63), 2**63)
 _USUAL = re.compile(r"(?=.)(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,6})s)?")
+AS_GO_WRITES = re.compile(r"(?:[1-9][0-9]{0,4}h[1-5]?[0-9]m|[1-9]m|[1-5][0-9]m)?[1-5]?[0-9]s")
+"""Whole seconds under 100,000 hours, as `format_duration` spells them."""
 _TERM = re.compile(r"(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?([^0-9.]+)")
 
 

@@ -1,7 +1,8 @@
 """A checked registry, compiled against a set of schemas."""
 
-from collections.abc import Callable
 from itertools import pairwise
+
+import msgspec
 
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
 from crdbridge_converters.carry.automatic_fields import AutomaticFields
@@ -13,13 +14,14 @@ from crdbridge_converters.carry.lossless import LosslessRoute
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.carry.step import CarrySetup
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.decoding import decode_object, with_plain_metadata
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Registry
 from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema_choice import SchemaChoice, Schemas
-from crdbridge_converters.values import TOO_DEEP, Object, name_of, show, too_deep
+from crdbridge_converters.values import TOO_DEEP, Object, encode, name_of, show, too_deep
 
 Ends = tuple[str, str]
 """A source version and a target version."""
@@ -50,9 +52,6 @@ class _Compiled:
             AutomaticFields(self.routes),
             Detours(self.directions.values(), self.routes),
         )
-        self.lossless = {
-            ends: LosslessRoute(route, self.carry) for ends, route in self.routes.items() if route
-        }
 
 
 class Pipeline:
@@ -83,18 +82,23 @@ class Pipeline:
         self.newest_format = NEWEST_FORMAT
         """Of carry annotations. A replica lowers it while another that cannot read it is alive."""
         self._versions = {f"{self.crd.group}/{name}": name for name in self.versions}
+        self._short_cuts = {
+            (route[0].back.api_version, target): LosslessRoute(route)
+            for (_, target), route in self._current.routes.items()
+            if route and registry.carry and not upcoming
+        }
 
-    def convert(
-        self,
-        obj: Object,
-        target: str,
-        notes: list[str] | None = None,
-        read_again: Callable[[], Object] | None = None,
-    ) -> Object:
-        """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets.
+    def convert_json(self, data: msgspec.Raw, obj: Object, target: str, notes: list[str]) -> bytes:
+        """As `convert`, but faster, and encoded. `obj` is of this kind, and is `decode_object(data)`."""
+        short_cut = self._short_cuts.get((obj["apiVersion"], target))
+        if short_cut and short_cut.is_likely(obj):
+            if converted := short_cut.convert(obj):
+                return converted
+            obj = decode_object(data)
+        return encode(self.convert(with_plain_metadata(obj), target, notes))
 
-        A caller that only encodes the result may give `read_again`, for a fresh `obj`. That is faster.
-        """
+    def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
+        """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets."""
         metadata = obj.get("metadata")
         if metadata is None:
             metadata = obj["metadata"] = {}
@@ -109,14 +113,6 @@ class Pipeline:
             # Half of a typical object, and nothing that a converter may change.
             managed = metadata.pop("managedFields", None)
             compiled = self._current
-            if read_again and self.registry.carry and not self._upcoming:
-                short_cut = compiled.lossless[route[0].source, target]
-                if short_cut.is_likely(obj):
-                    if converted := short_cut.convert(obj):
-                        return _with_managed_fields(converted, managed)
-                    obj = read_again()
-                    obj["metadata"] = obj.get("metadata") or {}
-                    obj["metadata"].pop("managedFields", None)
             if self._upcoming and self._has_upcoming_field(obj, route[0].source):
                 compiled = self._upcoming
                 route = compiled.routes[route[0].source, target]
@@ -132,7 +128,9 @@ class Pipeline:
         except ConversionError as error:
             error.subject = f"{self.crd.kind} {name_of({'metadata': {'namespace': namespace, 'name': name}})}"
             raise
-        return _with_managed_fields(obj, managed)
+        if managed is not None:
+            obj["metadata"]["managedFields"] = managed
+        return obj
 
     def route_between(self, source: str, target: str) -> list[Direction]:
         """Empty where no steps join the two."""
@@ -161,12 +159,6 @@ class Pipeline:
         if too_deep(obj):
             raise ConversionError(f"the object is {TOO_DEEP}")
         return route
-
-
-def _with_managed_fields(obj: Object, managed: object) -> Object:
-    if managed is not None:
-        obj["metadata"]["managedFields"] = managed
-    return obj
 
 
 def _schemas_of(crd: Crd) -> Schemas:

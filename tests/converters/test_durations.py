@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdbridge_converters.durations import UNITS, format_duration, parse_duration
+from crdbridge_converters.durations import AS_GO_WRITES, SECOND, UNITS, format_duration, parse_duration
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=400)
 
@@ -62,6 +62,12 @@ def test_duration_is_read_and_spelled_as_in_go(text, nanoseconds, canonical):
 def test_what_go_refuses_is_refused(text):
     with pytest.raises(ValueError, match="duration"):
         parse_duration(text)
+
+
+@SEEDED
+@given(st.from_regex(AS_GO_WRITES, fullmatch=True))
+def test_what_looks_as_go_writes_it_comes_back_through_whole_seconds(text):
+    assert format_duration(parse_duration(text) // SECOND * SECOND) == text
 
 
 @SEEDED

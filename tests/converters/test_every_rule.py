@@ -9,7 +9,7 @@ import pytest
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import fill, key, under
-from crdbridge_converters.values import clone
+from tests.support.as_webhook import convert_as_webhook
 from tests.support.rule_samples import SAMPLES
 from tests.support.schemas import STRING, array, crd, fields, two_versions, widget
 
@@ -27,7 +27,7 @@ def from_file(folder, old, new, *rules):
 def converted(resource, obj, target):
     """The webhook's short cut must agree."""
     result = resource.convert(obj, target)
-    assert pipeline_of(resource).convert(clone(obj), target, read_again=lambda: clone(obj)) == result
+    assert convert_as_webhook(pipeline_of(resource), obj, target) == result
     return result
 
 

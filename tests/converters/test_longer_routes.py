@@ -7,7 +7,7 @@ import pytest
 from crdbridge import Resource
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import move, only
-from crdbridge_converters.values import clone
+from tests.support.as_webhook import convert_as_webhook
 from tests.support.schemas import STRING, crd, fields, widget
 
 NAMES = {"v1": "ab", "v2": "ac", "v3": "a", "v4": "d"}
@@ -22,7 +22,7 @@ def test_field_that_a_later_step_removes_is_carried(source, target):
     resource.between("v3", "v4", move("spec.a", "spec.d"))
     obj = widget(source, dict.fromkeys(NAMES[source], "x"))
 
-    converted = pipeline_of(resource).convert(clone(obj), target, read_again=lambda: clone(obj))
+    converted = convert_as_webhook(pipeline_of(resource), obj, target)
 
     assert converted == resource.convert(obj, target)
     assert resource.convert(converted, source) == obj

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crdbridge_converters.schema.paths import MAX_LENGTH, Every, Repeat, parse, render, select
+from crdbridge_converters.schema.paths import MAX_LENGTH, Every, Repeat, parse, render, select, selector
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=400)
 NAMES = st.text(max_size=4) | st.text('ab.[]()*"\\ ', max_size=4)
@@ -28,6 +28,13 @@ def test_any_text_is_a_usable_path_or_is_refused_as_a_path(text):
     else:
         assert parse(render(path)) == path
         assert isinstance(select({"a": [{"b": {"a": 1}}], "b": None}, path), list)
+
+
+@SEEDED
+@given(st.lists(st.sampled_from(["a", "b", *Every, Repeat(("a",))]), max_size=4).map(tuple))
+def test_selector_finds_what_select_does(path):
+    tree = {"a": {"a": [{"b": 1}, None, [2]], "b": {"a": "ab", "b": None}}, "b": [{"a": [3]}]}
+    assert selector(path)(tree) == select(tree, path)
 
 
 def test_each_part_of_the_grammar_selects_its_values():

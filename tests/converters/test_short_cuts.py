@@ -2,27 +2,31 @@
 
 import random
 from collections import Counter
+from functools import reduce
 
 import pytest
 
 from crdbridge import ConversionError, Resource
 from crdbridge.loader.resource import registry_of
-from crdbridge.rules import duration, join, move, only, split, wrap
+from crdbridge.rules import duration, join, move, only, split, under, wrap
 from crdbridge_converters.carry import lossless as short_cut
 from crdbridge_converters.carry.simple_carry import SimpleCarry
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.pruning import prune
-from crdbridge_converters.values import clone, encode_sorted
+from crdbridge_converters.values import MAX_DEPTH, clone, encode_sorted
+from tests.support.as_webhook import convert_as_webhook
 from tests.support.schemas import FREE, STRING, array, crd, fields, widget
 
 ANY = {"x-kubernetes-preserve-unknown-fields": True}
 PATHS = ["spec.a", "spec.b", "spec.g", "spec.g.a", "spec.g.b", "spec.h.a", "spec.s", "spec.g.s", "spec.t"]
 IN_ITEMS = ["spec.l[].a", "spec.l[].b", "spec.l[].g.a"]
-SCALARS = ["1m30s", "90s", "a", "b", 90, 90.0, 1.5, True, None, "usual"]
+SCALARS = ["1m30s", "90s", "a", "b", 1, 90, 90.0, 1.5, True, None, "usual"]
 EXPRESSIONS = ["self", "string(self)", "self == 'a' ? 'b' : self", "self.a", "[self]", "object.spec.b"]
 CONSTANT = {"s": "usual"}
+DEEP = reduce(lambda inner, _: [inner], range(MAX_DEPTH), 1)
+METADATA = [{}, {}, {"labels": CONSTANT, "finalizers": ["a", "b"], "managedFields": [{}]}, {"unknown": 1}]
 
 
 def random_spec_schema(chance, own_fields):
@@ -44,6 +48,8 @@ def random_rule(chance):
             chance.choice(
                 [
                     wrap(old, new),
+                    move("spec.a", "metadata.annotations.a"),
+                    under(["spec.h"], only("*", "v2")),
                     split(old, new, "m"),
                     split(old, [new, other], "m", absent=chance.choice([None, "a"]), optional=1),
                     join([old, other], new, "m", optional=1),
@@ -79,6 +85,10 @@ def rename(old, new):
     return changing_spec(lambda spec: spec.update({new: spec.pop(old)} if old in spec else {}))
 
 
+def retyping(old, new):
+    return changing_spec(lambda spec: spec.update(a=new) if spec.get("a", "") == old else None)
+
+
 FUNCTIONS = [
     (lambda obj: touch(obj | {"spec": obj.get("spec")}), lambda obj: None),
     (rename("a", "b"), rename("b", "a")),
@@ -92,13 +102,24 @@ FUNCTIONS = [
     ),
     (lambda obj: obj.update(kind="Other"), lambda obj: obj.update(kind="Widget")),
     (lambda obj: obj.update(extra={1}), lambda obj: obj.pop("extra", 0) and None),
+    (lambda obj: obj["metadata"].update(labels=CONSTANT), lambda obj: obj["metadata"]["labels"].clear()),
+    (lambda obj: obj["metadata"].get("finalizers", []).reverse(),) * 2,
+    (lambda obj: None, lambda obj: obj["metadata"].get("labels", {}).update(s="other")),
+    (changing_spec(lambda spec: spec.update(g=CONSTANT)), changing_spec(lambda spec: spec["g"].clear())),
+    (retyping(1, True), retyping(True, 1)),
+    (retyping(1, True), lambda obj: None),
+    (retyping("a", {"x"}), retyping(["x"], "a")),
+    (retyping("a", ({"stray": 1},)), changing_spec(lambda spec: spec.update(a="a") if "a" in spec else None)),
+    (retyping("a", DEEP), retyping(DEEP, "a")),
 ]
 
 
 def outcome(pipeline, obj, target, as_webhook=False):
-    notes, read_again = [], (lambda: clone(obj)) if as_webhook else None
+    notes = []
     try:
-        return clone(pipeline.convert(clone(obj), target, notes, read_again)), notes
+        if as_webhook:
+            return convert_as_webhook(pipeline, obj, target, notes), notes
+        return clone(pipeline.convert(clone(obj), target, notes)), notes
     except ConversionError as error:
         return None, str(error)
 
@@ -113,7 +134,7 @@ def cases(chance):
     rules = [only(path, "v2") for path in PATHS[6:] if chance.random() < 0.8]
     rules += [random_rule(chance) for _ in range(chance.randrange(3))]
     resource.between("v1", "v2", *chance.sample(rules, len(rules)))
-    if chance.random() < 0.4:
+    if chance.random() < 0.5:
         up, down = chance.choice(FUNCTIONS)
         resource.converter("v1", "v2")(up)
         resource.converter("v2", "v1")(down)
@@ -121,7 +142,7 @@ def cases(chance):
     pipeline = Pipeline(registry, chance.choice([None, registry.crd]))
     for _ in range(20):
         source, target = chance.sample(list(schemas), 2)
-        obj = widget(source, random_value(chance, 2))
+        obj = widget(source, random_value(chance, 2), **clone(chance.choice(METADATA)))
         yield pipeline, declared(pipeline, obj) if chance.random() < 0.9 else obj, target
         if there := outcome(pipeline, obj, target)[0]:
             yield pipeline, there, source
@@ -131,7 +152,7 @@ def cases(chance):
 @pytest.mark.slow
 def test_short_cuts_change_no_result(monkeypatch):
     chance, everything, taken = random.Random(0), [], Counter()
-    for _ in range(300):
+    for _ in range(400):
         try:
             everything += cases(chance)
         except InputError:
@@ -157,15 +178,15 @@ def test_short_cuts_change_no_result(monkeypatch):
             taken[name] += bool(converted := function(*args))
             return converted
 
-        function = getattr(short_cut, name)
-        monkeypatch.setattr(short_cut, name, counted)
+        function = getattr(short_cut, name).convert
+        monkeypatch.setattr(getattr(short_cut, name), "convert", counted)
 
-    lossless("_by_rules")
-    lossless("_by_functions")
+    lossless("_ByRules")
+    lossless("_ByFunctions")
     monkeypatch.setattr(short_cut, "_SKIPPED_AFTER_A_LOSS", 0)
     for case, result in zip(everything, short, strict=True):
         assert encode_sorted(outcome(*case, as_webhook=True)) == encode_sorted(result), case[1:]
-    assert taken["_by_rules"] > 1000 and taken["_by_functions"] > 200, taken
+    assert taken["_ByRules"] > 1000 and taken["_ByFunctions"] > 200, taken
     assert CONSTANT == {"s": "usual"}
 
     monkeypatch.setattr(Direction, "attempt", lambda direction, obj: (attempt(direction, obj)[0], False))

@@ -1,6 +1,7 @@
 """What is pruned, dropped and stored. A real apiserver is the judge."""
 
 import json
+import random
 from copy import deepcopy
 
 from crdbridge_converters.schema.node import Schema
@@ -24,6 +25,32 @@ def test_undeclared_fields_are_found_at_any_depth_and_only_prune_removes_them():
     assert (pruned_places(schema, obj), obj) == (places, before)
     assert prune(schema, obj) == places
     assert obj == widget("v1", {"items": [{"a": "x"}], "free": {"c": 1}})
+
+
+def random_schema(chance, depth):
+    if depth == 0:
+        return chance.choice([STRING, FREE, fields(), {}])
+    below = [random_schema(chance, depth - 1) for _ in range(2)]
+    node = chance.choice([fields(a=below[0], b=below[1]), array(below[0]), mapping(below[0]), below[0]])
+    return node | {"x-kubernetes-preserve-unknown-fields": True} if chance.random() < 0.15 else node
+
+
+def random_value(chance, depth):
+    if depth == 0 or chance.random() < 0.1:
+        return chance.choice(["a", None, {}])
+    if chance.random() < 0.4:
+        return [random_value(chance, depth - 1) for _ in range(2)]
+    return {name: random_value(chance, depth - 1) for name in "abc" if chance.random() < 0.5}
+
+
+def test_quick_look_for_undeclared_fields_agrees_with_the_search():
+    chance, pruned = random.Random(0), 0
+    for _ in range(4000):
+        schema, value, found = Schema(random_schema(chance, 3)), random_value(chance, 4), []
+        schema._undeclared(value, (), found)
+        assert schema.declares(value) == (not found), (schema.raw, value)
+        pruned += bool(found)
+    assert 400 < pruned < 3600
 
 
 def test_a_null_is_dropped_if_the_old_schema_kept_it_and_the_new_one_declares_it_not_nullable():

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import product
 
 from crdbridge.webhook.metrics import Metrics, Series
+from crdbridge_converters.decoding import with_plain_metadata
 from crdbridge_converters.errors import ConversionError, InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.values import Object, name_of, show
@@ -51,8 +52,9 @@ class Catalog:
                 f"{each.crd.kind} of {each.crd.group} at {', '.join(each.versions)}"
                 for each in of_this_kind or pipelines
             )
+            name = name_of(with_plain_metadata(obj))
             raise NoConverter(
-                f"{show(kind)} {name_of(obj)}: no converter from {show(api_version)} to {show(desired)}. "
+                f"{show(kind)} {name}: no converter from {show(api_version)} to {show(desired)}. "
                 f"This webhook converts {known}",
                 str(api_version),
                 desired,

@@ -102,7 +102,7 @@ class Exchange:
     async def _send_in_pieces(self, data: bytes | bytearray) -> None:
         """The server takes a piece only once its buffer has room, so a slow reader slows its own review."""
         for start in range(0, len(data), _PIECE_BYTES):
-            piece = bytes(data[start : start + _PIECE_BYTES])
+            piece = bytes(memoryview(data)[start : start + _PIECE_BYTES])
             await self._timer.limit(
                 self._send({"type": "http.response.body", "body": piece, "more_body": True})
             )

@@ -8,7 +8,7 @@ _ROUTE = ("group", "kind", "from_version", "to_version")
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.005, 0.025, 0.05, 0.25, 1, 6, 30)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
     """The metrics of one kind's route, looked up once."""
 

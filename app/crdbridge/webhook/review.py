@@ -1,8 +1,8 @@
 """Answering one ConversionReview."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from time import perf_counter
 from typing import Literal
 
@@ -10,8 +10,9 @@ import msgspec
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog, NoConverter
-from crdbridge.webhook.decoding import decode_object
 from crdbridge.webhook.exchange import Exchange
+from crdbridge.webhook.metrics import Series
+from crdbridge_converters.decoding import decode_object
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import TOO_DEEP, Object, encode
 
@@ -23,6 +24,8 @@ _OBJECTS = b'"convertedObjects":['
 _SUCCESS = b'],"result":{"status":"Success"}}}'
 _MOST_HELD_BYTES = 2**20
 """A longer reply is sent as it is made. Its `result` comes last, so that it can still be a Failure."""
+_PART_BYTES = 64 * 1024
+"""Of the rest of it. Each is copied several times on its way out, which is quick while it is in the cache."""
 
 
 AnotherMayConvert = Callable[[str, str], Awaitable[bool]]
@@ -79,26 +82,29 @@ async def answer(
     reply = bytearray(head + _OBJECTS)
     series = catalog.unknown
     notes: list[str] = []
+    counts: defaultdict[Series, int] = defaultdict(int)
+    most_held = _MOST_HELD_BYTES
     try:
         for index, raw in enumerate(objects):
             if exchange and index:
-                if len(reply) > _MOST_HELD_BYTES:
+                if len(reply) > most_held:
                     if another_may_convert and not exchange.has_begun_reply:
                         await _check_types(catalog, objects[index:], request.desired, exchange)
                     await exchange.send_part(reply)
                     reply.clear()
+                    most_held = _PART_BYTES
                 if perf_counter() - resumed > _YIELD_EVERY_SECONDS:
                     resumed = await _pause(exchange, resumed)
             series = catalog.unknown
             obj = _decode_for_conversion(raw, index)
             pipeline, target, series = catalog.find(obj, request.desired)
-            converted = encode(pipeline.convert(obj, target, notes, partial(decode_object, raw)))
+            converted = pipeline.convert_json(raw, obj, target, notes)
             if index:
                 reply += b","
             reply += converted
             while notes:
                 series.notes[notes.pop()].inc()
-            series.objects.inc()
+            counts[series] += 1
         reply += _SUCCESS
     except (ConversionError, NotAReview) as error:
         message = str(error).encode(errors="replace").decode()
@@ -117,6 +123,9 @@ async def answer(
         series.failures.inc()
         logs.warning("conversion failed", uid=request.uid[:64], error=message)
         reply += b'"result":{"status":"Failure","message":%b}}}' % encode(message)
+    finally:
+        for each, count in counts.items():
+            each.objects.inc(count)
     series.reviews.inc()
     series.seconds.observe(perf_counter() - started)
     return bytes(reply)
@@ -131,7 +140,7 @@ def answer_one_object(catalog: Catalog, body: bytes) -> bytes | None:
         (raw,) = review.request.objects or []
         obj = decode_object(raw)
         pipeline, target, series = catalog.find(obj, review.request.desired)
-        converted = encode(pipeline.convert(obj, target, notes, partial(decode_object, raw)))
+        converted = pipeline.convert_json(raw, obj, target, notes)
     except Exception:  # `answer` meets it again, and knows what to say.
         return None
     for note in notes:

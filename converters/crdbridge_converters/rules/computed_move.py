@@ -1,22 +1,20 @@
 """A `move` whose new value comes from CEL."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from crdbridge_converters.rules.base import (
-    REVERSIBLE,
     UNSURE,
     Action,
     Outcome,
     Way,
 )
 from crdbridge_converters.rules.expression import Expression, as_cel
-from crdbridge_converters.rules.fields import ABSENT, is_clear, put, take, value_at
-from crdbridge_converters.rules.plain_move import Mapper, Move, trying
+from crdbridge_converters.rules.fields import ABSENT, put, take
+from crdbridge_converters.rules.plain_move import Mapper, Move
 from crdbridge_converters.rules.scope import (
-    for_each,
     for_each_with_variables,
     split_scope,
 )
@@ -72,26 +70,12 @@ class ComputedMove(Move):
 
         return for_each_with_variables(self, way, scope, old, relocate)
 
-    def _proving_action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
-        ends = self.ends(way.up)
-        scope, (old, new) = split_scope(*ends)
-        source, target = way.reads.get(ends[0]), outputs.get(ends[1])
-        forth = _computing(self._expression(way), source, target)
-        maps_back = trying(_computing(self._expression(way._replace(up=not way.up)), target, source))
-
-        def relocate(node: Object) -> Outcome:
-            value = value_at(node, old)
-            if value is ABSENT:
-                return REVERSIBLE if value_at(node, new) is ABSENT else UNSURE
-            result = None if value is None else forth(value)
-            if result is ABSENT:
-                return UNSURE
-            take(node, old)
-            sure = is_clear(node, new) and maps_back(value, result)
-            put(node, new, result)
-            return REVERSIBLE if sure else UNSURE
-
-        return for_each(self, way, scope, old, relocate)
+    def _proving_action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+        at_low, at_high = (way.reads, outputs) if way.up else (outputs, way.reads)
+        low, high = at_low.get(self.low), at_high.get(self.high)
+        map_up = _computing(self.expression_up, low, high)
+        map_down = _computing(self.expression_down, high, low)
+        return Move.action(replace(self, map_up=map_up, map_down=map_down), way, outputs)
 
     def reshape(self, shape: Shape, way: Way) -> None:
         if self._expression(way) is None:
@@ -118,8 +102,11 @@ def _computing(expression: Expression | None, source: Schema | None, target: Sch
 
     if not wanted.isdisjoint(("object", "array")):
         return compute
+
     # Most fields have few different values, and CEL gives the same result each time.
-    remembered = lru_cache(_REMEMBERED_VALUES, typed=True)(compute)
+    @lru_cache(_REMEMBERED_VALUES, typed=True)
+    def remembered(scalar: Any) -> Any:
+        return expression.evaluate_on({"self": as_cel(scalar, source)}, wanted)
 
     def look_up(value: Any) -> Any:
         is_small = len(value) <= _LONGEST_REMEMBERED if type(value) is str else type(value) in (int, bool)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from crdbridge_converters.durations import UNITS, format_duration, parse_duration
+from crdbridge_converters.durations import AS_GO_WRITES, SECOND, UNITS, format_duration, parse_duration
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import whole
 from crdbridge_converters.rules.base import Rule, When, caller, conditions
@@ -27,9 +27,15 @@ class Duration(TextAndCount):
         return _respelled if set(types) == {"string"} else super().converter(types, up)
 
     def maps_back(self, up: bool) -> Check:
-        """Every count comes back, so only text is tried."""
-        by_trying = super().maps_back(up)
-        return lambda value, result: type(value) is int or by_trying(value, result)
+        """Every count comes back, and so does the usual text. Only the rest is tried."""
+        by_trying, holds_seconds = super().maps_back(up), UNITS[self.unit] <= SECOND
+
+        def check(value: Any, result: Any) -> bool:
+            if type(value) is int or (holds_seconds and type(value) is str and AS_GO_WRITES.fullmatch(value)):
+                return True
+            return by_trying(value, result)
+
+        return check
 
 
 def _respelled(text: Any) -> Any:

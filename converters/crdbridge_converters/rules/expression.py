@@ -6,7 +6,7 @@ from typing import Any
 
 from crdbridge_converters.cel.runtime import CelError, Program, ReadsAbsent
 from crdbridge_converters.errors import ConversionError, ConverterBug, Origin, RegistryError
-from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields
+from crdbridge_converters.rules.fields import ABSENT, Fields
 from crdbridge_converters.schema.node import TYPES, Schema, types_of
 from crdbridge_converters.values import NotJson, Object, checked_clone, encode, show
 
@@ -26,6 +26,8 @@ _JSON_TYPES = {
     "list": {"array"},
     "map": {"object"},
 }
+_PLAIN = frozenset((str, int, bool))
+"""A result of another type may be, or hold, what JSON cannot."""
 _PYTHON_TYPES = {int: "int", float: "double", str: "string", bool: "bool", list: "list", dict: "map"}
 
 
@@ -64,34 +66,34 @@ class Expression:
 
     def evaluate(self, values: Object, wanted: frozenset[str] = TYPES) -> Any:
         """ABSENT if it reads what is absent. Raises ConversionError."""
-        try:
-            return self._evaluate(values, wanted)
-        except ConversionError as error:
-            error.origin = self.origin
-            raise
+        given = {name: _part(values[name], fields) for name, fields in self.reads.items() if name in values}
+        return self.evaluate_on(given, wanted)
 
-    def _evaluate(self, values: Object, wanted: frozenset[str]) -> Any:
-        given = {}
-        for name, fields in self.reads.items():
-            if name in values:
-                given[name] = _part(values[name], fields)
+    def evaluate_on(self, given: Object, wanted: frozenset[str]) -> Any:
+        """As `evaluate`, for values that are small enough to hand over whole."""
         try:
             result = self._program.evaluate(given)
-            if type(result) not in SCALARS or type(result) is float:
+            if type(result) not in _PLAIN:
                 result = checked_clone(result)
         except ReadsAbsent:
             return ABSENT
         except CelError as error:
-            raise ConversionError(f"{self} fails: {str(error)[:300]}") from None
+            raise self._failure(ConversionError, f"fails: {str(error)[:300]}") from None
         except NotJson as error:
-            raise ConverterBug(f"{self} gives {error}") from None
-        if result is not None and wanted.isdisjoint(_JSON_TYPES[_PYTHON_TYPES[type(result)]]):
-            raise ConverterBug(
-                f"{self} gives {_a(_PYTHON_TYPES[type(result)])}, where {_wanted(wanted)} is needed"
-            )
-        if type(result) in (str, list, dict) and len(encode(result)) > _MAX_RESULT_BYTES:
-            raise ConversionError(f"{self} passed its cost limit: its result is over 1.5 MiB")
+            raise self._failure(ConverterBug, f"gives {error}") from None
+        if result is None:
+            return None
+        found = _PYTHON_TYPES[type(result)]
+        if wanted.isdisjoint(_JSON_TYPES[found]):
+            raise self._failure(ConverterBug, f"gives {_a(found)}, where {_wanted(wanted)} is needed")
+        if len(encode(result)) > _MAX_RESULT_BYTES:
+            raise self._failure(ConversionError, "passed its cost limit: its result is over 1.5 MiB")
         return result
+
+    def _failure(self, kind: type[ConversionError], reason: str) -> ConversionError:
+        error = kind(f"{self} {reason}")
+        error.origin = self.origin
+        return error
 
     def _compile(self, own: Schema | None) -> Program:
         variables = dict.fromkeys(VARIABLES, "any")

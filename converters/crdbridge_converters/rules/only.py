@@ -1,6 +1,7 @@
 """`only`: a field that one version has."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from crdbridge_converters.errors import RegistryError
@@ -21,7 +22,7 @@ from crdbridge_converters.rules.scope import for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.under import Together
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path
+from crdbridge_converters.schema.paths import Path, selector
 from crdbridge_converters.values import Object
 
 
@@ -47,10 +48,6 @@ class Only(Declaration):
 
         return for_each(self, way, scope, fields, remove if way.source == self.version else expect_absent)
 
-    def absence_check(self) -> Action:
-        """It changes nothing, and is UNSURE if the field is there."""
-        return self.action(Way(up=True, source=""), {})
-
     def simple_removal(self) -> Action:
         """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
         _, (fields,) = split_scope(self.path)
@@ -69,6 +66,23 @@ class Only(Declaration):
             shape.take(self.path)
         else:
             shape.put(self.path, Shape())
+
+
+def absence_check(paths: Iterable[Path]) -> Callable[[Object], bool]:
+    """Tells whether an object has none of these fields, with one look at each parent."""
+    by_parent = defaultdict(set)
+    for path in paths:
+        by_parent[path[:-1]].add(path[-1])
+    groups = [(selector(parent), names) for parent, names in by_parent.items()]
+
+    def has_none(obj: Object) -> bool:
+        for parents_in, names in groups:
+            for parent in parents_in(obj):
+                if type(parent) is dict and not parent.keys().isdisjoint(names):
+                    return False
+        return True
+
+    return has_none
 
 
 def only(path: str | Sequence[str], version: str, carry: bool = True, *, when: When = None) -> Rule:

@@ -28,6 +28,7 @@ from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_u
 from crdbridge_converters.values import Object
 
 Mapper = Callable[[Any], Any]
+"""From a field's value to its new one, or to ABSENT, which leaves the field where it is."""
 Check = Callable[[Any, Any], bool]
 
 
@@ -60,36 +61,36 @@ class Move(Rule):
         old_name, new_name = old[-1], new[-1]
         mapper = self.mapper(way.up)
         maps, maps_back = bool(self.map_up or self.map_down), self.maps_back(way.up)
-        unwraps = is_under(old, new)
+        unwraps, has_parent, is_rename = is_under(old, new), len(old) > 1, old[:-1] == new[:-1]
 
-        def relocate(node: Object) -> Outcome:
-            value = take(node, old)
-            if value is ABSENT:
+        def move(node: Object) -> Outcome:
+            parent = holder(node, old) if has_parent else node
+            if parent is None or old_name not in parent:
                 parent = holder(node, new) or {}
                 if unwraps and parent.get(new_name) == {}:
                     del parent[new_name]  # An empty wrapper has nothing to unwrap, and is of the wrong type.
                 return UNSURE if new_name in parent else REVERSIBLE
+            value = parent[old_name]
             result = value if mapper is None or value is None else mapper(value)
-            sure = is_clear(node, new) and (not maps or maps_back(value, result))
-            put(node, new, result, keep=self.keep_occupied)
-            return REVERSIBLE if sure else UNSURE
-
-        def rename(node: Object) -> Outcome:
-            """The same, where no parent is made or emptied."""
-            parent = holder(node, old) if old[1:] else node
-            if not parent or new_name in parent:
-                return relocate(node)
-            if old_name not in parent:
-                return REVERSIBLE
-            value = parent.pop(old_name)
-            parent[new_name] = result = value if mapper is None or value is None else mapper(value)
+            if result is ABSENT:
+                return UNSURE
+            del parent[old_name]
+            if is_rename and new_name not in parent:
+                parent[new_name] = result
+            else:
+                if has_parent and not parent:
+                    take(node, old[:-1])
+                was_clear = is_clear(node, new)
+                put(node, new, result, keep=self.keep_occupied)
+                if not was_clear:
+                    return UNSURE
             return REVERSIBLE if not maps or maps_back(value, result) else UNSURE
 
-        return for_each(self, way, scope, old, rename if old[:-1] == new[:-1] else relocate)
+        return for_each(self, way, scope, old, move)
 
     def maps_back(self, up: bool) -> Check:
         """Tells from a value and its result whether the result is sure to map back to the value."""
-        return trying(self.mapper(not up) or (lambda result: result))
+        return _trying(self.mapper(not up) or (lambda result: result))
 
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.ends(way.up)[0])]
@@ -108,7 +109,7 @@ class Move(Rule):
         return (*path[: length - len(old) + scope], *new[scope:], *path[length:])
 
 
-def trying(inverse: Mapper) -> Check:
+def _trying(inverse: Mapper) -> Check:
     def check(value: Any, result: Any) -> bool:
         if type(value) not in SCALARS or type(result) not in SCALARS:
             return False

@@ -8,7 +8,7 @@ from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome,
 from crdbridge_converters.rules.expression import as_cel
 from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, value_at
 from crdbridge_converters.rules.picked_items import close_lists, field_name, open_lists
-from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, render, select
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, render, selector
 from crdbridge_converters.values import Object, clone
 
 Change = Callable[[Object, Object], Outcome]
@@ -103,7 +103,7 @@ def for_each_with_variables(
 
 def _on_each(rule: Rule, scope: Path, fields: Fields, change: Action) -> Action:
     whole_items = fields[0] == ITEM
-    holders = scope[:-1] if whole_items else scope
+    holders_in = selector(scope[:-1] if whole_items else scope)
     # Innermost first, since a value function's result is a copy that later changes would miss.
     order = -1 if any(isinstance(part, Repeat) for part in scope) else 1
 
@@ -113,11 +113,11 @@ def _on_each(rule: Rule, scope: Path, fields: Fields, change: Action) -> Action:
             if not scope:
                 return change(obj)
             if whole_items:
-                for node in select(obj, holders)[::order]:
+                for node in holders_in(obj)[::order]:
                     _change_items(node, scope[-1], change)
                 return UNSURE
             outcome: Outcome = REVERSIBLE
-            for node in select(obj, holders)[::order]:
+            for node in holders_in(obj)[::order]:
                 if type(node) is dict and change(node) is UNSURE:
                     outcome = UNSURE
             return outcome

@@ -106,35 +106,52 @@ class Schema:
     def undeclared(self, value: Any) -> list[tuple[Place, Object]]:
         """Each field that the apiserver would prune: its place, and the dict that holds it."""
         found: list[tuple[Place, Object]] = []
-        if not self._declares(value):
+        if not self.declares(value):
             self._undeclared(value, (), found)
         return found
 
     @cached_property
-    def _declares(self) -> Callable[[Any], bool]:
-        """The usual answer, without the cost of tracking places. Each shape of node has its own function."""
+    def declares(self) -> Callable[[Any], bool]:
+        """Is nothing undeclared? It tracks no places, and each shape of node has its own function."""
         properties = self.properties
         names = None if self.open or self.values else frozenset(properties)
         nested = {name: child for name, child in properties.items() if child._closed}
         others = self.values if self.values and self.values._closed else None
         items = self.items if self.items and self.items._closed else None
 
-        def of_flat_object(value: Any) -> bool:
-            return type(value) is not dict or names is None or names.issuperset(value)
+        item_names = items._flat_names if items else None
 
-        def of_any(value: Any) -> bool:
+        def of_object(value: Any) -> bool:
             if type(value) is not dict:
-                return items is None or type(value) is not list or all(map(items._declares, value))
+                return True
             if names is not None and not names.issuperset(value):
                 return False
-            for name, item in value.items():
-                if name in nested and not nested[name]._declares(item):
-                    return False
+            if nested:
+                for name in value:
+                    if name in nested and not nested[name].declares(value[name]):
+                        return False
             return others is None or all(
-                map(others._declares, map(value.get, value.keys() - properties.keys()))
+                map(others.declares, map(value.get, value.keys() - properties.keys()))
             )
 
-        return of_any if nested or others or items else of_flat_object
+        def of_list(value: Any) -> bool:
+            if items is None or type(value) is not list:
+                return of_object(value)
+            if item_names is None:
+                return all(map(items.declares, value))
+            for item in value:  # noqa: SIM110, since a generator would double the time.
+                if type(item) is dict and not item_names.issuperset(item):
+                    return False
+            return True
+
+        return of_list if items else of_object
+
+    @property
+    def _flat_names(self) -> frozenset[str] | None:
+        """Its fields, if it has no others and nothing under them can be pruned."""
+        if self.open or self.values or any(child._closed for child in self.children.values()):
+            return None
+        return frozenset(self.properties)
 
     def _undeclared(self, value: Any, place: Place, found: list[tuple[Place, Object]]) -> None:
         if type(value) is dict:

@@ -3,7 +3,7 @@
 import enum
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -137,6 +137,25 @@ def select(value: Any, path: Path) -> list[Any]:
         else:
             found = [item for node in found if type(node) is dict for item in node.values()]
     return found
+
+
+def selector(path: Path) -> Callable[[Any], list[Any]]:
+    """`select` for one path. It is quick for the usual one, which is names and perhaps one `[]`."""
+    is_list = path[-1:] == (Every.ITEM,)
+    names = path[:-1] if is_list else path
+    if not all(isinstance(name, str) for name in names):
+        return lambda value: select(value, path)
+
+    def select_in(value: Any) -> list[Any]:
+        for name in names:
+            if type(value) is not dict or name not in value:
+                return []
+            value = value[name]
+        if is_list:
+            return value.copy() if type(value) is list else []
+        return [value]
+
+    return select_in
 
 
 def covered(pattern: Path, path: Path) -> int | None:
