@@ -13,8 +13,8 @@ from bench.stored import MERGE, NAME, objects_at, route, site, store
 from crdbridge.lifecycle.rewriting.several_objects import AT_ONCE
 from tests.support.api import CRDS
 
-PLAIN = "patches that drop managedFields"
-"""The cheapest rewrite, since the apiserver converts the object again for each entry that stays."""
+PLAIN = "plain patches"
+"""They store what `migrate --app` does, but are made beforehand, and nothing is listed or checked."""
 
 
 def _patch_all(body, plane, api, count):
@@ -35,12 +35,19 @@ def _migrate(*flags):
     return run
 
 
-WAYS = {
-    PLAIN: partial(_patch_all, {"metadata": {"managedFields": [{}]}}),
-    "empty patches": partial(_patch_all, {}),
-    "`migrate`": _migrate(),
-    "`migrate --app`": _migrate("--app", HERE / "apps" / "rules.yaml"),
-}
+def ways(plane, api):
+    """Every object has the same managedFields, so one migrated object shows what to patch all with."""
+    with_app = _migrate("--app", HERE / "apps" / "rules.yaml")
+    _unmigrate(plane, api, 1)
+    with_app(plane, api, 1)
+    entries = api.get(f"{objects_at('v1')}/backup-0").json()["metadata"]["managedFields"]
+    return {
+        PLAIN: partial(_patch_all, {"metadata": {"managedFields": entries}}),
+        "`migrate`": _migrate(),
+        "`migrate --app`": with_app,
+        "empty patches": partial(_patch_all, {}),
+        "patches that drop managedFields": partial(_patch_all, {"metadata": {"managedFields": [{}]}}),
+    }
 
 
 def _store_at_v1(api):
@@ -70,8 +77,9 @@ def measure(workshop, rounds, count):
     with site() as (plane, api), workshop.start("rules") as webhook:
         _store_at_v1(api)
         route(api, webhook, workshop.authority)
+        every_way = ways(plane, api)
         for _ in range(rounds):
-            for name, way in WAYS.items():
+            for name, way in every_way.items():
                 _unmigrate(plane, api, count)
                 began = time.perf_counter()
                 way(plane, api, count)

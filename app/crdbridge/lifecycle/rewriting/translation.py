@@ -41,6 +41,9 @@ class Translator:
         self._obj, self._version, self._schema = obj | {"metadata": metadata}, version, schema
         self._pipeline, self._claimed = pipeline, claimed
         self._present = nodes(self._obj, schema)
+        # An object's managers mostly share one version.
+        self._sources: dict[str, tuple[Object, dict[Field, Node]]] = {}
+        self._outcomes: dict[tuple[str, frozenset[Field]], dict[Field, Node]] = {}
 
     def translate(self, sets: list[tuple[str, Set[Field]]]) -> list[Translated]:
         """Each is a version, with the fields owned there."""
@@ -104,8 +107,10 @@ class Translator:
         return set()
 
     def _at(self, version: str) -> tuple[Object, dict[Field, Node]]:
-        source = self._convert(self._obj, version)
-        return source, nodes(source, self._schema_of(version))
+        if version not in self._sources:
+            source = self._convert(self._obj, version)
+            self._sources[version] = source, nodes(source, self._schema_of(version))
+        return self._sources[version]
 
     def _part(self, source: Object, version: str, fields: Set[Field]) -> Object:
         wanted = fields | _IDENTITY
@@ -113,7 +118,11 @@ class Translator:
         return part
 
     def _outcome(self, source: Object, version: str, fields: Set[Field]) -> dict[Field, Node]:
-        return nodes(self._convert(self._part(source, version, fields), self._version), self._schema)
+        key = (version, frozenset(fields))
+        if key not in self._outcomes:
+            converted = self._convert(self._part(source, version, fields), self._version)
+            self._outcomes[key] = nodes(converted, self._schema)
+        return self._outcomes[key]
 
     def _schema_of(self, version: str) -> Schema:
         assert self._pipeline
