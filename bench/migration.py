@@ -35,6 +35,14 @@ def _migrate(*flags):
     return run
 
 
+def _wait_until_idle(webhook):
+    """The apiserver converts each write for its cache of v2 too, and falls behind with that."""
+    before = -1
+    while (now := webhook.cpu_seconds()) - before > 0.005:
+        before = now
+        time.sleep(0.5)
+
+
 def ways(plane, api):
     """Every object has the same managedFields, so one migrated object shows what to patch all with."""
     with_app = _migrate("--app", HERE / "apps" / "rules.yaml")
@@ -81,6 +89,7 @@ def measure(workshop, rounds, count):
         for _ in range(rounds):
             for name, way in every_way.items():
                 _unmigrate(plane, api, count)
+                _wait_until_idle(webhook)
                 began = time.perf_counter()
                 way(plane, api, count)
                 rates[name].append(count / (time.perf_counter() - began))
