@@ -52,11 +52,11 @@ def conversion_tables(workshop, args):
         table(("in flight", "peak memory"), *rows)
     if args.only in (None, "cluster"):
         names = (cluster.NONE, BASELINE, "crdbridge")
-        results = cluster.measure(workshop, 1, args.stored)
+        results = cluster.measure(workshop, 2, args.stored)
         rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
         table(("through the apiserver", *names), *rows)
     if args.only in (None, "migration"):
-        rates = migration.measure(workshop, 1, args.stored // 25)
+        rates = migration.measure(workshop, 3, args.stored // 25)
         rows = ((way, f"{rate:.0f}", f"{rate / rates[migration.PLAIN]:.2f}") for way, rate in rates.items())
         table(("rewriting", "objects a second", "share of the first"), *rows)
 

@@ -49,11 +49,13 @@ def measure(workshop, rounds, count):
     with site() as (plane, api), workshop.start(BASELINE) as go, workshop.start("rules") as ours:
         route(api, ours, workshop.authority)
         store(plane, count)
+        # Each has objects of its own, since one applied at v1 needs a webhook from then on.
+        turns = list(enumerate(((BASELINE, go), ("crdbridge", ours), (NONE, None))))
         for _ in range(rounds):
-            # Each has objects of its own, since one applied at v1 needs a webhook from then on.
-            for index, (name, server) in enumerate(((BASELINE, go), ("crdbridge", ours), (NONE, None))):
+            for index, (name, server) in turns:
                 route(api, server, workshop.authority)
                 runs[f"cold cache fill of {count:,} objects"][name].append(_cold_fill(api, count))
                 for call, function in _calls(api, "v1" if server else "v2").items():
                     runs[call][name].append(_typical(function, index * _CALLS))
+            turns.reverse()  # The apiserver and etcd change as they run, which must favour nobody.
     return {call: {name: median(times) for name, times in each.items()} for call, each in runs.items()}

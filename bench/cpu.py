@@ -1,5 +1,6 @@
 """Each server's own CPU time, for the same reviews."""
 
+import random
 import time
 from collections import defaultdict
 from contextlib import ExitStack, closing
@@ -54,12 +55,13 @@ def measure(workshop, rounds, seconds):
     with ExitStack() as stack:
         servers = {name: stack.enter_context(workshop.start(name)) for name in (BASELINE, *OURS)}
         servers[ONE_CORE] = stack.enter_context(workshop.start(BASELINE, GOMAXPROCS="1"))
-        results = {}
+        results, order = {}, random.Random(0)
         for name, (bodies, objects, target) in workloads(servers[BASELINE]).items():
             expect_agreement(servers.values(), bodies[:20])
             runs, endless = defaultdict(list), cycle(bodies)
             for _ in range(rounds):
-                for server in servers:
+                # What ran just before changes a server's time, so no server always follows the same one.
+                for server in order.sample(list(servers), len(servers)):
                     runs[server].append(microseconds(servers[server], endless, objects, seconds))
             medians = {server: median(values) for server, values in runs.items()}
             results[name] = (target, medians)
