@@ -27,7 +27,7 @@ from crdbridge.webhook.watchdog import Watchdog
 try:
     from uvloop import run as run_loop
 except ImportError:  # Windows has none.
-    from asyncio import run as run_loop  # type: ignore[assignment]
+    from asyncio import run as run_loop  # type: ignore[assignment, unused-ignore]
 
 _SWITCH_SECONDS = 0.0005
 """How long a review may wait for a thread that is scanning or migrating objects."""
