@@ -84,4 +84,7 @@ def _metadata(data: msgspec.Raw) -> Any:
     try:
         return _decode_metadata(data)
     except msgspec.ValidationError:
-        return decode(data)
+        if memoryview(data)[0] != ord("{"):
+            return decode(data)
+        parts = _decode_parts(data).items()
+        return {name: part if name == "managedFields" else decode(part) for name, part in parts}

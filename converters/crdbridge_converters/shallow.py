@@ -11,8 +11,8 @@ _LEVELS = 9
 
 
 def _nested(levels: int) -> Any:
-    """It has no list directly in a list, and no float, since that would let NaN and Decimal in."""
-    scalar = str | int | bool | None
+    """It has no list directly in a list."""
+    scalar = str | int | float | bool | None
     value: Any = scalar
     for _ in range(levels):
         item = scalar | dict[str, value]
@@ -21,18 +21,13 @@ def _nested(levels: int) -> Any:
 
 
 SHALLOW = _nested(_LEVELS)
+_decode_shallow = msgspec.json.Decoder(SHALLOW).decode
 
 
-class _Holder(msgspec.Struct, gc=False):
-    """msgspec prepares a Struct's types once, and any other type at every call."""
-
-    value: SHALLOW  # type: ignore[valid-type]
-
-
-def clone_encodable(value: Any) -> Any:
-    """`checked_clone`, for a value that `encode` has taken."""
+def clone_encoded(value: Any, data: bytes) -> Any:
+    """`checked_clone(value)`, where `data` is `encode(value)`."""
     try:
-        copy = msgspec.convert({"value": value}, _Holder).value
+        copy = _decode_shallow(data)
     except msgspec.ValidationError:
         return checked_clone(value)
     return copy if copy == value else checked_clone(value)

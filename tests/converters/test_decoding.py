@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from crdbridge_converters.decoding import Metadata, decode_object, with_plain_metadata
-from crdbridge_converters.shallow import clone_encodable
+from crdbridge_converters.shallow import clone_encoded
 from crdbridge_converters.values import (
     MAX_DEPTH,
     NotJson,
@@ -90,10 +90,18 @@ def test_any_object_decodes_whole_and_none_too_deep_has_typed_metadata():
     assert min(seen[True, False], seen[False, False], seen[False, True]) > 100, seen
 
 
-def test_managed_fields_stay_as_bytes():
-    decoded = decode_object(msgspec.Raw(encode({"apiVersion": "a", "kind": "b", "metadata": METADATA})))
-    assert isinstance(with_plain_metadata(decoded)["metadata"]["managedFields"], msgspec.Raw)
-    assert "managedFields" not in decoded["metadata"].for_converters()
+def decoded_with(metadata):
+    return decode_object(msgspec.Raw(encode({"apiVersion": "a", "kind": "b", "metadata": metadata})))
+
+
+@pytest.mark.parametrize("unusual", [{}, {"unknown": 1}, {"labels": None}])
+def test_managed_fields_stay_as_bytes(unusual):
+    metadata = with_plain_metadata(decoded_with(METADATA | unusual))["metadata"]
+    assert isinstance(metadata["managedFields"], msgspec.Raw)
+
+
+def test_converters_get_no_managed_fields():
+    assert "managedFields" not in decoded_with(METADATA)["metadata"].for_converters()
 
 
 def containers(value):
@@ -110,9 +118,9 @@ def test_quick_copy_is_the_checked_one():
         except NotJson:
             refused += 1
             with pytest.raises(NotJson):
-                clone_encodable(value)
+                clone_encoded(value, encode(value))
             continue
-        copy = clone_encodable(value)
-        assert (copy, encode(copy)) == (expected, encode(expected))
+        copy = clone_encoded(value, encode(value))
+        assert repr(copy) == repr(expected)  # An enum's member equals its value, and encodes like it.
         assert not containers(copy) & containers(value)
     assert 200 < refused < 800

@@ -1,5 +1,6 @@
 """Skipping the trip back, and carrying simple fields, give what the long way gives."""
 
+import enum
 import random
 from collections import Counter
 from functools import reduce
@@ -89,7 +90,15 @@ def retyping(old, new):
     return changing_spec(lambda spec: spec.update(a=new) if spec.get("a", "") == old else None)
 
 
+class Mode(enum.StrEnum):
+    FAST = "fast"
+
+
 FUNCTIONS = [
+    (
+        changing_spec(lambda spec: spec.setdefault("a", Mode.FAST) and None),
+        changing_spec(lambda spec: spec.pop("a") and None if spec.get("a") is Mode.FAST else None),
+    ),
     (lambda obj: touch(obj | {"spec": obj.get("spec")}), lambda obj: None),
     (rename("a", "b"), rename("b", "a")),
     (rename("a", "stray"), rename("stray", "a")),

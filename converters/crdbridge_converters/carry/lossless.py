@@ -11,7 +11,7 @@ from crdbridge_converters.direction import Direction
 from crdbridge_converters.rules.base import UNSURE
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.only import Only, absence_check
-from crdbridge_converters.shallow import clone_encodable
+from crdbridge_converters.shallow import clone_encoded
 from crdbridge_converters.values import Object, encode, encode_sorted
 
 _SKIPPED_AFTER_A_LOSS = 8
@@ -109,8 +109,9 @@ class _ByFunctions:
         result_metadata = result.pop("metadata")
         data = encode(result)
         # The result may hold the function's constants, which the way back must not change.
-        copy = clone_encodable(result)
+        copy = clone_encoded(result, data)
         copy["metadata"] = metadata.for_converters()
+        # 1.0 passes for 1 here, which is harmless: the metadata that is sent is the original.
         if copy["kind"] != kind or result_metadata != copy["metadata"]:
             return None
         if not direction.target_schema.declares(copy):
