@@ -35,6 +35,15 @@ def cpu_table(results):
     table(*rows)
 
 
+def migration_table(runs):
+    plain = runs[migration.PLAIN].objects_a_second
+    rows = (
+        (way, f"{rate:.0f}", f"{rate / plain:.2f}", f"{client:.1f} ms", f"{apiserver:.1f} ms")
+        for way, (rate, client, apiserver) in runs.items()
+    )
+    table(("rewriting", "objects a second", "share of the first", "client's CPU", "apiserver's CPU"), *rows)
+
+
 def conversion_tables(workshop, args):
     print(workshop.go_version, flush=True)
     if args.only in (None, "cpu"):
@@ -56,9 +65,7 @@ def conversion_tables(workshop, args):
         rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
         table(("through the apiserver", *names), *rows)
     if args.only in (None, "migration"):
-        rates = migration.measure(workshop, 3, args.stored // 25)
-        rows = ((way, f"{rate:.0f}", f"{rate / rates[migration.PLAIN]:.2f}") for way, rate in rates.items())
-        table(("rewriting", "objects a second", "share of the first"), *rows)
+        migration_table(migration.measure(workshop, 3, args.stored // 10))
 
 
 def startup_table(folder):
@@ -127,7 +134,7 @@ def main():
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--rounds", type=int, default=41, help="how often the servers take turns, for CPU")
     parser.add_argument(
-        "--stored", type=int, default=50_000, help="objects in the cache; a 25th are migrated"
+        "--stored", type=int, default=50_000, help="objects in the cache; a tenth are migrated"
     )
     parser.add_argument("--chart", type=Path, help="where to write the SVG")
     args = parser.parse_args()

@@ -1,5 +1,6 @@
 """`migrate`, beside plain concurrent patches of the same objects."""
 
+import os
 import subprocess
 import sys
 import time
@@ -7,14 +8,23 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
+from typing import NamedTuple
 
-from bench.servers import HERE
+from bench.servers import HERE, cpu_seconds
 from bench.stored import MERGE, NAME, objects_at, route, site, store
 from crdbridge.lifecycle.rewriting.several_objects import AT_ONCE
 from tests.support.api import CRDS
 
 PLAIN = "plain patches"
 """They store what `migrate --app` does, but are made beforehand, and nothing is listed or checked."""
+
+
+class Run(NamedTuple):
+    objects_a_second: float
+    client_milliseconds: float
+    """Of CPU, for each object."""
+    apiserver_milliseconds: float
+    """With the work that it does after the last write."""
 
 
 def _patch_all(body, plane, api, count):
@@ -79,9 +89,24 @@ def _unmigrate(plane, api, count):
         time.sleep(0.2)
 
 
+def _client_cpu_seconds():
+    """Of this process, and of the commands that it has run."""
+    return sum(os.times()[:4])
+
+
+def _timed(way, plane, api, count, webhook):
+    apiserver_cpu_seconds = partial(cpu_seconds, plane._apiserver.pid)
+    _wait_until_idle(webhook)
+    began, client, apiserver = time.perf_counter(), _client_cpu_seconds(), apiserver_cpu_seconds()
+    way(plane, api, count)
+    seconds, client = time.perf_counter() - began, _client_cpu_seconds() - client
+    _wait_until_idle(webhook)
+    return Run(count / seconds, client / count * 1000, (apiserver_cpu_seconds() - apiserver) / count * 1000)
+
+
 def measure(workshop, rounds, count):
-    """Objects a second, by way."""
-    rates = defaultdict(list)
+    """By way, a Run of the medians."""
+    runs = defaultdict(list)
     with site() as (plane, api), workshop.start("rules") as webhook:
         _store_at_v1(api)
         route(api, webhook, workshop.authority)
@@ -89,11 +114,8 @@ def measure(workshop, rounds, count):
         for _ in range(rounds):
             for name, way in every_way.items():
                 _unmigrate(plane, api, count)
-                _wait_until_idle(webhook)
-                began = time.perf_counter()
-                way(plane, api, count)
-                rates[name].append(count / (time.perf_counter() - began))
+                runs[name].append(_timed(way, plane, api, count, webhook))
                 stored = plane.etcdctl("get", "--prefix", f"/registry/{NAME.partition('.')[2]}/")
                 if stored.count('"cronSpec":"') != count:
                     raise RuntimeError(f"{name} did not store every object at v1")
-    return {name: median(each) for name, each in rates.items()}
+    return {name: Run(*map(median, zip(*each, strict=True))) for name, each in runs.items()}

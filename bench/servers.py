@@ -30,6 +30,11 @@ def mebibytes(pid, measure):
     return next(int(line.split()[1]) for line in lines if line.startswith(measure)) / 1024
 
 
+def cpu_seconds(pid):
+    """User and system time of all its threads. The id is what Linux's clock_getcpuclockid gives."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 class Workshop:
     """A certificate and the compiled baseline, from which servers are started."""
 
@@ -91,8 +96,7 @@ class Server:
         return Connection(self.port, self._context)
 
     def cpu_seconds(self):
-        """User and system time of all its threads. The id is what Linux's clock_getcpuclockid gives."""
-        return time.clock_gettime(~self._process.pid << 3 | 2)
+        return cpu_seconds(self._process.pid)
 
     def mebibytes(self, measure):
         return mebibytes(self._process.pid, measure)
