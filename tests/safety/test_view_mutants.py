@@ -16,7 +16,8 @@ from crdbridge.safety.proposal import Proposal
 from crdbridge_converters.carry.entry import INCOMPLETE
 from tests.support.api import connect
 from tests.support.model_apiserver import ModelApiserver, values_in
-from tests.support.mutants import MUTATIONS, random_case
+from tests.support.mutants import MUTATIONS, Release, random_case
+from tests.support.schemas import widget
 from tests.support.serving import Serve, established, uninstall, unique, until
 
 MUTANTS = int(os.environ.get("MUTANTS", "300"))
@@ -94,6 +95,18 @@ def test_mutant_is_held_if_it_changes_a_value_and_passes_if_it_changes_nothing()
                     wrong.append(f"false alarm: {case}: {held[0]}")
     assert not wrong, "\n".join(wrong)
     assert set(harmless) == set(harmful) == {mutation.__name__ for mutation in MUTATIONS}
+
+
+@pytest.mark.parametrize("storage", ["v1", "v2"])
+def test_write_is_held_if_the_release_carries_a_value_that_it_then_cannot_restore(storage):
+    today = ModelApiserver(Release(storage, carry=True))
+    coming = ModelApiserver(Release(storage, carry=True, down=lambda delay: delay // 6))
+    views = today.read(today.write(widget("v3", {"delay": 421})))
+    after = coming.read(coming.write(views["v3"]))
+    assert (views["v2"]["spec"]["minutes"], after["v2"]["spec"]["minutes"]) == (7, 70)
+    assert [(each.id, each.path) for each in holds(today, coming, views, carries=True)] == [
+        ("write-changes", "spec.minutes")
+    ]
 
 
 def write_releases(path, groups, which):

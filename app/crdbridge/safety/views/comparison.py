@@ -139,8 +139,19 @@ class _OneObject:
             # The release may leave a field out of carry on purpose, and then its own views do the same.
             with suppress(ConversionError):
                 on_purpose = self._changes_in_store(candidate.written(self._coming[version]))
-                inexact = [change for change in inexact if change not in on_purpose]
+                inexact = [
+                    change
+                    for change in inexact
+                    if change not in on_purpose or self._should_be_restored(change, base, version)
+                ]
         return [*traced, *inexact]
+
+    def _should_be_restored(self, change: ValueChange, at: str, written_at: str) -> bool:
+        """The release's own view carries the value, so it is not left out of carry on purpose."""
+        candidate = self._candidate
+        return candidate.is_inexact(at, change) and candidate.carries(
+            self._coming[written_at], at, change.place
+        )
 
     def _is_carried_on_the_way(self, change: ValueChange, version: str) -> bool:
         """A view carries a value for the last version that could hold it, which need not be the base."""
@@ -173,8 +184,10 @@ class _OneObject:
             if changes:
                 made_up = self._made_up_by_the_release(other)
                 changes = [change for change in changes if not (change.is_loss and change.place in made_up)]
-            for change in self._with_a_trace(changes, self._coming[other], other, version):
-                yield Mismatch(Id.WRITE_CHANGES, version, change, other)
+            traced = self._with_a_trace(changes, self._coming[other], other, version)
+            for change in changes:
+                if change in traced or self._should_be_restored(change, other, version):
+                    yield Mismatch(Id.WRITE_CHANGES, version, change, other)
 
     def _made_up_by_the_release(self, version: str) -> set[Place]:
         """Where only the release's view has a value, as from a `fill`. Nobody wrote it, so none is lost."""
