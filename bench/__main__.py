@@ -60,8 +60,10 @@ def conversion_tables(workshop, args):
         rows = ((name, f"{peak:.0f} MiB") for name, peak in memory.measure(workshop))
         table(("in flight", "peak memory"), *rows)
     if args.only in (None, "cluster"):
-        names = (cluster.NONE, BASELINE, "crdbridge")
-        results = cluster.measure(workshop, 2, args.stored)
+        names = cluster.CONVERTERS
+        results = cluster.measure_calls(workshop, 10)
+        fill = cluster.measure_cold_fill(workshop, 2, args.stored)
+        results[f"cold cache fill of {args.stored:,} objects"] = fill
         rows = ((call, *(f"{each[name]:,.1f} ms" for name in names)) for call, each in results.items())
         table(("through the apiserver", *names), *rows)
     if args.only in (None, "migration"):

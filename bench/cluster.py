@@ -10,7 +10,8 @@ from bench.stored import objects_at, route, site, store
 from tests.support.api import apply
 
 NONE = "no conversion"
-_CALLS = 50
+CONVERTERS = (NONE, BASELINE, "crdbridge")
+_CALLS = 100
 
 
 def _cold_fill(api, count):
@@ -43,19 +44,40 @@ def _calls(api, version):
     return {"get": lambda name: api.get(f"{objects_at(version)}/{name}"), "server-side apply": change}
 
 
-def measure(workshop, rounds, count):
-    """Milliseconds, by call and then by converter."""
-    runs = defaultdict(lambda: defaultdict(list))
+def _turns(workshop, rounds, count):
+    """A client and the name of its converter, for each turn. The caches are being filled anew."""
     with site() as (plane, api), workshop.start(BASELINE) as go, workshop.start("rules") as ours:
         route(api, ours, workshop.authority)
         store(plane, count)
-        # Each has objects of its own, since one applied at v1 needs a webhook from then on.
-        turns = list(enumerate(((BASELINE, go), ("crdbridge", ours), (NONE, None))))
+        turns = list(zip(CONVERTERS, (None, go, ours), strict=True))
         for _ in range(rounds):
-            for index, (name, server) in turns:
-                route(api, server, workshop.authority)
-                runs[f"cold cache fill of {count:,} objects"][name].append(_cold_fill(api, count))
-                for call, function in _calls(api, "v1" if server else "v2").items():
-                    runs[call][name].append(_typical(function, index * _CALLS))
             turns.reverse()  # The apiserver and etcd change as they run, which must favour nobody.
-    return {call: {name: median(times) for name, times in each.items()} for call, each in runs.items()}
+            for name, server in turns:
+                route(api, server, workshop.authority)
+                yield api, name
+
+
+def measure_calls(workshop, rounds):
+    """Milliseconds, by call and then by converter.
+
+    Few objects are stored, since times vary widely just after a large fill.
+    """
+    runs, count = defaultdict(lambda: defaultdict(list)), len(CONVERTERS) * _CALLS
+    for api, name in _turns(workshop, rounds, count):
+        _cold_fill(api, count)
+        for call, function in _calls(api, "v2" if name == NONE else "v1").items():
+            # Each has objects of its own, since one applied at v1 needs a webhook from then on.
+            runs[call][name].append(_typical(function, CONVERTERS.index(name) * _CALLS))
+    return {call: _medians(each) for call, each in runs.items()}
+
+
+def measure_cold_fill(workshop, rounds, count):
+    """Milliseconds, by converter."""
+    runs = defaultdict(list)
+    for api, name in _turns(workshop, rounds, count):
+        runs[name].append(_cold_fill(api, count))
+    return _medians(runs)
+
+
+def _medians(runs):
+    return {name: median(times) for name, times in runs.items()}
