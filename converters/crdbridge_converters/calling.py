@@ -9,8 +9,7 @@ from itertools import islice
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, ConverterBug, Origin
-from crdbridge_converters.schema.paths import render
-from crdbridge_converters.values import NotJson, Object, checked_clone, decode, encode_sorted
+from crdbridge_converters.values import NotJson, Object, Place, checked_clone, decode, encode_sorted
 
 Function = Callable[[Object], Object | None]
 _MAX_REASON = 500
@@ -33,10 +32,13 @@ def pass_on_interrupt(error: BaseException) -> None:
 
 def blame(error: BaseException, function: Origin) -> ConversionError:
     """The error, placed at the last line that ran in the function's file."""
-    if isinstance(error, ConversionError):
-        blamed = ConversionError(error.reason[:_MAX_REASON], error.path)
+    if not isinstance(error, ConversionError):
+        name = type(error).__name__
+        blamed: ConversionError = ConverterBug(f"{name}: {error}"[:_MAX_REASON], public=f"it raised {name}")
+    elif error.subject:  # The function converted another object, so the text is not its author's.
+        blamed = ConversionError(error.reason[:_MAX_REASON], error.public_path, public=error.public_reason)
     else:
-        blamed = ConverterBug(f"{type(error).__name__}: {error}"[:_MAX_REASON])
+        blamed = ConversionError.plain(error.reason[:_MAX_REASON], error.path)
     blamed.origin = function
     for frame, line in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_filename == function.file:
@@ -49,9 +51,8 @@ def returned(value: Any, function: Origin, *, whole: bool) -> Any:
     try:
         return checked_clone(value)
     except NotJson as error:
-        raise _bug(
-            f"the converter produced {error}", render(error.place) if whole else None, function
-        ) from None
+        bug = ConverterBug.plain(f"the converter produced {error}", origin=function)
+        raise (bug.at(*error.place) if whole else bug) from None
 
 
 def guard(function: Function, origin: Origin) -> Callable[[Object], Object]:
@@ -64,16 +65,19 @@ def guard(function: Function, origin: Origin) -> Callable[[Object], Object]:
             pass_on_interrupt(error)
             raise blame(error, origin) from error
         if result is not None and not isinstance(result, dict):
-            raise _bug(f"the converter returned a {type(result).__name__}, not a dict or None", None, origin)
+            raise ConverterBug.plain(
+                f"the converter returned a {type(result).__name__}, not a dict or None", None, origin
+            )
         converted: Object = returned(obj if result is None else result, origin, whole=True)
         if not isinstance(converted.setdefault("metadata", {}), dict):
-            raise _bug("the converter made it something other than an object", "metadata", origin)
-        if encode_sorted(after := _fixed(converted)) != snapshot:
-            raise _bug(
-                "the converter changed it, but of kind and metadata only labels and annotations may change",
-                _first_change(decode(snapshot), after),
-                origin,
+            raise ConverterBug.plain(
+                "the converter made it something other than an object", "metadata", origin
             )
+        if encode_sorted(after := _fixed(converted)) != snapshot:
+            raise ConverterBug.plain(
+                "the converter changed it, but of kind and metadata only labels and annotations may change",
+                origin=origin,
+            ).at(*_first_change(decode(snapshot), after))
         return converted
 
     return run
@@ -86,15 +90,9 @@ def _fixed(obj: Object) -> list[Any]:
     return [obj.get("kind"), metadata]
 
 
-def _first_change(before: list[Any], after: list[Any]) -> str:
+def _first_change(before: list[Any], after: list[Any]) -> Place:
     if before[0] != after[0]:
-        return "kind"
+        return ("kind",)
     old, new = before[1], after[1]
     changed = (key for key in {**old, **new} if (key in old, old.get(key)) != (key in new, new.get(key)))
-    return render(("metadata", *islice(changed, 1)))
-
-
-def _bug(reason: str, path: str | None, origin: Origin) -> ConverterBug:
-    bug = ConverterBug(reason, path)
-    bug.origin = origin
-    return bug
+    return ("metadata", *islice(changed, 1))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from crdbridge_converters.calling import Function, guard, pass_on_interrupt
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.decoding import Metadata
 from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
@@ -135,7 +136,7 @@ class Direction:
             if metadata_before is not None:
                 check_changes(metadata_before, obj["metadata"], self.origin)
         except ConversionError as error:
-            error.versions = (self.source, self.target)
+            self.place(error)
             raise
         obj["apiVersion"] = self.api_version
         undeclared = pruned_places(self.target_schema, obj)
@@ -144,6 +145,17 @@ class Direction:
         if undeclared:
             self._prune(obj, undeclared)
         return obj, proven and not undeclared
+
+    def place(self, error: ConversionError) -> None:
+        """Say in the error that it happened in this step."""
+        error.versions, error.declared_names = (self.source, self.target), self._declared_names
+
+    @cached_property
+    def _declared_names(self) -> set[str]:
+        paths = [path for rule in self._rules for path in rule.paths()]
+        paths += [path for schema in (self.source_schema, self.target_schema) for path, _ in schema.walk()]
+        names = {name for path in paths for name in path if isinstance(name, str)}
+        return names | {"kind", "metadata", *Metadata.__struct_encode_fields__}
 
     def _with_second_choice(self, undeclared: list[Place], second: Schema, obj: Object) -> list[Place]:
         """Each field is pruned by the CRD that declares it at the source."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from crdbridge_converters.values import UnfitValue
+
 SECOND = 10**9
 UNITS = {
     "ns": 1,
@@ -31,7 +33,7 @@ def parse_duration(text: str, units: Mapping[str, int] = UNITS) -> int:
     while body != "0" and (at == 0 or at < len(body)):
         term = _TERM.match(body, at)
         if term is None or term[3] not in units:
-            raise ValueError("is not a duration such as 90s or 1h30m")
+            raise UnfitValue("is not a duration such as 90s or 1h30m")
         # Twenty digits overflow in any unit.
         total += int(term[1].lstrip("0")[:20] or 0) * units[term[3]] + _part(term[2] or "", units[term[3]])
         at = term.end()
@@ -70,5 +72,5 @@ def _decimal(size: int, unit: int) -> str:
 
 def _bounded(nanoseconds: int) -> int:
     if nanoseconds not in _INT64:
-        raise ValueError("is longer than a duration can be (292 years)")
+        raise UnfitValue("is longer than a duration can be (292 years)")
     return nanoseconds

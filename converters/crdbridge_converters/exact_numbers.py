@@ -1,8 +1,10 @@
-"""JSON numbers as fractions, so that arithmetic on them is exact. Each ValueError reads on from the value."""
+"""JSON numbers as fractions, so that arithmetic on them is exact. What is refused raises UnfitValue."""
 
 import re
 from fractions import Fraction
 from typing import Any
+
+from crdbridge_converters.values import UnfitValue
 
 INT32 = range(-(2**31), 2**31)
 INT64 = range(-(2**63), 2**63)
@@ -15,13 +17,13 @@ _NUMBER = re.compile(rf"{DECIMAL}(?:{EXPONENT})?")
 def exact(number: Any) -> Fraction:
     """A float counts as the decimal that it is written as, so 0.1 is one tenth."""
     if type(number) not in (int, float):
-        raise ValueError("is not a number")
+        raise UnfitValue("is not a number")
     return Fraction(number) if type(number) is int else Fraction(repr(number))
 
 
 def parse_number(text: str) -> Fraction:
     if not _NUMBER.fullmatch(text):
-        raise ValueError("is not a number")
+        raise UnfitValue("is not a number")
     return Fraction(text)
 
 
@@ -30,7 +32,7 @@ def whole(number: Any) -> int:
     if type(number) is int:
         return number
     if type(number) is not float or not number.is_integer():
-        raise ValueError("is not a whole number")
+        raise UnfitValue("is not a whole number")
     return int(exact(number))
 
 
@@ -38,7 +40,7 @@ def as_integer(number: Fraction | int) -> int:
     """Cuts off any fraction."""
     result = int(number)
     if result not in INT64:
-        raise ValueError("gives an integer that does not fit in 64 bits")
+        raise UnfitValue("gives an integer that does not fit in 64 bits")
     return result
 
 
@@ -49,4 +51,4 @@ def as_number(number: Fraction) -> int | float:
     try:
         return float(number)
     except OverflowError:
-        raise ValueError("gives a number that does not fit in 64 bits") from None
+        raise UnfitValue("gives a number that does not fit in 64 bits") from None

@@ -1,10 +1,10 @@
 """Kubernetes' rules for labels and annotations, as apimachinery's validation package has them."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from crdbridge_converters.errors import ConverterBug, Origin
-from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, show
 
 PARTS = ("labels", "annotations")
@@ -17,19 +17,21 @@ _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*")
 _MAX_SUBDOMAIN = 253
 
 
-def problem_with(part: str, key: str, value: Any) -> str | None:
+def problem_with(part: str, key: str, value: Any, quote: Callable[[Any], str] = show) -> str | None:
     """Why the apiserver would refuse this entry of `labels` or `annotations`, if it would."""
     if type(value) is not str:
-        return _not_strings(part, value)
+        return f"{part} map strings to strings, so it cannot be {quote(value)}"
     # Go lowers U+0130 to a plain i, where Python adds a combining dot.
     compared = key.replace("\u0130", "i").lower() if part == "annotations" else key
     prefix, slash, name = compared.rpartition("/")
     if slash and not (len(prefix) <= _MAX_SUBDOMAIN and _SUBDOMAIN.fullmatch(prefix)):
-        return f'the key {show(key)} must have a lower-case DNS name of at most 253 characters before its "/"'
+        return (
+            f'the key {quote(key)} must have a lower-case DNS name of at most 253 characters before its "/"'
+        )
     if not _NAME.fullmatch(name):
-        return f"the name in the key {show(key)} must be {_NAME_RULE}"
+        return f"the name in the key {quote(key)} must be {_NAME_RULE}"
     if part == "labels" and value and not _NAME.fullmatch(value):
-        return f"the label {show(key)} cannot be {show(value)}: a value is empty, or {_NAME_RULE}"
+        return f"the label {quote(key)} cannot be {quote(value)}: a value is empty, or {_NAME_RULE}"
     return None
 
 
@@ -52,10 +54,12 @@ def check_strings(metadata: Object, origin: Origin) -> None:
         if not entries:
             continue
         if type(entries) is not dict:
-            raise _bug(_not_strings(part, entries), (part,), origin)
+            rule = f"{part} map strings to strings"
+            reason = f"{rule}, so it cannot be {show(entries)}"
+            raise ConverterBug(reason, f"metadata.{part}", public=rule, origin=origin)
         for key, value in entries.items():
             if type(value) is not str:
-                raise _bug(_not_strings(part, value), (part, key), origin)
+                _check_entry(part, key, value, origin)
 
 
 def check_changes(before: Object, metadata: Object, origin: Origin) -> None:
@@ -66,19 +70,15 @@ def check_changes(before: Object, metadata: Object, origin: Origin) -> None:
             continue
         changed = [key for key, value in entries.items() if earlier.get(key) != value]
         for key in changed:
-            if problem := problem_with(part, key, entries[key]):
-                raise _bug(problem, (part, key), origin)
+            _check_entry(part, key, entries[key], origin)
         if part == "annotations" and changed and (size := size_of(entries)) > ANNOTATIONS_LIMIT:
             key = max(changed, key=lambda key: len(entries[key]))
-            reason = f"with {show(key)} the annotations take {size} bytes, and the limit is 256 KiB"
-            raise _bug(reason, (part, key), origin)
+            problem = f"the annotations take {size} bytes, and the limit is 256 KiB"
+            bug = ConverterBug(f"with {show(key)} {problem}", public=problem, origin=origin)
+            raise bug.at("metadata", part, key)
 
 
-def _not_strings(part: str, value: Any) -> str:
-    return f"{part} map strings to strings, so it cannot be {show(value)}"
-
-
-def _bug(reason: str, fields: tuple[str, ...], origin: Origin) -> ConverterBug:
-    bug = ConverterBug(reason, render(("metadata", *fields)))
-    bug.origin = origin
-    return bug
+def _check_entry(part: str, key: str, value: Any, origin: Origin) -> None:
+    if problem := problem_with(part, key, value):
+        public = problem_with(part, key, value, quote=lambda _: "(not shown)")
+        raise ConverterBug(problem, public=public, origin=origin).at("metadata", part, key)

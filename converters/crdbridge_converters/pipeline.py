@@ -148,16 +148,16 @@ class Pipeline:
 
     def _route(self, obj: Object, target: str) -> list[Direction]:
         if obj.get("kind") != self.crd.kind:
-            raise ConversionError(f"{show(obj.get('kind'))} is not {self.crd.kind}", "kind")
+            raise ConversionError.plain(f"{show(obj.get('kind'))} is not {self.crd.kind}", "kind")
         api_version = obj.get("apiVersion")
         route = self._current.routes.get((self._versions.get(str(api_version), ""), target))
         if route is None:
             known = f"the converters know {', '.join(self.versions)} of {self.crd.group}"
-            raise ConversionError(f"cannot convert {show(api_version)} to {show(target)}: {known}")
+            raise ConversionError.plain(f"cannot convert {show(api_version)} to {show(target)}: {known}")
         if type(obj["metadata"]) is not dict:
-            raise ConversionError("is not an object", "metadata")
+            raise ConversionError.plain("is not an object", "metadata")
         if too_deep(obj):
-            raise ConversionError(f"the object is {TOO_DEEP}")
+            raise ConversionError.plain(f"the object is {TOO_DEEP}")
         return route
 
 

@@ -4,6 +4,7 @@ import re
 from fractions import Fraction
 
 from crdbridge_converters.exact_numbers import DECIMAL, EXPONENT
+from crdbridge_converters.values import UnfitValue
 
 _DECIMAL_SUFFIXES = {
     suffix: Fraction(1000) ** power
@@ -21,7 +22,7 @@ def parse_quantity(text: str) -> Fraction:
     """Raises ValueError."""
     found = _QUANTITY.fullmatch(text)
     if found is None:
-        raise ValueError("is not a quantity such as 512Mi, 250m or 2")
+        raise UnfitValue("is not a quantity such as 512Mi, 250m or 2")
     with_exponent, number, suffix = found.groups()
     return Fraction(with_exponent) if with_exponent else Fraction(number) * SUFFIXES[suffix]
 

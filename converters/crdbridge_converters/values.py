@@ -64,7 +64,13 @@ def checked_clone(value: Any) -> Any:
     return _plain(value, ())
 
 
+class UnfitValue(ValueError):
+    """Its text reads on from the value, as "is not a number" does, and holds no part of it."""
+
+
 class NotJson(ValueError):
+    """Its text says what was found, and holds no value."""
+
     def __init__(self, what: str, place: Place) -> None:
         super().__init__(what)
         self.place = place
@@ -76,7 +82,7 @@ def _plain(value: Any, place: Place) -> Any:
     if isinstance(value, dict):
         for key in value:
             if not isinstance(key, str):
-                raise NotJson(f"the key {key!r}, which is not a string", place)
+                raise NotJson(f"a key of type {type(key).__name__}, which is not a string", place)
         return {_plain(key, place): _plain(item, (*place, key)) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item, (*place, index)) for index, item in enumerate(value)]

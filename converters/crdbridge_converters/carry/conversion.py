@@ -31,7 +31,7 @@ class Conversion:
             for direction in self._route:
                 obj = stepper.convert(direction, obj)
         if stepper.carried.lacks_table:
-            stepper.fail(self._route[-1], ConversionError(_NO_TABLE))
+            stepper.fail(self._route[-1], ConversionError.plain(_NO_TABLE))
             if self._setup.live:
                 # An undeclared field fails an apply, which would ignore the label. A read prunes it.
                 obj[_NO_TABLE] = True
@@ -45,10 +45,13 @@ class Conversion:
         for _, version in take_prefixed(metadata, "labels", INCOMPLETE):
             # No conversion puts the label on a stored object, and honouring it there would fail every list.
             if source not in (self._setup.storage, version):
-                raise ConversionError(
+                reason = (
                     f"{source} could not hold all of this object, so it has the label {INCOMPLETE}. "
-                    f"Read and write it at {show(version)}"
+                    "Read and write it at"
                 )
+                is_version = str(version) in self._route[0].schemas.first
+                public = f"{reason} {show(version) if is_version else 'the version that the label names'}"
+                raise ConversionError(f"{reason} {show(version)}", public=public)
             self._notes.append("ignored")
         if dropped := self._stepper.carried.take_from(metadata):
             self._notes += ["ignored"] * dropped
@@ -60,7 +63,7 @@ class Conversion:
             reason = (
                 f"what {last.target} cannot hold needs {size} bytes of annotations, and the limit is 256 KiB"
             )
-            stepper.fail(last, ConversionError(reason))
+            stepper.fail(last, ConversionError.plain(reason))
         if stepper.error is None:
             metadata["annotations"] = annotations
         elif last.target == self._setup.storage:

@@ -17,7 +17,6 @@ from crdbridge_converters.carry.simple_carry import SimpleCarry, Values, has_roo
 from crdbridge_converters.carry.trials import TooManyConflicts
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, decode, encode, encode_sorted
 
 
@@ -75,11 +74,11 @@ class Stepper:
                 source, target = direction.source, direction.target
                 reason = f"{target} cannot hold this value, and it breaks the schema of {source}"
                 self.fail(
-                    direction, ConversionError(f"{reason}, so it cannot be carried", render(entry.field))
+                    direction, ConversionError.plain(f"{reason}, so it cannot be carried").at(*entry.field)
                 )
 
     def fail(self, direction: Direction, error: ConversionError) -> None:
-        error.versions = (direction.source, direction.target)
+        direction.place(error)
         self.error = self.error or error
 
     def _convert(self, direction: Direction, obj: Object) -> Object:
@@ -120,7 +119,7 @@ class Stepper:
                     direction, incoming, converted, self._contents(direction, incoming), entries
                 )
             except TooManyConflicts:
-                self.fail(direction, ConversionError("too many carried values conflict with its edits"))
+                self.fail(direction, ConversionError.plain("too many carried values conflict with its edits"))
                 return converted
             self._notes += ["ignored"] * (len(entries) - restored.entries_used)
             for entry in restored.waiting:

@@ -14,7 +14,7 @@ from crdbridge_converters.rules.base import Rule, When, conditions
 from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.typed_move import EITHER, UNTYPED, TypedMove, Types
 from crdbridge_converters.schema.paths import Path, covered
-from crdbridge_converters.values import TOO_DEEP, canonical, decode, too_deep
+from crdbridge_converters.values import TOO_DEEP, UnfitValue, canonical, decode, too_deep
 
 _CONTAINERS = {"object", "array"}
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,9}")
@@ -60,7 +60,7 @@ def _number_in(value: Any) -> Fraction:
 def _to_integer(value: Any) -> int:
     number = _number_in(value)
     if type(value) is str and number.denominator != 1:
-        raise ValueError("is not a whole number")
+        raise UnfitValue("is not a whole number")
     return as_integer(number)
 
 
@@ -72,7 +72,7 @@ def _to_boolean(value: Any) -> bool:
     if type(value) in (bool, int, float):
         return bool(value)
     if value not in _TRUE + _FALSE:
-        raise ValueError("is neither true nor false")
+        raise UnfitValue("is neither true nor false")
     return value in _TRUE
 
 
@@ -88,14 +88,14 @@ def _parse_json(value: Any, wanted: tuple[type, ...], name: str) -> Any:
     if type(value) is str:
         try:
             value = decode(value)
-        except msgspec.MsgspecError as error:
-            raise ValueError(f"is not {name} in JSON: {error}") from None
+        except msgspec.MsgspecError as error:  # Its text has a position, and none of the input.
+            raise UnfitValue(f"is not {name} in JSON: {error}") from None
         except RecursionError:
-            raise ValueError(f"is {TOO_DEEP}") from None
+            raise UnfitValue(f"is {TOO_DEEP}") from None
         if too_deep(value):
-            raise ValueError(f"is {TOO_DEEP}")
+            raise UnfitValue(f"is {TOO_DEEP}")
     if type(value) not in wanted:
-        raise ValueError(f"is not {name} in JSON")
+        raise UnfitValue(f"is not {name} in JSON")
     return value
 
 

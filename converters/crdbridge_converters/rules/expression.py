@@ -26,6 +26,14 @@ _JSON_TYPES = {
     "list": {"array"},
     "map": {"object"},
 }
+_FAILURES = (
+    "it passed its cost limit",
+    "No matching overloads",
+    "divide by zero",
+    "modulus by zero",
+    "overflow",
+)
+"""CEL's messages may quote a value. These parts of them are known not to."""
 _PLAIN = frozenset((str, int, bool))
 """A result of another type may be, or hold, what JSON cannot."""
 _PYTHON_TYPES = {int: "int", float: "double", str: "string", bool: "bool", list: "list", dict: "map"}
@@ -78,7 +86,9 @@ class Expression:
         except ReadsAbsent:
             return ABSENT
         except CelError as error:
-            raise self._failure(ConversionError, f"fails: {str(error)[:300]}") from None
+            known = next((f": {each}" for each in _FAILURES if each in str(error)), "")
+            reason = f"{self} fails: {str(error)[:300]}"
+            raise ConversionError(reason, public=f"{self} fails{known}", origin=self.origin) from None
         except NotJson as error:
             raise self._failure(ConverterBug, f"gives {error}") from None
         if result is None:
@@ -91,9 +101,7 @@ class Expression:
         return result
 
     def _failure(self, kind: type[ConversionError], reason: str) -> ConversionError:
-        error = kind(f"{self} {reason}")
-        error.origin = self.origin
-        return error
+        return kind.plain(f"{self} {reason}", origin=self.origin)
 
     def _compile(self, own: Schema | None) -> Program:
         variables = dict.fromkeys(VARIABLES, "any")

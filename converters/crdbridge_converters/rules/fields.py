@@ -41,12 +41,12 @@ def put(node: Object, fields: Fields, value: Any, *, keep: bool = False) -> None
         if child is None:
             child = node[name] = {}
         elif type(child) is not dict:
-            raise ConversionError(f"cannot be moved under {show(name)}, which is not an object")
+            raise ConversionError.plain(f"cannot be moved under {show(name)}, which is not an object")
         node = child
     if node.get(fields[-1]) is None:
         node[fields[-1]] = value
     elif not keep:
-        raise ConversionError(
+        raise ConversionError.plain(
             f"cannot be moved to {render(f for f in fields if f != ITEM)}, which is already set"
         )
 

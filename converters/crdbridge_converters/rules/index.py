@@ -29,17 +29,21 @@ class _Layout:
 
     def to_map(self, items: Any) -> Converted:
         if type(items) is not list:
-            raise ConversionError(f"{show(items)} is not a list")
+            raise ConversionError.of_value(items, "is not a list")
         entries, keys, is_whole = {}, [], True
         for item in items:
             if type(item) is not dict:
-                raise ConversionError(f"the item {show(item)} is not an object")
+                raise ConversionError.of_value(item, "is not an object", "the item")
             key, entry = item.get(self.by), self._entry(item)
             if key is None or entry is None:
                 is_whole = False
                 continue
             if type(key) not in (str, int):
-                raise ConversionError(f"{self.by} is {show(key)}, but a key is a string or a whole number")
+                rule = "a key is a string or a whole number"
+                raise ConversionError(
+                    f"{self.by} is {show(key)}, but {rule}",
+                    public=f"{self.by} is of another type, but {rule}",
+                )
             entries[str(key)] = entry
             keys.append(key)
             drops_fields = self.value is not None and len(item) > 2
@@ -53,7 +57,7 @@ class _Layout:
 
     def to_list(self, entries: Any) -> Converted:
         if type(entries) is not dict:
-            raise ConversionError(f"{show(entries)} is not a map")
+            raise ConversionError.of_value(entries, "is not a map")
         by_key = {self._key(name): entry for name, entry in entries.items() if entry is not None}
         items = [self._item(key, by_key[key]) for key in sorted(by_key)]
         is_whole = self.value is not None or all(self._agrees(*each) for each in by_key.items())
@@ -61,14 +65,17 @@ class _Layout:
 
     def _key(self, name: str) -> Any:
         if self.key_type is int and not (_INTEGER.fullmatch(name) and -(2**63) <= int(name) < 2**63):
-            raise ConversionError(f"the key {show(name)} is not a plain whole number, as {self.by} must be")
+            raise ConversionError.of_value(
+                name, f"is not a plain whole number, as {self.by} must be", "the key"
+            )
         return self.key_type(name)
 
     def _item(self, key: Any, entry: Any) -> Object:
         if self.value is not None:
             return {self.by: key, self.value: entry}
         if type(entry) is not dict:
-            raise ConversionError(f"the value of {show(key)} is not an object")
+            reason = f"the value of {show(key)} is not an object"
+            raise ConversionError(reason, public="a value of the map is not an object")
         return {self.by: key} | {name: each for name, each in entry.items() if name != self.by}
 
     def _agrees(self, key: Any, entry: Object) -> bool:

@@ -122,8 +122,9 @@ def _on_each(rule: Rule, scope: Path, fields: Fields, change: Action) -> Action:
                     outcome = UNSURE
             return outcome
         except ConversionError as error:
-            place = place_of(obj, node) if scope else ()
-            error.path = error.path or render((*place, *_segments(rule, scope, fields)))
+            if not error.path:
+                place = place_of(obj, node) if scope else ()
+                error.at(*place, *_segments(rule, scope, fields))
             error.origin = error.origin or rule.origin
             raise
 

@@ -106,13 +106,13 @@ class Split(Rule):
         pieces = text.split(self.sep) if isinstance(text, str) else []
         if not self._fewest <= len(pieces) <= len(parts):
             count = f"{self._fewest} to {len(parts)}" if self.optional else len(parts)
-            raise ConversionError(f"{show(text)} is not {count} parts separated by {show(self.sep)}")
+            raise ConversionError.of_value(text, f"is not {count} parts separated by {show(self.sep)}")
         values = [ABSENT] * len(parts)
         for at, piece in enumerate(pieces):
             if piece == self.absent or (integers[at] and not piece):
                 continue
             if integers[at] and not INTEGER.fullmatch(piece):
-                raise ConversionError(f"{show(piece)} is not a whole number, which {parts[at][-1]} must be")
+                raise ConversionError.of_value(piece, f"is not a whole number, which {parts[at][-1]} must be")
             values[at] = int(piece) if integers[at] else piece
         return values
 

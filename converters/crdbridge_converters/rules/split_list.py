@@ -11,7 +11,7 @@ from crdbridge_converters.rules.list_rule import Converted, Converter, ListRule
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
 from crdbridge_converters.schema.paths import Path, render
-from crdbridge_converters.values import same, show
+from crdbridge_converters.values import same
 
 INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
@@ -41,21 +41,21 @@ class SplitList(ListRule):
 
     def _items(self, text: Any, of_integers: bool) -> list[Any]:
         if not isinstance(text, str):
-            raise ConversionError(f"{show(text)} is not a string")
+            raise ConversionError.of_value(text, "is not a string")
         pieces = text.split(self.sep) if text else []
         if not of_integers:
             return pieces
         for piece in pieces:
             if not INTEGER.fullmatch(piece):
-                raise ConversionError(f"{show(piece)} is not a whole number, which each item must be")
+                raise ConversionError.of_value(piece, "is not a whole number, which each item must be")
         return [int(piece) for piece in pieces]
 
     def _text(self, items: Any) -> str:
         if type(items) is not list:
-            raise ConversionError(f"{show(items)} is not a list")
+            raise ConversionError.of_value(items, "is not a list")
         for item in items:
             if type(item) not in (str, int):
-                raise ConversionError(f"the item {show(item)} is neither a string nor a whole number")
+                raise ConversionError.of_value(item, "is neither a string nor a whole number", "the item")
         return self.sep.join(map(str, items))
 
     def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:

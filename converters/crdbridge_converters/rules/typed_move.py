@@ -11,7 +11,7 @@ from crdbridge_converters.rules.plain_move import Mapper, Move
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.paths import Path, render
-from crdbridge_converters.values import show
+from crdbridge_converters.values import UnfitValue, show
 
 UNTYPED = "untyped"
 """The schema allows any value, or the field exists only between two rules."""
@@ -40,7 +40,7 @@ class TypedMove(Move):
 
     @abstractmethod
     def converter(self, types: Types, up: bool) -> Mapper:
-        """It raises ValueError, with words that read on from the value.
+        """It raises UnfitValue.
 
         There is one for any types, since a live CRD may have types that the file's does not.
         """
@@ -79,11 +79,11 @@ class TextAndCount(TypedMove):
 
     @abstractmethod
     def to_count(self, text: Any) -> int:
-        """Raises ValueError."""
+        """Raises UnfitValue."""
 
     @abstractmethod
     def to_text(self, count: Any) -> str:
-        """Raises ValueError."""
+        """Raises UnfitValue."""
 
     def objection(self, types: Types) -> str | None:
         is_scalar = set(types) <= {"string", *NUMERIC, EITHER, UNTYPED}
@@ -108,6 +108,8 @@ def _reporting(convert: Mapper) -> Mapper:
     def mapper(value: Any) -> Any:
         try:
             return convert(value)
+        except UnfitValue as error:
+            raise ConversionError.of_value(value, str(error)) from None
         except ValueError as error:
             raise ConversionError(f"{show(value)} {error}") from None
 

@@ -12,7 +12,6 @@ from crdbridge_converters.rules.scope import check_same_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, Where, render
-from crdbridge_converters.values import show
 
 _EXAMPLES: tuple[Any, ...] = ([], ["b", "a"], ["a", "b", "a"], [2, 1, 2])
 
@@ -52,7 +51,7 @@ def _list_of_one(value: Any) -> Converted:
 
 def _first_item(items: Any) -> Converted:
     if type(items) is not list:
-        raise ConversionError(f"{show(items)} is not a list")
+        raise ConversionError.of_value(items, "is not a list")
     if not items:
         return Converted(ABSENT, is_reversible=False)
     return Converted(items[0], is_reversible=len(items) == 1 and items[0] is not None)
