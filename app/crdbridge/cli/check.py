@@ -49,6 +49,8 @@ def command(
     """Say whether a change of a CRD or its converters harms its objects or its clients. Only reads.
 
     Example: crdbridge check crd.yaml --old released/crd.yaml --objects samples/
+
+    Example: crdbridge check --app converters.py --context staging
     """
     from crdbridge.cli.progress import Display
     from crdbridge.cluster.client import Cluster

@@ -17,7 +17,7 @@ def command(
     ] = None,
     output: Output = "text",
     allow: Allow = None,
-    timeout: Annotated[str, typer.Option(help="How long to spend on each CRD.")] = "60s",
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long to spend on each CRD.")] = "60s",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:

@@ -33,7 +33,7 @@ def command(
 
     Example: crdbridge init crd.yaml --rules --out crontabs
 
-    Later: crdbridge init --undecided crontabs
+    Example: crdbridge init --undecided crontabs
     """
     if not undecided:
         _write_project(crd_file, out, rules_file=rules)

@@ -12,11 +12,16 @@ from crdbridge_converters.values import show
 if TYPE_CHECKING:
     from crdbridge_converters.registry import Registry
 
+_PACE = "Pace options"
 Converters = Annotated[
     str | None, typer.Option("--app", metavar="APP", help=f"Translates managedFields. {APP_HELP}")
 ]
-Settle = Annotated[str, typer.Option(metavar="DURATION", help="How long writes under way may take.")]
-Rate = Annotated[int, typer.Option(min=1, help="Objects a second, at most.")]
+Settle = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long writes under way may take.", rich_help_panel=_PACE)
+]
+Rate = Annotated[
+    int, typer.Option(min=1, metavar="N", help="Objects a second, at most.", rich_help_panel=_PACE)
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]
 RATE = 200
 

@@ -8,15 +8,20 @@ from crdbridge_converters.durations import SECOND, UNITS, parse_duration
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import show
 
-APP_HELP = "A .py file, a rules file, a folder of them, or module\\[:attribute]."
+APP_HELP = "A .py file, a rules file, a folder of them, or module[:attribute]."
+CLUSTER = "Cluster options"
 
 App = Annotated[str, typer.Argument(metavar="APP", help=APP_HELP)]
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")
 ]
 CrdName = Annotated[str, typer.Argument(metavar="CRD_NAME", help="Such as crontabs.example.com.")]
-Kubeconfig = Annotated[str | None, typer.Option(metavar="FILE", help="The kubeconfig, as in kubectl.")]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context.")]
+Kubeconfig = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The kubeconfig, as in kubectl.", rich_help_panel=CLUSTER)
+]
+Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The kubeconfig's context.", rich_help_panel=CLUSTER)
+]
 
 
 def seconds(flag: str, text: str) -> float:

@@ -12,8 +12,15 @@ from crdbridge.cli.terminal import printable
 if TYPE_CHECKING:
     from crdbridge.findings import Finding
 
-Output = Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="How to print findings.")]
-Allow = Annotated[list[str] | None, typer.Option(metavar="ID[:PATH]...", help="Waive these findings.")]
+FINDINGS = "Finding options"
+Output = Annotated[
+    Literal["text", "json"],
+    typer.Option("--output", "-o", help="How to print findings.", rich_help_panel=FINDINGS),
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID[:PATH]...", help="Waive these findings.", rich_help_panel=FINDINGS),
+]
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "blue"}
 

@@ -1,58 +1,87 @@
 """`crdbridge serve`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from crdbridge.cli.options import APP_HELP, seconds, semantic
+from crdbridge.cli.options import APP_HELP, CLUSTER, seconds, semantic
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import show
 
 
-def _flag(name: str, help: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, envvar=f"CRDBRIDGE_{name}", help=help, **more)
+def _flag(group: str, variable: str, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
+    envvar = f"CRDBRIDGE_{variable}"
+    return typer.Option(*names, envvar=envvar, metavar=metavar, help=help, rich_help_panel=group, **more)
+
+
+_address = partial(_flag, "Address options (give one)")
+_server = partial(_flag, "Server options")
+_release = partial(_flag, "Release options")
+_tls = partial(_flag, "Certificate options")
+_cluster = partial(_flag, CLUSTER)
 
 
 def command(
     apps: Annotated[list[str], typer.Argument(metavar="APP...", help=APP_HELP)],
-    host: Annotated[str, _flag("HOST", "The address to listen on.")] = "127.0.0.1",
+    service: Annotated[
+        str | None, _address("SERVICE", "NS/NAME[:PORT]", "The Service that the apiserver calls.")
+    ] = None,
+    url: Annotated[str | None, _address("URL", "URL", "The URL that it calls, ending in /convert.")] = None,
+    standalone: Annotated[
+        bool, _address("STANDALONE", None, "Never contact a cluster.", "--standalone")
+    ] = False,
+    host: Annotated[str, _server("HOST", "ADDRESS", "The address to listen on.")] = "127.0.0.1",
     # The kubelet sets CRDBRIDGE_PORT for a Service named crdbridge.
-    port: Annotated[int, _flag("LISTEN_PORT", "HTTPS: /convert.", min=0, max=65535)] = 8443,
-    admin_port: Annotated[int, _flag("ADMIN_PORT", "HTTP: probes and metrics.", min=0, max=65535)] = 8080,
-    service: Annotated[str | None, _flag("SERVICE", "NS/NAME[:PORT] that the apiserver calls.")] = None,
-    url: Annotated[str | None, _flag("URL", "Or the URL that it calls, ending in /convert.")] = None,
-    name: Annotated[str, _flag("NAME", "The installation's name.")] = "crdbridge",
-    namespace: Annotated[str | None, _flag("NAMESPACE", "Where its Secret and Leases are.")] = None,
-    release: Annotated[str, _flag("RELEASE", "The semantic version of your converters.")] = "0.0.0",
+    port: Annotated[int, _server("LISTEN_PORT", "N", "HTTPS: /convert.", min=0, max=65535)] = 8443,
+    admin_port: Annotated[
+        int, _server("ADMIN_PORT", "N", "HTTP: probes and metrics.", min=0, max=65535)
+    ] = 8080,
+    drain: Annotated[str, _server("DRAIN", "DURATION", "How long to go on answering after SIGTERM.")] = "15s",
+    max_body: Annotated[str, _server("MAX_BODY", "SIZE", "The largest review.")] = "256MiB",
+    log_format: Annotated[
+        Literal["json", "text"], _server("LOG_FORMAT", None, "How to write logs.")
+    ] = "json",
+    release: Annotated[
+        str, _release("RELEASE", "VERSION", "The semantic version of your converters.")
+    ] = "0.0.0",
     crds: Annotated[
-        Literal["apply", "attach"], _flag("CRDS", "Install the CRDs, or write only spec.conversion.")
+        Literal["apply", "attach"], _release("CRDS", None, "Install the CRDs, or write only spec.conversion.")
     ] = "apply",
-    adopt: Annotated[bool, _flag("ADOPT", "Take over a CRD that names another webhook.", "--adopt")] = False,
+    adopt: Annotated[
+        bool, _release("ADOPT", None, "Take over a CRD that names another webhook.", "--adopt")
+    ] = False,
     allow: Annotated[
-        list[str] | None, _flag("ALLOW", "Waive these findings for this release.", metavar="ID[:PATH]...")
+        list[str] | None, _release("ALLOW", "ID[:PATH]...", "Waive these findings for this release.")
     ] = None,
-    tls_cert: Annotated[Path | None, _flag("TLS_CERT", "Someone else's certificate.")] = None,
-    tls_key: Annotated[Path | None, _flag("TLS_KEY", "Its key.")] = None,
     annotate: Annotated[
-        list[str] | None, _flag("ANNOTATE", "An annotation to keep on the CRDs.", metavar="KEY=VALUE")
+        list[str] | None, _release("ANNOTATE", "KEY=VALUE", "An annotation to keep on the CRDs.")
     ] = None,
-    standalone: Annotated[bool, _flag("STANDALONE", "Never contact a cluster.", "--standalone")] = False,
-    ca_lifetime: Annotated[str, _flag("CA_LIFETIME", "How long a CA is valid.")] = "1825d",
-    cert_lifetime: Annotated[str, _flag("CERT_LIFETIME", "How long a serving certificate is valid.")] = "30d",
-    lease_duration: Annotated[str, _flag("LEASE_DURATION", "When a silent replica counts as gone.")] = "15s",
-    drain: Annotated[str, _flag("DRAIN", "How long to go on answering after SIGTERM.")] = "15s",
-    migrate: Annotated[bool, _flag("MIGRATE", "Migrate after the storage version changes.")] = True,
-    settle: Annotated[str, _flag("SETTLE", "How long to wait for writes in flight.")] = "60s",
-    max_body: Annotated[str, _flag("MAX_BODY", "The largest review.")] = "256MiB",
-    log_format: Annotated[Literal["json", "text"], _flag("LOG_FORMAT", "How to write logs.")] = "json",
-    kubeconfig: Annotated[str | None, _flag("KUBECONFIG", "The kubeconfig, as in kubectl.")] = None,
-    context: Annotated[str | None, _flag("CONTEXT", "The kubeconfig's context.")] = None,
+    migrate: Annotated[bool, _release("MIGRATE", None, "Migrate after the storage version changes.")] = True,
+    settle: Annotated[str, _release("SETTLE", "DURATION", "How long to wait for writes in flight.")] = "60s",
+    tls_cert: Annotated[Path | None, _tls("TLS_CERT", "FILE", "Someone else's certificate.")] = None,
+    tls_key: Annotated[Path | None, _tls("TLS_KEY", "FILE", "Its key.")] = None,
+    ca_lifetime: Annotated[str, _tls("CA_LIFETIME", "DURATION", "How long a CA is valid.")] = "1825d",
+    cert_lifetime: Annotated[
+        str, _tls("CERT_LIFETIME", "DURATION", "How long a serving certificate is valid.")
+    ] = "30d",
+    name: Annotated[str, _cluster("NAME", None, "The installation's name.")] = "crdbridge",
+    namespace: Annotated[str | None, _cluster("NAMESPACE", None, "Where its Secret and Leases are.")] = None,
+    lease_duration: Annotated[
+        str, _cluster("LEASE_DURATION", "DURATION", "When a silent replica counts as gone.")
+    ] = "15s",
+    kubeconfig: Annotated[
+        str | None, _cluster("KUBECONFIG", "FILE", "The kubeconfig, as in kubectl.")
+    ] = None,
+    context: Annotated[str | None, _cluster("CONTEXT", "NAME", "The kubeconfig's context.")] = None,
 ) -> None:
     """Run the webhook, keep its certificates and own its CRDs.
 
     Example: crdbridge serve converters.py --service operators/crdbridge --host 0.0.0.0
+
+    Example: crdbridge serve converters.py --standalone --tls-cert tls.crt --tls-key tls.key
     """
     from crdbridge import logs
     from crdbridge.controller.process import run

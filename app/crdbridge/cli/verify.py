@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from crdbridge.cli.options import App, Context, Kubeconfig
-from crdbridge.cli.report import Allow, Output, report
+from crdbridge.cli.options import CLUSTER, App, Context, Kubeconfig
+from crdbridge.cli.report import FINDINGS, Allow, Output, report
 from crdbridge.cli.terminal import say
 from crdbridge_converters.errors import InputError
 
@@ -28,10 +28,13 @@ def command(
         list[str] | None, typer.Option(metavar="VERSION...", help="Convert goldens only from these versions.")
     ] = None,
     cluster: Annotated[
-        bool, typer.Option("--cluster", help="Try the cluster's objects too. Only reads.")
+        bool,
+        typer.Option("--cluster", help="Try the cluster's objects too. Only reads.", rich_help_panel=CLUSTER),
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="Another seed generates other objects.")] = 0,
-    strict: Annotated[bool, typer.Option("--strict", help="Treat warnings as errors.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Treat warnings as errors.", rich_help_panel=FINDINGS)
+    ] = False,
     allow: Allow = None,
     output: Output = "text",
     kubeconfig: Kubeconfig = None,
@@ -40,6 +43,8 @@ def command(
     """Test the converters on objects generated from the schemas, and on real ones.
 
     Example: crdbridge verify converters.py --objects samples/
+
+    Example: crdbridge verify converters.py --cluster --strict
     """
     from crdbridge.cluster.client import Cluster
     from crdbridge.controlplane.dev_extra import dev_extra

@@ -6,14 +6,22 @@ import typer
 
 from crdbridge.cli.options import APP_HELP, Context, Kubeconfig, seconds, semantic
 
+_RELEASE = "Release options"
+
 
 def command(
     apps: Annotated[list[str], typer.Argument(metavar="APP...", help=APP_HELP)],
-    name: Annotated[str, typer.Option(help="As given to serve.")] = "crdbridge",
-    namespace: Annotated[str | None, typer.Option(help="As given to serve.")] = None,
-    release: Annotated[str, typer.Option(help="As given to serve.")] = "0.0.0",
-    crds: Annotated[Literal["apply", "attach"], typer.Option(help="As given to serve.")] = "apply",
-    timeout: Annotated[str, typer.Option(help="When to give up.")] = "4m",
+    name: Annotated[str, typer.Option(help="As given to serve.", rich_help_panel=_RELEASE)] = "crdbridge",
+    namespace: Annotated[
+        str | None, typer.Option(help="As given to serve.", rich_help_panel=_RELEASE)
+    ] = None,
+    release: Annotated[
+        str, typer.Option(metavar="VERSION", help="As given to serve.", rich_help_panel=_RELEASE)
+    ] = "0.0.0",
+    crds: Annotated[
+        Literal["apply", "attach"], typer.Option(help="As given to serve.", rich_help_panel=_RELEASE)
+    ] = "apply",
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up.")] = "4m",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
