@@ -1,11 +1,12 @@
 """How a call to the apiserver fails. Only this file reads the apiserver's messages."""
 
 import re
+from http.client import responses
 
 import msgspec
 
 from crdbridge_converters.errors import CrdbridgeError
-from crdbridge_converters.values import Object
+from crdbridge_converters.values import Object, dig
 
 _AUTHORIZER_REFUSED = re.compile(r'(?:\S+ (?:"[^"]*" )?is )?forbidden: User "((?:[^"\\]|\\.)*)" cannot ')
 _CONVERSION = re.compile(r"conversion webhook for |convert CR (from|to) an invalid group/version")
@@ -13,10 +14,16 @@ _NO_VERDICT = re.compile(
     r'conversion webhook for [^:]* failed: (Post "?https:|the server |an error on the server)'
 )
 _REMOVED = re.compile(r"convert CR from an invalid group/version: [-.a-z0-9]+/([a-z][-a-z0-9]*)")
+# Admission may choose any code, but the apiserver always says that the text is admission's.
+_BY_ADMISSION = re.compile(r"admission webhook |AdmissionPolicy ")
+_CODES_THAT_QUOTE_NO_OBJECT = (401, 404, 408, 409, 429, 504)
+_FIELD_PATH = re.compile(r"[-\w./\[\]]+")
 
 
 class ClusterError(CrdbridgeError):
-    pass
+    def without_values(self) -> str:
+        """The text for Events, Leases and logs, whose readers may have no right to read the objects."""
+        return str(self)
 
 
 class Unreachable(ClusterError):
@@ -48,6 +55,22 @@ class ApiError(ClusterError):
         self.message = str(status.get("message") or "no message")
         super().__init__(self._preamble + self.message)
 
+    def without_values(self) -> str:
+        if self._quotes_no_object():
+            return str(self)
+        # Not the status's own `reason`, where an admission webhook may put any text.
+        text = f"the apiserver answered {self.code} {responses.get(self.code, '')}".strip()
+        if _BY_ADMISSION.search(self.message):
+            text += " from admission"
+        causes = dig(self.status, "details", "causes")
+        fields = [str(dig(cause, "field") or "") for cause in causes] if isinstance(causes, list) else []
+        paths = ", ".join(dict.fromkeys(filter(_FIELD_PATH.fullmatch, fields)))
+        return f"{text}, about {paths}" if paths else text
+
+    def _quotes_no_object(self) -> bool:
+        code = self.status.get("code", self.code)  # A caller may have raised the status under another code.
+        return code in _CODES_THAT_QUOTE_NO_OBJECT and not _BY_ADMISSION.search(self.message)
+
 
 class Unauthorized(ApiError):
     _preamble = "the apiserver refused the credentials: "
@@ -66,6 +89,9 @@ class Forbidden(ApiError):
     def by_rbac(self) -> bool:
         """False when admission refused, which no role would mend."""
         return self.user is not None
+
+    def _quotes_no_object(self) -> bool:
+        return self.by_rbac
 
 
 class NotFound(ApiError):
@@ -91,9 +117,18 @@ class ConversionFailed(ApiError):
         match = _REMOVED.search(self.message)
         return match[1] if match else None
 
+    def without_values(self) -> str:
+        if self.removed_version:
+            return f"an object is stored at {self.removed_version}, which the CRD no longer has"
+        outcome = "gave no answer" if self.no_verdict else "failed"
+        return f"the apiserver answered {self.code}: the conversion webhook {outcome}"
+
 
 class CacheCannotFill(ApiError):
     """A watch cache cannot list its kind, for a reason other than conversion."""
+
+    def without_values(self) -> str:
+        return f"the apiserver answered {self.code}: its watch cache cannot list the kind"
 
 
 _BY_CODE = {401: Unauthorized, 403: Forbidden, 404: NotFound, 409: Conflict}

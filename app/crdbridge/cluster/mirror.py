@@ -106,7 +106,7 @@ class Mirror:
             self._set_trouble(error)
         # Once Python is exiting, it refuses to look up a host's name. That is no fault.
         elif threading.main_thread().is_alive():
-            fault = ClusterError(f"cannot follow {self._path}: {error!r}")
+            fault = ClusterError(f"cannot follow {self._path}: {type(error).__name__}")
             is_new = str(fault) != str(self.trouble)
             self._set_trouble(fault)
             if is_new:
