@@ -51,7 +51,7 @@ def test_wrong_usage_is_told_with_the_usage(run):
 def test_help_imports_nothing_heavy():
     report = cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in report.splitlines()}
-    assert "crdbridge" in imported and not imported & {"kubernetes", "fastapi", "cryptography"}
+    assert "crdbridge" in imported and not imported & {"kubernetes", "fastapi", "pydantic", "cryptography"}
 
 
 @pytest.mark.slow

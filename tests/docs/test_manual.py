@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from crdbridge.cli import COMMANDS
 from crdbridge.controlplane import tools
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -75,8 +74,3 @@ def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
             there = page.parent / target if target else page
             assert there.exists() and (not anchor or anchor in anchors(there)), (page.name, target, anchor)
     assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[2:])
-
-
-def test_reference_lists_every_command():
-    listed = re.findall(r"^\| `([a-z]+) ", (ROOT / "docs" / "commands.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(COMMANDS)

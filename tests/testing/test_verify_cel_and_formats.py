@@ -42,7 +42,7 @@ def test_a_rule_prevents_a_refusal_only_if_it_keeps_the_values_out(on_field, on_
     old = ruled(fields(t=ruled(STRING, on_field), a=STRING), on_spec)
     found = at("v1", everything(stored_duration(old)))
     assert (("stored-object-refused", "spec.t") in found) == is_refused
-    assert not {id for id, _ in found} & {"not-generated", "cel-not-evaluated", "refusal-behind-cel"}
+    assert not {id for id, _ in found} & {"not-generated", "cel-not-evaluated"}
 
 
 def test_a_rule_that_does_not_compile_is_named_and_excuses_nothing():

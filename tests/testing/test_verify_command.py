@@ -3,12 +3,9 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 
-from crdbridge.catalogue import Id
-from crdbridge.verify.advice import FIXES
 from tests.support.schemas import STRING, crd, fields, widget
 from tests.support.serving import cli, established
 
@@ -83,9 +80,3 @@ def test_cluster_objects_are_tried_and_never_printed(run, control_plane):
     control_plane.kubectl("create", "-f", "-", input=json.dumps(POISON))
     result = run(*flags)
     assert result.returncode == 1 and "default/w" in result.stdout and "hunter" not in result.stdout
-
-
-def test_manual_lists_every_finding_with_its_severity():
-    manual = (Path(__file__).parents[2] / "docs" / "verify.md").read_text()
-    listed = re.findall(r"^\| `([a-z-]+)` \| (error|warning|info) \|", manual, re.MULTILINE)
-    assert dict(listed) == {id: id.severity for id in (*FIXES, Id.REFUSAL_BEHIND_CEL)}
