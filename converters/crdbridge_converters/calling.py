@@ -5,14 +5,22 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from contextvars import ContextVar
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, ConverterBug, Origin
-from crdbridge_converters.values import NotJson, Object, Place, checked_clone, decode, encode_sorted
+from crdbridge_converters.values import NotJson, Object, Place, checked_clone, decode, encode, encode_sorted
 
 Function = Callable[[Object], Object | None]
 _MAX_REASON = 500
+
+RAISED: ContextVar[dict[tuple["UserFunction", bytes], BaseException]] = ContextVar("raised")
+"""What functions have raised while the current object is converted, by function and argument.
+
+Short cuts and carry may come to the same call several times. One that has failed is not made again.
+"""
 
 
 def origin_of(function: Any) -> Origin | None:
@@ -30,57 +38,72 @@ def pass_on_interrupt(error: BaseException) -> None:
         raise error
 
 
-def blame(error: BaseException, function: Origin) -> ConversionError:
-    """The error, placed at the last line that ran in the function's file."""
-    if not isinstance(error, ConversionError):
-        name = type(error).__name__
-        blamed: ConversionError = ConverterBug(f"{name}: {error}"[:_MAX_REASON], public=f"it raised {name}")
-    elif error.subject:  # The function converted another object, so the text is not its author's.
-        blamed = ConversionError(error.reason[:_MAX_REASON], error.public_path, public=error.public_reason)
-    else:
-        blamed = ConversionError.plain(error.reason[:_MAX_REASON], error.path)
-    blamed.origin = function
-    for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_filename == function.file:
-            blamed.origin = Origin(function.file, line)
-    return blamed
+class UserFunction:
+    """A converter, or a rule's function of one value. Whatever it raises becomes a ConversionError."""
 
+    def __init__(self, function: Callable[[Any], Any], origin: Origin) -> None:
+        self._function, self.origin = function, origin
 
-def returned(value: Any, function: Origin, *, whole: bool) -> Any:
-    """A private copy of what a function gave, so that no later rule changes the user's constants."""
-    try:
-        return checked_clone(value)
-    except NotJson as error:
-        bug = ConverterBug.plain(f"the converter produced {error}", origin=function)
-        raise (bug.at(*error.place) if whole else bug) from None
-
-
-def guard(function: Function, origin: Origin) -> Callable[[Object], Object]:
-    def run(obj: Object) -> Object:
-        before = _fixed(obj)
-        snapshot = encode_sorted(before)
+    def call(self, value: Any, original: Callable[[], Any] | None = None) -> Any:
+        """With no check of the result. `original` makes the value again, for a caller that has its bytes."""
+        original = original or partial(decode, encode(value))
+        raised = RAISED.get({})
+        if raised and (earlier := raised.get((self, encode_sorted(original())))) is not None:
+            raise self._blame(earlier) from earlier
         try:
-            result = function(obj)
+            return self._function(value)
         except BaseException as error:
             pass_on_interrupt(error)
-            raise blame(error, origin) from error
+            raised[self, encode_sorted(original())] = error
+            raise self._blame(error) from error
+
+    def map_value(self, value: Any) -> Any:
+        """Gives a private copy, so that no later rule changes the user's constants."""
+        try:
+            return checked_clone(self.call(value))
+        except NotJson as error:
+            raise self._bug(f"the converter produced {error}") from None
+
+    def convert(self, obj: Object) -> Object:
+        """As `map_value`, for a whole object, which the function may change in place."""
+        before = encode_sorted(_fixed(obj))
+        result = self.call(obj)
         if result is not None and not isinstance(result, dict):
-            raise ConverterBug.plain(
-                f"the converter returned a {type(result).__name__}, not a dict or None", None, origin
-            )
-        converted: Object = returned(obj if result is None else result, origin, whole=True)
+            raise self._bug(f"the converter returned a {type(result).__name__}, not a dict or None")
+        try:
+            converted: Object = checked_clone(obj if result is None else result)
+        except NotJson as error:
+            raise self._bug(f"the converter produced {error}").at(*error.place) from None
         if not isinstance(converted.setdefault("metadata", {}), dict):
-            raise ConverterBug.plain(
-                "the converter made it something other than an object", "metadata", origin
+            raise self._bug("the converter made it something other than an object").at("metadata")
+        if encode_sorted(after := _fixed(converted)) != before:
+            reason = (
+                "the converter changed it, but of kind and metadata only labels and annotations may change"
             )
-        if encode_sorted(after := _fixed(converted)) != snapshot:
-            raise ConverterBug.plain(
-                "the converter changed it, but of kind and metadata only labels and annotations may change",
-                origin=origin,
-            ).at(*_first_change(decode(snapshot), after))
+            raise self._bug(reason).at(*_first_change(decode(before), after))
         return converted
 
-    return run
+    def _bug(self, reason: str) -> ConverterBug:
+        return ConverterBug.plain(reason, origin=self.origin)
+
+    def _blame(self, error: BaseException) -> ConversionError:
+        """The error, placed at the last line that ran in the function's file."""
+        if not isinstance(error, ConversionError):
+            name = type(error).__name__
+            blamed: ConversionError = ConverterBug(
+                f"{name}: {error}"[:_MAX_REASON], public=f"it raised {name}"
+            )
+        elif error.subject:  # The function converted another object, so the text is not its author's.
+            blamed = ConversionError(
+                error.reason[:_MAX_REASON], error.public_path, public=error.public_reason
+            )
+        else:
+            blamed = ConversionError.plain(error.reason[:_MAX_REASON], error.path)
+        blamed.origin = self.origin
+        for frame, line in traceback.walk_tb(error.__traceback__):
+            if frame.f_code.co_filename == self.origin.file:
+                blamed.origin = Origin(self.origin.file, line)
+        return blamed
 
 
 def _fixed(obj: Object) -> list[Any]:

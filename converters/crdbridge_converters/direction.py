@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
-from crdbridge_converters.calling import Function, guard, pass_on_interrupt
+from crdbridge_converters.calling import UserFunction, pass_on_interrupt
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.decoding import Metadata
 from crdbridge_converters.errors import ConversionError, Origin
@@ -42,8 +42,7 @@ class Direction:
         self._up = self.way.up
         self._rules = step.rules_from(source)
         function = step.functions.get(source)
-        self._function = guard(*function) if function else None
-        self._unguarded = function[0] if function else None
+        self._function = UserFunction(*function) if function else None
         self.origin = function[1] if function else step.origin
         # Bounded, since paths through maps hold users' keys.
         self.has_place_for = lru_cache(1024)(self._has_place_for)
@@ -116,7 +115,7 @@ class Direction:
         rules = [Stage(rule.origin, partial(_acted_on, action)) for rule, action in self.bound]
         if self._function is None:
             return rules
-        function = Stage(self.origin, self._function)
+        function = Stage(self.origin, self._function.convert)
         return [*rules, function] if self._up else [function, *rules]
 
     def attempt(self, obj: Object) -> tuple[Object, bool]:
@@ -125,13 +124,13 @@ class Direction:
         metadata_before = snapshot(obj.get("metadata") or {}) if self.may_write_metadata else None
         try:
             if self._function and not self._up:
-                obj = self._function(obj)
+                obj = self._function.convert(obj)
             for action in self._actions:
                 if action(obj) is UNSURE:
                     proven = False
             obj.setdefault("metadata", {})
             if self._function and self._up:
-                obj = self._function(obj)
+                obj = self._function.convert(obj)
             check_strings(obj["metadata"], self.origin)
             if metadata_before is not None:
                 check_changes(metadata_before, obj["metadata"], self.origin)
@@ -172,24 +171,25 @@ class Direction:
                 # Its parent may be in the list too, where two CRDs made it.
                 (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
 
-    def call_function(self, obj: Object) -> Object:
+    def call_function(self, obj: Object, original: Callable[[], Object] | None = None) -> Object:
         """With no checks. The result is a new dict, which may hold the function's constants."""
-        result = dict.copy(_call(self._unguarded, obj) if self._unguarded else obj)
+        returned = self._function.call(obj, original) if self._function else None
+        result = dict.copy(obj if returned is None else returned)
         result["apiVersion"] = self.api_version
         return result
 
     def run_unchecked(self, obj: Object) -> Object | None:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""
         try:
-            if self._unguarded and not self._up:
-                obj = _call(self._unguarded, obj)
+            if self._function and not self._up:
+                obj = self.call_function(obj)
                 if self._rules_change:
                     obj = clone(obj)  # The function may have put its own constants there.
             if self._rules_change:
                 for action in self._actions:
                     action(obj)
-            if self._unguarded and self._up:
-                obj = _call(self._unguarded, obj)
+            if self._function and self._up:
+                obj = self.call_function(obj)
             return obj | {"apiVersion": self.api_version}
         except BaseException as error:
             pass_on_interrupt(error)
@@ -267,11 +267,6 @@ class Direction:
 def _acted_on(action: Action, obj: Object) -> Object:
     action(obj)
     return obj
-
-
-def _call(function: Function, obj: Object) -> Object:
-    result = function(obj)
-    return obj if result is None else result
 
 
 def _followed(rule: Rule, path: Path, up: bool) -> Path:

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import msgspec
 
+from crdbridge_converters.calling import RAISED
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
 from crdbridge_converters.carry.automatic_fields import AutomaticFields
 from crdbridge_converters.carry.conversion import Conversion
@@ -91,11 +92,15 @@ class Pipeline:
     def convert_json(self, data: msgspec.Raw, obj: Object, target: str, notes: list[str]) -> bytes:
         """As `convert`, but faster, and encoded. `obj` is of this kind, and is `decode_object(data)`."""
         short_cut = self._short_cuts.get((obj["apiVersion"], target))
-        if short_cut and short_cut.is_likely(obj):
-            if converted := short_cut.convert(obj):
-                return converted
-            obj = decode_object(data)
-        return encode(self.convert(with_plain_metadata(obj), target, notes))
+        token = RAISED.set({})
+        try:
+            if short_cut and short_cut.is_likely(obj):
+                if converted := short_cut.convert(obj):
+                    return converted
+                obj = decode_object(data)
+            return encode(self.convert(with_plain_metadata(obj), target, notes))
+        finally:
+            RAISED.reset(token)
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
         """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets."""
@@ -106,6 +111,7 @@ class Pipeline:
         namespace, name = (
             (metadata.get("namespace"), metadata.get("name")) if type(metadata) is dict else ("", "")
         )
+        token = RAISED.set(RAISED.get({}))
         try:
             route = self._route(obj, target)
             if not route:
@@ -128,6 +134,8 @@ class Pipeline:
         except ConversionError as error:
             error.subject = f"{self.crd.kind} {name_of({'metadata': {'namespace': namespace, 'name': name}})}"
             raise
+        finally:
+            RAISED.reset(token)
         if managed is not None:
             obj["metadata"]["managedFields"] = managed
         return obj

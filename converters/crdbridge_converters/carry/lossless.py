@@ -12,7 +12,7 @@ from crdbridge_converters.rules.base import UNSURE
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.only import Only, absence_check
 from crdbridge_converters.shallow import clone_encoded
-from crdbridge_converters.values import Object, encode, encode_sorted
+from crdbridge_converters.values import Object, decode, encode, encode_sorted
 
 _SKIPPED_AFTER_A_LOSS = 8
 """Objects of a kind are alike, and each try that fails is wasted."""
@@ -105,7 +105,7 @@ class _ByFunctions:
         if direction.way.up and not self._rules_find_nothing(obj):
             return None
 
-        result = direction.call_function(obj)
+        result = direction.call_function(obj, lambda: _whole(incoming, metadata))
         result_metadata = result.pop("metadata")
         data = encode(result)
         # The result may hold the function's constants, which the way back must not change.
@@ -119,7 +119,12 @@ class _ByFunctions:
         if not direction.way.up and not self._rules_find_nothing(copy):
             return None
 
-        returned = direction.back.call_function(copy)
+        returned = direction.back.call_function(copy, lambda: _whole(data, metadata))
         if returned.pop("metadata") != result_metadata or encode_sorted(returned) != incoming:
             return None
         return b'%b,"metadata":%b}' % (data[:-1], encode(metadata))
+
+
+def _whole(data: bytes, metadata: Metadata) -> Object:
+    """The object that a function was given."""
+    return {**decode(data), "metadata": metadata.for_converters()}

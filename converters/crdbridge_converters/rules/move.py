@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from crdbridge_converters.calling import blame, pass_on_interrupt, returned
+from crdbridge_converters.calling import UserFunction
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.rules.base import (
     Input,
@@ -45,20 +45,6 @@ def _lookup(pairs: list[list[Any]]) -> Mapper:
     return lambda value: clone(table.get(canonical(value), value))
 
 
-def _guarded(function: Mapper) -> Mapper:
-    origin = caller()
-
-    def mapper(value: Any) -> Any:
-        try:
-            result = function(value)
-        except BaseException as error:
-            pass_on_interrupt(error)
-            raise blame(error, origin) from error
-        return returned(result, origin, whole=False)
-
-    return mapper
-
-
 def move(
     from_: str,
     to: str,
@@ -85,7 +71,9 @@ def move(
         if up or down:
             raise RegistryError("move takes either values, or up and down", caller())
         return _mapping(values, shared)
-    map_up, map_down = (_guarded(each) if callable(each) else None for each in (up, down))
+    map_up, map_down = (
+        UserFunction(each, caller()).map_value if callable(each) else None for each in (up, down)
+    )
     first, second = (
         None if each is None or callable(each) else Expression(each, caller()) for each in (up, down)
     )
