@@ -55,12 +55,13 @@ def test_any_value_comes_back_as_itself(value):
     assert json.dumps(resource.convert(away, "v1"), sort_keys=True) == json.dumps(obj, sort_keys=True)
 
 
-@pytest.mark.parametrize(("newest_format", "kind"), [(1, ""), (2, '"version":"Widget.test.io",')])
-def test_stored_format_is_stable(newest_format, kind):
+@pytest.mark.parametrize("newest_format", [1, 2])
+def test_stored_format_is_stable(newest_format):
+    """These are the bytes of 0.1.0. Beside its replicas, any others would be a conflict in an apply."""
     resource = two_versions(fields(l=keyed(x=STRING)), fields(l=keyed()))
     pipeline_of(resource).newest_format = newest_format
     assert carried(resource.convert(widget("v1", {"l": [{"name": "a", "x": "1"}]}), "v2")) == {
-        "carry.crdbridge/84d1a11e219288210e8b": '{"format":1,' + kind + '"version":"v1",'
+        "carry.crdbridge/84d1a11e219288210e8b": '{"format":1,"version":"Widget.test.io","version":"v1",'
         '"path":["spec","l",{"name":"a"},"x"],"parent":3,"value":"1","homeless":true}'
     }
 

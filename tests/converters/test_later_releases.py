@@ -55,15 +55,34 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("written_at", ["v2", "v3"])
-@pytest.mark.parametrize("newest_format", [1, 2])
-def test_harmless_change_loses_no_carried_value(change, written_at, newest_format):
+def test_harmless_change_loses_no_carried_value(change, written_at):
     first, second = release(), CHANGES[change]()
-    pipeline_of(first).newest_format = newest_format
     obj = stored(first, widget(written_at, SPEC))
     for version in ("v3", "v2", "v3", "v2"):
         view = read(second, obj, version)
         assert without_mode(view["spec"]) == SPEC
         obj = stored(second, view)
+
+
+EARLY_BUILD = {
+    "carry.crdbridge/ca84b35c9dbb9bb4ada1": '{"format":1,"version":"v2",'
+    '"path":["spec","hooks",["b61654bad1e62f2d",0,1],"shell"],"parent":3,"value":"sh","homeless":true}'
+}
+"""It names no kind, and its item's digest counts the filled value."""
+LATER_BUILD = {
+    "carry.crdbridge/ea1157865b250565dba7": '{"format":1,"version":"Widget.test.io","version":"v2",'
+    '"path":["spec","hooks",["653a15c7b55227be",0,1],"shell"],"parent":3,"value":"sh","homeless":true}'
+}
+
+
+@pytest.mark.parametrize("written", [EARLY_BUILD, LATER_BUILD])
+@pytest.mark.parametrize("newest_format", [1, 2])
+def test_what_any_build_of_0_1_0_stored_opens_and_is_written_as_the_last_wrote_it(written, newest_format):
+    resource = CHANGES["fill"]()
+    pipeline_of(resource).newest_format = newest_format
+    view = resource.convert(widget("v1", {"hooks": [{"run": "a"}]}, annotations=written), "v2")
+    assert view == widget("v2", {"hooks": [{"run": "a", "mode": "fast", "shell": "sh"}]})
+    assert annotations(stored(resource, view)) == LATER_BUILD
 
 
 @pytest.mark.parametrize("change", ["fill", "direct step"])

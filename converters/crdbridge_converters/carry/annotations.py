@@ -62,7 +62,7 @@ class Carried:
         return dropped
 
     def came_in_table(self, entry: Entry) -> bool:
-        """Commit 7b7e960 takes such an entry to its own version without restoring it, so it is not stale."""
+        """A replica that cannot read tables may have stored one at its own version. That is not stale."""
         return bool(self._from_table) and self._from_table.get(entry.key) is entry
 
     def entries(self) -> list[Entry]:
@@ -74,9 +74,7 @@ class Carried:
 
     def add(self, entry: Entry, key: str | None = None) -> None:
         """`key` is the entry's, where it is already known."""
-        # While replicas of commit 7b7e960 answer too, all must give the same bytes.
-        kind = self._kind if self._newest_format > 1 else None
-        self._by_key[key or entry.key] = (entry, entry.text(kind))
+        self._by_key[key or entry.key] = (entry, entry.text(self._kind))
 
     def add_unless_replaced(self, entry: Entry) -> None:
         if entry.key not in self._by_key:
@@ -91,7 +89,7 @@ class Carried:
     def added_to(self, annotations: dict[str, str]) -> dict[str, str]:
         """The object's other annotations, with carry's. They may be too large even so."""
         one_a_leaf = annotations | {key: self._by_key[key][1] for key in sorted(self._by_key)}
-        # An old replica is no worse off with a table that the object had already.
+        # A replica that cannot read tables is no worse off with one that the object had already.
         may_compact = self._newest_format >= compact.FORMAT or bool(self._from_table)
         if size_of(one_a_leaf) <= ANNOTATIONS_LIMIT or not may_compact or TABLE in self._by_key:
             return one_a_leaf

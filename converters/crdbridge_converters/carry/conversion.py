@@ -20,7 +20,7 @@ class Conversion:
 
     def __init__(self, route: Route, setup: CarrySetup, newest_format: int, notes: list[str]) -> None:
         self._route, self._setup, self._notes = route, setup, notes
-        self._stepper = Stepper(setup, Carried(setup.kind, newest_format), newest_format, notes)
+        self._stepper = Stepper(setup, Carried(setup.kind, newest_format), notes)
 
     def run(self, obj: Object) -> Object:
         stepper = self._stepper

@@ -69,8 +69,7 @@ class _AnyFormat(msgspec.Struct):
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 _decode = msgspec.json.Decoder(Entry).decode
-# Commit 7b7e960 drops an annotation that has a key which it does not know, and lets the last of two equal
-# keys count. So the kind goes in a first "version", where a rollback to that commit loses nothing.
+# The kind is in a first "version". Every release reads that, and 0.1.0 drops an entry with any other key.
 _START = '{"format":1,"version":'
 _KIND = re.compile(r'\{"format":1,"version":"([^"]*)","version":')
 _NAMES_ONLY = frozenset((str,))

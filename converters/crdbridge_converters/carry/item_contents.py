@@ -19,18 +19,12 @@ _MOST_FORMS = 64
 class ItemContents:
     """For the lists of one object, `source`, once `direction` has converted it."""
 
-    def __init__(
-        self, direction: Direction, source: bytes, automatic: AutomaticFields, counts_fills: bool
-    ) -> None:
-        """`counts_fills` names items as commit 7b7e960 does, which knows no other way."""
+    def __init__(self, direction: Direction, source: bytes, automatic: AutomaticFields) -> None:
         self._direction, self._source, self._automatic = direction, source, automatic
-        self._counts_fills = counts_fills
 
     def to_write(self, place: Place, items: list[Any]) -> list[Any]:
         """Without what `fill` adds, so that a release that lacks the rule finds the items too."""
         items = self.with_defaults(place, items)
-        if self._counts_fills:
-            return items
         return _without(items, [field for field in self._fields(place) if field.is_fill])
 
     def as_once_written(self, place: Place, items: list[Any]) -> Iterator[list[Any]]:

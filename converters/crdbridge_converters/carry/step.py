@@ -36,15 +36,15 @@ class CarrySetup:
 class Stepper:
     """Takes one object through steps. `notes` gets "ignored" for each carried value that is not restored."""
 
-    def __init__(self, setup: CarrySetup, carried: Carried, newest_format: int, notes: list[str]) -> None:
-        self._setup, self._newest_format, self._notes = setup, newest_format, notes
+    def __init__(self, setup: CarrySetup, carried: Carried, notes: list[str]) -> None:
+        self._setup, self._notes = setup, notes
         self.carried = carried
         self.error: ConversionError | None = None
         """Why the object is not carried whole. The conversion goes on, since a read must not fail."""
 
     def fork(self) -> "Stepper":
         """One that can be thrown away, with all that it did."""
-        return Stepper(self._setup, self.carried.copy(), self._newest_format, [])
+        return Stepper(self._setup, self.carried.copy(), [])
 
     def convert(self, direction: Direction, obj: Object) -> Object:
         """The argument is used up."""
@@ -154,7 +154,7 @@ class Stepper:
         return self._setup.live and direction.source == self._setup.storage
 
     def _contents(self, direction: Direction, source: bytes) -> ItemContents:
-        return ItemContents(direction, source, self._setup.automatic, counts_fills=self._newest_format == 1)
+        return ItemContents(direction, source, self._setup.automatic)
 
 
 def comes_back(direction: Direction, converted: Object, removed: Values, incoming: bytes) -> bool:
