@@ -35,6 +35,10 @@ _SPEC_TYPES = {
 _VERSION_TYPES = {"schema": dict, "subresources": dict, "additionalPrinterColumns": list}
 
 
+Schemas = dict[str, Schema]
+"""By version."""
+
+
 class CrdError(InputError):
     def __init__(self, reason: str, place: Place = ()) -> None:
         super().__init__(f"{render(place)} {reason}" if place else reason)
@@ -98,6 +102,10 @@ class Crd:
             status = dig(entry.get("subresources") or self.spec.get("subresources"), "status") is not None
             served = entry.get("served") is not False
             yield Version(entry["name"], served, entry.get("storage") is True, schema, status)
+
+    @cached_property
+    def schemas(self) -> Schemas:
+        return {name: version.schema for name, version in self.versions.items()}
 
     @cached_property
     def storage(self) -> str:

@@ -11,11 +11,9 @@ from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import UNSURE, Action, Identity, Rule, Way
-from crdbridge_converters.rules.declaration import Declaration
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.inherit import Inherit
-from crdbridge_converters.rules.key import Key
-from crdbridge_converters.rules.only import Only
+from crdbridge_converters.rules.only import simple_removal
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic
 from crdbridge_converters.schema.pruning import pruned_places
@@ -50,15 +48,22 @@ class Direction:
         self.is_provable = not step.functions and all(
             rule.provable and rule.is_unconditional for rule in self._rules
         )
+        self.declarations = [
+            (self._traced(path, index), rule)
+            for index, rule in enumerate(self._rules)
+            for path in rule.declared_fields()
+            if rule.version == source
+        ]
+        """The rules about fields of the source, each with its field's path there."""
+        self.exclusive = [path for path, rule in self.declarations if rule.exclusive_fields()]
+        self.uncarried = [path for path, rule in self.declarations if rule.uncarried_fields()]
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
-        self.bound = self._bind(step, file)
+        ways = step.ways_from(source, schemas.first, file.schemas)
+        self.bound = [(rule, action) for rule, way in ways if (action := self._action(rule, way))]
         self._actions = [action for _, action in self.bound]
         self.inherits = [rule for rule in self._rules if isinstance(rule, Inherit)]
-        self._rules_change = any(
-            rule.version == source if isinstance(rule, Only) else not isinstance(rule, Inherit)
-            for rule in self._rules
-        )
+        self._rules_change = bool(self.exclusive) or any(rule.changes_values() for rule in self._rules)
         self.may_write_metadata = function is not None or any(
             path[0] == "metadata" or not isinstance(path[0], str)
             for rule in self._rules
@@ -69,31 +74,21 @@ class Direction:
         """If the step has functions, and its rules only name keys and fields that one version has: those."""
 
     def _only_fields(self) -> list[Path] | None:
-        if not all(isinstance(rule, Only | Key) and rule.is_unconditional for rule in self._rules):
+        if any(rule.changes_values() or not rule.is_unconditional for rule in self._rules):
             return None
-        paths = [rule.path for rule in self._rules if isinstance(rule, Only)]
+        paths = [path for rule in self._rules for path in rule.exclusive_fields()]
         return paths if all(isinstance(path[-1], str) for path in paths) else None
 
-    def _bind(self, step: Step, file: Crd) -> list[tuple[Rule, Action]]:
-        """A rule writes what its reverse reads."""
-        reads = _input_schemas(step, self.source, self.source_schema, file)
-        writes = reversed(_input_schemas(step, self.target, self.target_schema, file))
-        actions = []
-        for rule, own, outputs in zip(self._rules, reads, writes, strict=True):
-            if action := self._action(rule, self.way._replace(reads=own), outputs):
-                actions.append((rule, action))
-        return actions
+    def _action(self, rule: Rule, way: Way) -> Action | None:
+        if rule.version == self.source and rule.is_unconditional:
+            for path in rule.exclusive_fields():
+                if schema := self._simple_schema(path):
+                    fields = tuple(map(str, path))
+                    self.simple_fields[fields] = schema
+                    return simple_removal(fields)
+        return rule.action(way)
 
-    def _action(self, rule: Rule, way: Way, outputs: dict[Path, Schema]) -> Action | None:
-        if isinstance(rule, Only) and (schema := self._simple_schema(rule)):
-            self.simple_fields[tuple(map(str, rule.path))] = schema
-            return rule.simple_removal()
-        return rule.action(way, outputs)
-
-    def _simple_schema(self, only: Only) -> Schema | None:
-        if only.version != self.source or not only.is_unconditional:
-            return None
-        path = only.path
+    def _simple_schema(self, path: Path) -> Schema | None:
         plain = all(isinstance(step, str) for step in path) and path[0] != "metadata"
         moved = any(_followed(rule, path, up) != path for rule in self._rules for up in (True, False))
         dropped = any(covered(each, path) for each in self.uncarried)
@@ -103,7 +98,7 @@ class Direction:
 
     def _is_written(self, path: Path) -> bool:
         """`follow` does not show it for a rule with several fields at one end, such as `split`."""
-        writers = (rule for rule in self._rules if not isinstance(rule, Declaration | Inherit))
+        writers = (rule for rule in self._rules if rule.changes_values() and not rule.declared_fields())
         return any(path in rule.paths() for rule in writers)
 
     def run(self, obj: Object) -> Object:
@@ -220,19 +215,6 @@ class Direction:
             path = _followed(rule, path, not self._up)
         return path
 
-    @cached_property
-    def declarations(self) -> list[tuple[Path, Declaration]]:
-        """The `only` and `fill` rules about the source, each with its path there."""
-        return [
-            (self._traced(rule.path, index), rule)
-            for index, rule in enumerate(self._rules)
-            if isinstance(rule, Declaration) and rule.version == self.source
-        ]
-
-    @cached_property
-    def uncarried(self) -> list[Path]:
-        return [path for path, rule in self.declarations if isinstance(rule, Only) and not rule.carry]
-
     def _has_place_for(self, path: Path) -> bool:
         """Does the target declare a source path, where the rules take it?"""
         target = self.target_schema
@@ -249,7 +231,7 @@ class Direction:
         for index, rule in enumerate(self._rules):
             if known := rule.identity(moved, self._up):
                 known = known._replace(fields=self._traced_keys(moved, known.fields, index))
-                if isinstance(rule, Key):
+                if known.is_stated:
                     return known
                 implied = implied or known
             moved = _followed(rule, moved, self._up)
@@ -272,9 +254,3 @@ def _acted_on(action: Action, obj: Object) -> Object:
 def _followed(rule: Rule, path: Path, up: bool) -> Path:
     """A rule that moves a field only at times says nothing sure of where it is."""
     return rule.follow(path, up) if rule.is_unconditional else path
-
-
-def _input_schemas(step: Step, version: str, chosen: Schema, file: Crd) -> list[dict[Path, Schema]]:
-    """The file's schema answers where the chosen one cannot."""
-    in_file = step.input_schemas(version, file.versions[version].schema)
-    return [found or other for found, other in zip(step.input_schemas(version, chosen), in_file, strict=True)]

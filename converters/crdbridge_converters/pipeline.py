@@ -21,7 +21,7 @@ from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Registry
 from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.schema_choice import SchemaChoice, Schemas
+from crdbridge_converters.schema_choice import SchemaChoice
 from crdbridge_converters.values import TOO_DEEP, Object, encode, name_of, show, too_deep
 
 Ends = tuple[str, str]
@@ -69,8 +69,8 @@ class Pipeline:
         self.versions = registry.versions
         self.storage = (live or self.crd).storage
         self._live = live is not None
-        self.schemas = _schemas_of(self.crd) | _schemas_of(live or self.crd)
-        upcoming = self.schemas | _schemas_of(self.crd) if pending else None
+        self.schemas = self.crd.schemas | (live or self.crd).schemas
+        upcoming = self.schemas | self.crd.schemas if pending else None
         self._current = _Compiled(
             registry, routes, SchemaChoice(self.schemas, upcoming, self._live), self.storage
         )
@@ -167,7 +167,3 @@ class Pipeline:
         if too_deep(obj):
             raise ConversionError.plain(f"the object is {TOO_DEEP}")
         return route
-
-
-def _schemas_of(crd: Crd) -> Schemas:
-    return {name: version.schema for name, version in crd.versions.items()}

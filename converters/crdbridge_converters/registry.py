@@ -4,16 +4,14 @@ import inspect
 from dataclasses import dataclass, field
 
 from crdbridge_converters.calling import Function
-from crdbridge_converters.crd import Crd
+from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.base import Rule, Way, check_may_change
 from crdbridge_converters.rules.expression_fields import NamedFields
 from crdbridge_converters.rules.inherit import Inherit
-from crdbridge_converters.rules.key import Key
-from crdbridge_converters.rules.only import Only
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.schema.paths import Path
 
 
 @dataclass
@@ -33,9 +31,20 @@ class Step:
         return rules if version == self.low else rules[::-1]
 
     def way_from(self, version: str) -> Way:
-        return Way(up=version == self.low, source=version)
+        return Way(up=version == self.low, source=version, target=self.other(version))
 
-    def input_schemas(self, version: str, schema: Schema) -> list[dict[Path, Schema]]:
+    def ways_from(self, version: str, *choices: Schemas) -> list[tuple[Rule, Way]]:
+        """Each rule, with the schemas that it reads and writes, from the first choice that has them."""
+
+        def reads(end: str) -> list[dict[Path, Schema]]:
+            by_choice = (self._input_schemas(end, schemas[end]) for schemas in choices)
+            return [next(filter(None, found), {}) for found in zip(*by_choice, strict=True)]
+
+        way = self.way_from(version)
+        rules = zip(self.rules_from(version), reads(version), reversed(reads(way.target)), strict=True)
+        return [(rule, way._replace(reads=read, writes=written)) for rule, read, written in rules]
+
+    def _input_schemas(self, version: str, schema: Schema) -> list[dict[Path, Schema]]:
         """For each rule from a version, the schemas of what it reads. Empty if `schema` lacks that."""
         way, shape = self.way_from(version), Shape(schema)
         found = []
@@ -165,7 +174,7 @@ class Registry:
                 f"{annotation} holds the fields of one version, but is inherited for {version} and {other}"
             )
             raise RegistryError(reason, rule.origin)
-        has_only = any(isinstance(each, Only) and each.version == version for each in step.rules or ())
+        has_only = any(each.exclusive_fields() and each.version == version for each in step.rules or ())
         if not rule.inherited_paths and not has_only:
             reason = f"inherit has nothing to fill: give it paths, or the step an `only` rule for {version}"
             raise RegistryError(reason, rule.origin)
@@ -174,19 +183,16 @@ class Registry:
             try:
                 shape.find(path)
             except UnknownPath as unknown:
-                hint = f"; the nearest is {render(unknown.nearest)}" if unknown.nearest else ""
-                reason = f"{self.crd.kind} {version} has no field {unknown} to inherit{hint}"
+                reason = f"{self.crd.kind} {version} has no field {unknown} to inherit{unknown.hint}"
                 raise RegistryError(reason, rule.origin) from None
 
     def _check_schemas(self, step: Step) -> None:
-        reads = {end: step.input_schemas(end, self.crd.versions[end].schema) for end in (step.low, step.high)}
         for source in (step.low, step.high):
-            outputs = reversed(reads[step.other(source)])
-            for rule, own, written in zip(step.rules_from(source), reads[source], outputs, strict=True):
-                rule.check(step.way_from(source)._replace(reads=own), written)
+            for rule, way in step.ways_from(source, self.crd.schemas):
+                rule.check(way)
 
     def _check_paths(self, step: Step) -> None:
-        keys_missed: set[Rule] = set()
+        missed_going_up: set[Rule] = set()
         named = NamedFields()
         for source in (step.low, step.high):
             up = source == step.low
@@ -196,17 +202,14 @@ class Registry:
                 try:
                     _reshape(rule, shape, step.way_from(source))
                 except UnknownPath as unknown:
-                    if isinstance(rule, Key) and up:
-                        keys_missed.add(rule)
+                    if not rule.fits_both_versions and up:
+                        missed_going_up.add(rule)
                         continue
                     # Going down a function runs first, and may have made any shape: refuse only near misses.
                     excused = not up and source in step.functions and not unknown.close
-                    if excused or (isinstance(rule, Key) and rule not in keys_missed):
+                    if excused or not (rule.fits_both_versions or rule in missed_going_up):
                         continue
-                    hint = f"; the nearest is {render(unknown.nearest)}" if unknown.nearest else ""
-                    raise RegistryError(
-                        f"{self.crd.kind} {source} has no field {unknown} at this point in the rules{hint}",
-                        rule.origin,
-                    ) from None
+                    reason = f"{self.crd.kind} {source} has no field {unknown} at this point in the rules"
+                    raise RegistryError(reason + unknown.hint, rule.origin) from None
         if not step.functions:
             named.check()

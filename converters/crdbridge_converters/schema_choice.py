@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.crd import Schemas
 from crdbridge_converters.schema.paths import Path
-
-Schemas = dict[str, Schema]
-"""By version."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import Any
 
 from crdbridge_converters.direction import Direction
-from crdbridge_converters.rules.fill import Fill
 from crdbridge_converters.schema.paths import Every, Path, covered, select, without_picks
 from crdbridge_converters.values import Object
 
@@ -53,8 +52,8 @@ class AutomaticFields:
     def _fills(self, version: str) -> Iterator[tuple[Path, Callable[[Any], bool], bool]]:
         for direction in sorted(self._directions, key=lambda each: (each.source, each.target)):
             for path, rule in direction.declarations:
-                if isinstance(rule, Fill):
-                    yield self._followed(without_picks(path), direction.source, version), rule.may_give, True
+                for may_give in rule.filled_fields().values():
+                    yield self._followed(without_picks(path), direction.source, version), may_give, True
 
     def _defaults(self, version: str, item: Path) -> Iterator[tuple[Path, Callable[[Any], bool], bool]]:
         choice = next(iter(self._directions)).schemas

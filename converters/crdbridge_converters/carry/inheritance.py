@@ -11,7 +11,6 @@ import msgspec
 
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.rules.inherit import Inherit
-from crdbridge_converters.rules.only import Only
 from crdbridge_converters.schema.node import ANYTHING
 from crdbridge_converters.schema.paths import Every, Path, Repeat
 from crdbridge_converters.schema.pruning import as_decoded, prune
@@ -68,7 +67,7 @@ def _paths(rule: Inherit, direction: Direction) -> list[Path]:
     if rule.inherited_paths:
         return list(rule.inherited_paths)
     # Parents first, since a parent that a child's path has made would no longer be absent.
-    return sorted((path for path, each in direction.back.declarations if isinstance(each, Only)), key=len)
+    return sorted(direction.back.exclusive, key=len)
 
 
 class _Filler:

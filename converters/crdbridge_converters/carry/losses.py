@@ -150,7 +150,7 @@ class Losses:
         self, original: list[Any], returned: list[Any], place: Place
     ) -> tuple[dict[int, int], list[Selector]]:
         """Which returned item each original one became, and the returned items' selectors."""
-        keys, by_position = self._direction.identity(generic(place))
+        keys, by_position, _ = self._direction.identity(generic(place))
         if by_position:
             pairs = {at: at for at in range(min(len(original), len(returned)))}
             return pairs, [[POSITION, at, 0] for at in range(len(returned))]

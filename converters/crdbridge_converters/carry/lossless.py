@@ -10,7 +10,7 @@ from crdbridge_converters.decoding import Metadata
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.rules.base import UNSURE
 from crdbridge_converters.rules.fields import Fields
-from crdbridge_converters.rules.only import Only, absence_check
+from crdbridge_converters.rules.only import absence_check
 from crdbridge_converters.shallow import clone_encoded
 from crdbridge_converters.values import Object, decode, encode, encode_sorted
 
@@ -76,7 +76,7 @@ class _ByRules:
         simple = _simple_fields(direction)
         self.has_nothing_simple = absence_check(simple)
         self._actions = [
-            action for rule, action in direction.bound if not (isinstance(rule, Only) and rule.path in simple)
+            action for rule, action in direction.bound if not set(rule.exclusive_fields()) & set(simple)
         ]
         self._direction = direction
 

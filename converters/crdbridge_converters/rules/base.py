@@ -2,18 +2,17 @@
 
 import enum
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Final, NamedTuple
+from typing import Any, ClassVar, Final, NamedTuple
 
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path, Where, parse, render
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, parse, render
 from crdbridge_converters.values import Object
 
 
@@ -40,9 +39,15 @@ class Way(NamedTuple):
     up: bool
     """From the step's first version to its second."""
     source: str
-    """The version that is left."""
+    target: str
     reads: Mapping[Path, Schema] = MappingProxyType({})
     """The known schemas of the rule's inputs, once it is being bound or checked."""
+    writes: Mapping[Path, Schema] = MappingProxyType({})
+    """Likewise of its outputs, which are its reverse's inputs."""
+
+    @property
+    def back(self) -> "Way":
+        return Way(not self.up, self.target, self.source, self.writes, self.reads)
 
 
 When = str | Mapping[str, str] | None
@@ -66,6 +71,8 @@ class Identity(NamedTuple):
 
     fields: tuple[str, ...] = ()
     by_position: bool = False
+    is_stated: bool = False
+    """A rule says so outright, which outranks the schemas."""
 
 
 def caller(skip: int = 0) -> Origin:
@@ -77,7 +84,7 @@ def caller(skip: int = 0) -> Origin:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Rule(ABC):
+class Rule:
     """Immutable, since steps and resources may share one. What depends on a schema belongs in its action."""
 
     origin: Origin = field(default_factory=caller)
@@ -88,6 +95,9 @@ class Rule(ABC):
 
     when: tuple[Condition, ...] = ()
     """All must hold."""
+
+    fits_both_versions: ClassVar[bool] = True
+    """False if its paths need exist in one direction only."""
 
     @cached_property
     def is_unconditional(self) -> bool:
@@ -111,6 +121,26 @@ class Rule(ABC):
     def _fields_of_type(self, wanted: object) -> list[str]:
         return [each.name for each in fields(self) if each.type == wanted]
 
+    def declared_fields(self) -> list[Path]:
+        """Those of `version` about which it states a fact. It writes no other field's value to them."""
+        return []
+
+    def exclusive_fields(self) -> list[Path]:
+        """Those that only `version` has."""
+        return []
+
+    def uncarried_fields(self) -> list[Path]:
+        """Those of the exclusive fields that carry lets go."""
+        return []
+
+    def filled_fields(self) -> dict[Path, Callable[[Any], bool]]:
+        """Those that it gives a value for `version`, each with a test of whether a value may be that."""
+        return {}
+
+    def changes_values(self) -> bool:
+        """False if it does no more to an object than remove its exclusive fields."""
+        return True
+
     def expanded(self) -> list["Rule"]:
         """The rules that a step runs in its place."""
         return [self]
@@ -119,7 +149,14 @@ class Rule(ABC):
         """Those that it evaluates in this direction."""
         return self._conditions(way)
 
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
+    def variables(self, way: Way) -> dict[str, Path]:
+        """The paths of `self`, `item` and `object` in its expressions, before it runs."""
+        paths, inputs = self.paths(), self.inputs(way)
+        if not paths:
+            return {"object": ()}
+        return {"object": (), "item": scope_of(*paths), "self": inputs[0].path if inputs else paths[0]}
+
+    def check(self, way: Way) -> None:
         """At start, against the file's schemas. Raises RegistryError."""
         own = next(iter(way.reads.values())) if len(way.reads) == 1 else None
         for condition in self._conditions(way):
@@ -137,20 +174,19 @@ class Rule(ABC):
         """May carry rely on its actions' outcomes?"""
         return False
 
-    @abstractmethod
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
-        """What to do to an object, if anything. `outputs` has the known schemas of its reverse's inputs."""
+    def action(self, way: Way) -> Action | None:
+        """What to do to an object, if anything."""
+        return None
 
-    @abstractmethod
     def inputs(self, way: Way) -> list[Input]:
         """What it reads."""
+        return []
 
-    @abstractmethod
     def reshape(self, shape: Shape, way: Way) -> None:
         """Check the paths that it reads, and leave the shape that it writes."""
 
     def schemas_read(self, shape: Shape, way: Way) -> dict[Path, Schema]:
-        """What becomes `reads` of its way, and `outputs` of its reverse. Raises UnknownPath."""
+        """What becomes `reads` of its way, and `writes` of its reverse. Raises UnknownPath."""
         return {path: shape.find(path).schema for path, _ in self.inputs(way)}
 
     def identity(self, path: Path, up: bool) -> Identity | None:
@@ -181,6 +217,39 @@ def parse_path(text: str) -> Path:
         return parse(text)
     except ValueError as error:
         raise RegistryError(str(error), caller()) from None
+
+
+def scope_of(*paths: Path) -> Path:
+    """The first path's. A pick that the others lack is not a part of it."""
+    first = paths[0]
+    for length in range(len(first), 0, -1):
+        last = first[length - 1]
+        is_shared = all(path[length - 1 : length] == (last,) for path in paths)
+        if isinstance(last, Every | Repeat) or (
+            isinstance(last, Where) and is_shared and _agree(paths, length)
+        ):
+            return first[:length]
+    return ()
+
+
+def _agree(paths: tuple[Path, ...], length: int) -> bool:
+    """Repeats may differ, since a rule can rename what repeats."""
+    return (
+        len({tuple(Repeat if isinstance(part, Repeat) else part for part in path[:length]) for path in paths})
+        == 1
+    )
+
+
+def check_same_scope(*paths: Path) -> None:
+    """Raises RegistryError, at the user's line."""
+    length = len(scope_of(*paths))
+    deeper = any(isinstance(part, Every | Repeat) for path in paths for part in path[length:])
+    if deeper or not _agree(paths, length) or any(isinstance(path[-1], Repeat) for path in paths):
+        raise RegistryError(
+            f"{' and '.join(map(render, paths))} must be fields of the same items: move the list or map "
+            "in one rule, and the fields of its items in another",
+            caller(),
+        )
 
 
 def check_may_change(rule: Rule) -> None:

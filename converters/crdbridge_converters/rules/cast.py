@@ -13,7 +13,7 @@ from crdbridge_converters.exact_numbers import INT32, as_integer, as_number, exa
 from crdbridge_converters.rules.base import Rule, When, conditions
 from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.typed_move import EITHER, UNTYPED, TypedMove, Types
-from crdbridge_converters.schema.paths import Path, covered
+from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import TOO_DEEP, UnfitValue, canonical, decode, too_deep
 
 _CONTAINERS = {"object", "array"}
@@ -41,10 +41,9 @@ class Cast(TypedMove):
     def converter(self, types: Types, up: bool) -> Mapper:
         return _CONVERTERS.get(types.high if up else types.low, _to_untyped)
 
-    def follow(self, path: Path, up: bool) -> Path:
+    def follow_inside(self, inside: Path) -> Path:
         """All that is in an object or a list goes into the one string."""
-        length = covered(self.ends(up)[0], path)
-        return path if length is None else super().follow(path[:length], up)
+        return ()
 
 
 def _to_string(value: Any) -> str:

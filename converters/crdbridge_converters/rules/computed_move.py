@@ -1,26 +1,15 @@
 """A `move` whose new value comes from CEL."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from crdbridge_converters.rules.base import (
-    UNSURE,
-    Action,
-    Outcome,
-    Way,
-)
+from crdbridge_converters.rules.base import UNSURE, Action, Outcome, Way
 from crdbridge_converters.rules.expression import Expression, as_cel
 from crdbridge_converters.rules.fields import ABSENT, put, take
 from crdbridge_converters.rules.plain_move import Mapper, Move
-from crdbridge_converters.rules.scope import (
-    for_each_with_variables,
-    split_scope,
-)
-from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import TYPES, Schema, types_of
-from crdbridge_converters.schema.paths import Path
+from crdbridge_converters.rules.scope import for_each_with_variables, split_scope
+from crdbridge_converters.schema.node import Schema, types_of
 from crdbridge_converters.values import Object
 
 _REMEMBERED_VALUES = 256
@@ -43,21 +32,17 @@ class ComputedMove(Move):
         own = self._expression(way)
         return [*super().expressions(way), own] if own else super().expressions(way)
 
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way, outputs)
+    def check(self, way: Way) -> None:
+        super().check(way)
         if expression := self._expression(way):
-            old, new = self.ends(way.up)
-            expression.check(way.reads.get(old), outputs.get(new))
+            expression.check(*self.schemas(way))
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
-        if self.provable and self.is_unconditional:
-            return self._proving_action(way, outputs)
+    def action(self, way: Way) -> Action | None:
         expression = self._expression(way)
-        if expression is None:
-            return super().action(way, outputs)
+        if expression is None or (self.provable and self.is_unconditional):
+            return super().action(way)
         scope, (old, new) = split_scope(*self.ends(way.up))
-        target = outputs.get(self.ends(way.up)[1])
-        wanted = types_of(target.raw) if target else TYPES
+        wanted = types_of(self.schemas(way)[1].raw)
 
         def relocate(node: Object, variables: Object) -> Outcome:
             if "self" not in variables:
@@ -70,20 +55,9 @@ class ComputedMove(Move):
 
         return for_each_with_variables(self, way, scope, old, relocate)
 
-    def _proving_action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
-        at_low, at_high = (way.reads, outputs) if way.up else (outputs, way.reads)
-        low, high = at_low.get(self.low), at_high.get(self.high)
-        map_up = _computing(self.expression_up, low, high)
-        map_down = _computing(self.expression_down, high, low)
-        return Move.action(replace(self, map_up=map_up, map_down=map_down), way, outputs)
-
-    def reshape(self, shape: Shape, way: Way) -> None:
-        if self._expression(way) is None:
-            super().reshape(shape, way)
-        else:
-            old, new = self.ends(way.up)
-            shape.take(old)
-            shape.put(new, Shape())
+    def mapper(self, way: Way) -> Mapper | None:
+        expression = self._expression(way)
+        return _computing(expression, *self.schemas(way)) if expression else super().mapper(way)
 
     def _expression(self, way: Way) -> Expression | None:
         if way.up:
@@ -91,11 +65,9 @@ class ComputedMove(Move):
         return None if self.one_way else self.expression_down
 
 
-def _computing(expression: Expression | None, source: Schema | None, target: Schema | None) -> Mapper:
+def _computing(expression: Expression, source: Schema, target: Schema) -> Mapper:
     """For an expression that reads only `self`. The result may be ABSENT."""
-    if expression is None:
-        return lambda value: value
-    wanted = types_of(target.raw) if target else TYPES
+    wanted = types_of(target.raw)
 
     def compute(value: Any) -> Any:
         return expression.evaluate({"self": as_cel(value, source)}, wanted)

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from crdbridge_converters.rules.base import Input, Rule, Way, parse_path
-from crdbridge_converters.rules.scope import check_same_scope
+from crdbridge_converters.rules.base import Input, Rule, Way, check_same_scope, parse_path
 from crdbridge_converters.schema.paths import Every, Path
 
 
@@ -13,6 +12,9 @@ class Declaration(Rule):
 
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.path)] if way.source == self.version else []
+
+    def declared_fields(self) -> list[Path]:
+        return [self.path]
 
 
 def parse_field(text: str) -> Path:

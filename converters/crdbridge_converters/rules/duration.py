@@ -6,7 +6,7 @@ from typing import Any
 from crdbridge_converters.durations import AS_GO_WRITES, SECOND, UNITS, format_duration, parse_duration
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import whole
-from crdbridge_converters.rules.base import Rule, When, caller, conditions
+from crdbridge_converters.rules.base import Rule, Way, When, caller, conditions
 from crdbridge_converters.rules.plain_move import Check, Mapper, parse_ends
 from crdbridge_converters.rules.typed_move import TextAndCount, Types
 
@@ -26,9 +26,9 @@ class Duration(TextAndCount):
     def converter(self, types: Types, up: bool) -> Mapper:
         return _respelled if set(types) == {"string"} else super().converter(types, up)
 
-    def maps_back(self, up: bool) -> Check:
+    def maps_back(self, way: Way) -> Check:
         """Every count comes back, and so does the usual text. Only the rest is tried."""
-        by_trying, holds_seconds = super().maps_back(up), UNITS[self.unit] <= SECOND
+        by_trying, holds_seconds = super().maps_back(way), UNITS[self.unit] <= SECOND
 
         def check(value: Any, result: Any) -> bool:
             if type(value) is int or (holds_seconds and type(value) is str and AS_GO_WRITES.fullmatch(value)):

@@ -4,20 +4,13 @@ from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import Fields
-from crdbridge_converters.rules.fill import Fill
-from crdbridge_converters.rules.scope import scope_of
 from crdbridge_converters.rules.shape import Shape, UnknownPath
-from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.schema.paths import Path
 
 
 def variables_of(rule: Rule, way: Way) -> dict[str, Path]:
     """The paths of `self`, `item` and `object`, before the rule runs."""
-    paths = rule.paths()
-    if not paths:
-        return {"object": ()}
-    inputs = rule.inputs(way)
-    own = inputs[0].path if inputs else paths[0]
-    return {"object": (), "item": scope_of(*paths), "self": own[:-1] if isinstance(rule, Fill) else own}
+    return rule.variables(way)
 
 
 class NamedFields:
@@ -34,7 +27,7 @@ class NamedFields:
         if rule.inherited_annotation:
             return  # Its conditions see the converted object, not this shape.
         for expression in rule.expressions(way):
-            variables = variables_of(rule, way)
+            variables = rule.variables(way)
             for variable, named in expression.certain_reads().items():
                 for fields in filter(None, named):
                     try:
@@ -49,6 +42,5 @@ class NamedFields:
         for read, unknown in self._missed.items():
             if read not in self._found:
                 expression = read[0]
-                hint = f"; the nearest is {render(unknown.nearest)}" if unknown.nearest else ""
-                reason = f"{expression} reads {unknown}, which is no field at this point in the rules{hint}"
-                raise RegistryError(reason, expression.origin)
+                reason = f"{expression} reads {unknown}, which is no field at this point in the rules"
+                raise RegistryError(reason + unknown.hint, expression.origin)

@@ -1,6 +1,6 @@
 """`fill`: a value that one version needs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,6 @@ from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import ABSENT, holder, value_at
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import NotJson, Object, checked_clone, clone, same
 
@@ -22,18 +21,21 @@ class Fill(Declaration):
     expression: Expression | None
     one_way: bool
 
-    def may_give(self, value: Any) -> bool:
-        return self.expression is not None or same(self.value, value)
+    def filled_fields(self) -> dict[Path, Callable[[Any], bool]]:
+        return {self.path: lambda value: self.expression is not None or same(self.value, value)}
+
+    def variables(self, way: Way) -> dict[str, Path]:
+        return super().variables(way) | {"self": self.path[:-1]}
 
     def expressions(self, way: Way) -> list[Expression]:
         return [*super().expressions(way), self.expression] if self.expression else super().expressions(way)
 
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way._replace(reads={}), outputs)
+    def check(self, way: Way) -> None:
+        super().check(way._replace(reads={}))
         if self.expression and way.source != self.version:
-            self.expression.check(None, outputs.get(self.path))
+            self.expression.check(None, way.writes.get(self.path))
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+    def action(self, way: Way) -> Action | None:
         is_leaving = way.source == self.version
         if is_leaving and self.one_way:
             return None

@@ -1,19 +1,25 @@
 """`index`: a list of objects becomes a map."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import Identity, Input, Rule, Way, When, caller, conditions, parse_path
-from crdbridge_converters.rules.list_rule import Converted, Converter, ListRule, is_typed
-from crdbridge_converters.rules.scope import check_same_scope
+from crdbridge_converters.rules.base import (
+    Identity,
+    Input,
+    Rule,
+    Way,
+    When,
+    caller,
+    conditions,
+)
+from crdbridge_converters.rules.list_rule import ListRule, is_typed
+from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
 from crdbridge_converters.schema.paths import Every, Path, Where, render
-from crdbridge_converters.values import Object, same, show
+from crdbridge_converters.values import Object, show
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -27,16 +33,15 @@ class _Layout:
     key_type: type
     values_hold_key: bool
 
-    def to_map(self, items: Any) -> Converted:
+    def to_map(self, items: Any) -> Object:
         if type(items) is not list:
             raise ConversionError.of_value(items, "is not a list")
-        entries, keys, is_whole = {}, [], True
+        entries = {}
         for item in items:
             if type(item) is not dict:
                 raise ConversionError.of_value(item, "is not an object", "the item")
             key, entry = item.get(self.by), self._entry(item)
             if key is None or entry is None:
-                is_whole = False
                 continue
             if type(key) not in (str, int):
                 rule = "a key is a string or a whole number"
@@ -45,23 +50,18 @@ class _Layout:
                     public=f"{self.by} is of another type, but {rule}",
                 )
             entries[str(key)] = entry
-            keys.append(key)
-            drops_fields = self.value is not None and len(item) > 2
-            is_whole = is_whole and type(key) is self.key_type and not drops_fields
-        return Converted(entries, is_reversible=is_whole and all(a < b for a, b in pairwise(keys)))
+        return entries
 
     def _entry(self, item: Object) -> Any:
         if self.value is not None:
             return item.get(self.value)
         return {name: each for name, each in item.items() if name != self.by or self.values_hold_key}
 
-    def to_list(self, entries: Any) -> Converted:
+    def to_list(self, entries: Any) -> list[Object]:
         if type(entries) is not dict:
             raise ConversionError.of_value(entries, "is not a map")
         by_key = {self._key(name): entry for name, entry in entries.items() if entry is not None}
-        items = [self._item(key, by_key[key]) for key in sorted(by_key)]
-        is_whole = self.value is not None or all(self._agrees(*each) for each in by_key.items())
-        return Converted(items, is_reversible=is_whole and len(items) == len(entries))
+        return [self._item(key, by_key[key]) for key in sorted(by_key)]
 
     def _key(self, name: str) -> Any:
         if self.key_type is int and not (_INTEGER.fullmatch(name) and -(2**63) <= int(name) < 2**63):
@@ -77,9 +77,6 @@ class _Layout:
             reason = f"the value of {show(key)} is not an object"
             raise ConversionError(reason, public="a value of the map is not an object")
         return {self.by: key} | {name: each for name, each in entry.items() if name != self.by}
-
-    def _agrees(self, key: Any, entry: Object) -> bool:
-        return same(entry.get(self.by), key) if self.values_hold_key else self.by not in entry
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -100,15 +97,15 @@ class Index(ListRule):
                     found[*old, every, name] = element.children[name].schema
         return found
 
-    def _sides(self, way: Way, outputs: Mapping[Path, Schema]) -> tuple[Path, Path, dict[Path, Schema]]:
+    def _sides(self, way: Way) -> tuple[Path, Path, dict[Path, Schema]]:
         """The list's path, the map's, and the schemas at and under them."""
         old, new = self.ends(way.up)
-        if self.reads_list(way, outputs, otherwise=way.up):
-            return old, new, {**outputs, **way.reads}
-        return new, old, {**way.reads, **outputs}
+        if self.reads_list(way, otherwise=way.up):
+            return old, new, {**way.writes, **way.reads}
+        return new, old, {**way.reads, **way.writes}
 
-    def converter(self, way: Way, outputs: Mapping[Path, Schema]) -> Converter:
-        items, entries, schemas = self._sides(way, outputs)
+    def mapper(self, way: Way) -> Mapper:
+        items, entries, schemas = self._sides(way)
         key = schemas.get((*items, Every.ITEM, self.by), ANYTHING)
         layout = _Layout(
             self.by,
@@ -116,13 +113,13 @@ class Index(ListRule):
             key_type=int if key.type == "integer" else str,
             values_hold_key=(*entries, Every.VALUE, self.by) in schemas,
         )
-        return layout.to_map if self.reads_list(way, outputs, otherwise=way.up) else layout.to_list
+        return layout.to_map if self.reads_list(way, otherwise=way.up) else layout.to_list
 
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way, outputs)
-        items, entries, schemas = self._sides(way, outputs)
-        read, written = self.schemas(way, outputs)
-        reads_list = self.reads_list(way, outputs, otherwise=way.up)
+    def check(self, way: Way) -> None:
+        super().check(way)
+        items, entries, schemas = self._sides(way)
+        read, written = self.schemas(way)
+        reads_list = self.reads_list(way, otherwise=way.up)
         self._expect(items, read if reads_list else written, {"array"}, "a list")
         self._expect(entries, written if reads_list else read, {"object"}, "a map")
         item, entry = (*items, Every.ITEM), (*entries, Every.VALUE)
@@ -210,6 +207,5 @@ def index(from_: str, to: str, by: str, value: str | None = None, *, when: When 
         raise RegistryError("index needs `by`, the name of the field that becomes the key", caller())
     if value is not None and (not isinstance(value, str) or value in ("", by)):
         raise RegistryError("`value` of index is the name of a field other than `by`", caller())
-    low, high = parse_path(from_), parse_path(to)
-    check_same_scope(low, high)
+    low, high = parse_ends(from_, to, maps=True)
     return Index(low=low, high=high, by=by, value=value, when=conditions(when))

@@ -1,15 +1,12 @@
 """`inherit`: the fields that another webhook kept as JSON in an annotation."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.metadata import problem_with
-from crdbridge_converters.rules.base import Input, Rule, Way, When, caller, conditions
+from crdbridge_converters.rules.base import Rule, When, caller, conditions
 from crdbridge_converters.rules.declaration import parse_field
-from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path, render
 
 
@@ -26,14 +23,8 @@ class Inherit(Rule):
     def provable(self) -> bool:
         return True
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        return None
-
-    def inputs(self, way: Way) -> list[Input]:
-        return []
-
-    def reshape(self, shape: Shape, way: Way) -> None:
-        """The registry checks its paths, since earlier rules do not bear on them."""
+    def changes_values(self) -> bool:
+        return False
 
 
 def inherit(annotation: str, version: str, *paths: str, when: When = None) -> Rule:

@@ -1,18 +1,11 @@
 """`key`: what identifies a list's items."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from crdbridge_converters.errors import RegistryError
-from crdbridge_converters.rules.base import (
-    Identity,
-    Rule,
-    Way,
-    caller,
-)
+from crdbridge_converters.rules.base import Identity, Rule, Way, caller
 from crdbridge_converters.rules.declaration import Declaration, parse_field
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered
 
 
@@ -21,22 +14,25 @@ class Key(Declaration):
     fields: tuple[str, ...]
     by_position: bool
 
+    fits_both_versions = False
+    """A list may be in one version only."""
+
     @property
     def provable(self) -> bool:
         return True
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        return None
+    def changes_values(self) -> bool:
+        return False
 
     def reshape(self, shape: Shape, way: Way) -> None:
-        """A list may be in one version only, so the step asks that one direction finds it."""
         if self.by_position:
             shape.find((*self.path, Every.ITEM))
         for field in self.fields:
             shape.find((*self.path, Every.ITEM, field))
 
     def identity(self, path: Path, up: bool) -> Identity | None:
-        return Identity(self.fields, self.by_position) if covered(self.path, path) == len(path) else None
+        is_its_list = covered(self.path, path) == len(path)
+        return Identity(self.fields, self.by_position, is_stated=True) if is_its_list else None
 
 
 def key(path: str, *fields: str, by_position: bool = False) -> Rule:

@@ -6,14 +6,7 @@ from typing import Any, Literal
 
 from crdbridge_converters.calling import UserFunction
 from crdbridge_converters.errors import RegistryError
-from crdbridge_converters.rules.base import (
-    Input,
-    Rule,
-    Way,
-    When,
-    caller,
-    conditions,
-)
+from crdbridge_converters.rules.base import Input, Rule, Way, When, caller, conditions
 from crdbridge_converters.rules.computed_move import ComputedMove
 from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.plain_move import Mapper, Move, parse_ends

@@ -1,7 +1,7 @@
 """`only`: a field that one version has."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from crdbridge_converters.errors import RegistryError
@@ -17,11 +17,10 @@ from crdbridge_converters.rules.base import (
     conditions,
 )
 from crdbridge_converters.rules.declaration import Declaration, parse_field
-from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder
 from crdbridge_converters.rules.scope import for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.under import Together
-from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path, selector
 from crdbridge_converters.values import Object
 
@@ -34,7 +33,16 @@ class Only(Declaration):
     def provable(self) -> bool:
         return True
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
+    def exclusive_fields(self) -> list[Path]:
+        return [self.path]
+
+    def uncarried_fields(self) -> list[Path]:
+        return [] if self.carry else [self.path]
+
+    def changes_values(self) -> bool:
+        return False
+
+    def action(self, way: Way) -> Action:
         scope, (fields,) = split_scope(self.path)
         name = fields[-1]
 
@@ -48,24 +56,24 @@ class Only(Declaration):
 
         return for_each(self, way, scope, fields, remove if way.source == self.version else expect_absent)
 
-    def simple_removal(self) -> Action:
-        """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
-        _, (fields,) = split_scope(self.path)
-        name = fields[-1]
-
-        def remove(obj: Object) -> Outcome:
-            parent = holder(obj, fields)
-            if parent is None or name not in parent:
-                return REVERSIBLE
-            return REVERSIBLE if type(parent.pop(name)) in SCALARS else UNSURE
-
-        return remove
-
     def reshape(self, shape: Shape, way: Way) -> None:
         if way.source == self.version:
             shape.take(self.path)
         else:
             shape.put(self.path, Shape())
+
+
+def simple_removal(fields: Fields) -> Action:
+    """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
+    name = fields[-1]
+
+    def remove(obj: Object) -> Outcome:
+        parent = holder(obj, fields)
+        if parent is None or name not in parent:
+            return REVERSIBLE
+        return REVERSIBLE if type(parent.pop(name)) in SCALARS else UNSURE
+
+    return remove
 
 
 def absence_check(paths: Iterable[Path]) -> Callable[[Object], bool]:

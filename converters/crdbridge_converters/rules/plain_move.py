@@ -1,6 +1,6 @@
 """Taking a field to another path. `move` and rules such as `duration` build on it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,22 +13,19 @@ from crdbridge_converters.rules.base import (
     Outcome,
     Rule,
     Way,
-    parse_path,
-)
-from crdbridge_converters.rules.fields import ABSENT, SCALARS, holder, is_clear, put, take
-from crdbridge_converters.rules.scope import (
     check_same_scope,
-    for_each,
+    parse_path,
     scope_of,
-    split_scope,
 )
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, is_clear, put, take
+from crdbridge_converters.rules.scope import for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under
 from crdbridge_converters.values import Object
 
 Mapper = Callable[[Any], Any]
-"""From a field's value to its new one, or to ABSENT, which leaves the field where it is."""
+"""From a field's value to its new one, or to ABSENT if it has none."""
 Check = Callable[[Any, Any], bool]
 
 
@@ -45,8 +42,14 @@ class Move(Rule):
         """From where, and to where."""
         return (self.low, self.high) if up else (self.high, self.low)
 
-    def mapper(self, up: bool) -> Mapper | None:
-        return self.map_up if up else self.map_down
+    def schemas(self, way: Way) -> tuple[Schema, Schema]:
+        """Of what it reads, and of what it writes."""
+        old, new = self.ends(way.up)
+        return way.reads.get(old, ANYTHING), way.writes.get(new, ANYTHING)
+
+    def mapper(self, way: Way) -> Mapper | None:
+        """What becomes of the value, unless it stays as it is. A null always does."""
+        return self.map_up if way.up else self.map_down
 
     @property
     def provable(self) -> bool:
@@ -54,13 +57,13 @@ class Move(Rule):
         repeats = any(isinstance(part, Repeat) for part in self.low)
         return not (self.one_way or self.keep_occupied or nested or repeats)
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
+    def action(self, way: Way) -> Action | None:
         if self.one_way and not way.up:
             return None
         scope, (old, new) = split_scope(*self.ends(way.up))
         old_name, new_name = old[-1], new[-1]
-        mapper = self.mapper(way.up)
-        maps, maps_back = bool(self.map_up or self.map_down), self.maps_back(way.up)
+        mapper = self.mapper(way)
+        maps, maps_back = bool(mapper or self.mapper(way.back)), self.maps_back(way)
         unwraps, has_parent, is_rename = is_under(old, new), len(old) > 1, old[:-1] == new[:-1]
 
         def move(node: Object) -> Outcome:
@@ -73,6 +76,7 @@ class Move(Rule):
             value = parent[old_name]
             result = value if mapper is None or value is None else mapper(value)
             if result is ABSENT:
+                self.without_result(node, old, new)
                 return UNSURE
             del parent[old_name]
             if is_rename and new_name not in parent:
@@ -88,9 +92,12 @@ class Move(Rule):
 
         return for_each(self, way, scope, old, move)
 
-    def maps_back(self, up: bool) -> Check:
+    def without_result(self, node: Object, old: Fields, new: Fields) -> None:
+        """What to do where the mapper gives ABSENT. By default the field stays where it is."""
+
+    def maps_back(self, way: Way) -> Check:
         """Tells from a value and its result whether the result is sure to map back to the value."""
-        return _trying(self.mapper(not up) or (lambda result: result))
+        return _trying(self.mapper(way.back) or (lambda result: result))
 
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.ends(way.up)[0])]
@@ -98,15 +105,23 @@ class Move(Rule):
     def reshape(self, shape: Shape, way: Way) -> None:
         old, new = self.ends(way.up)
         moved = shape.find(old) if self.one_way and not way.up else shape.take(old)
-        shape.put(new, Shape() if self.mapper(way.up) else moved)
+        shape.put(new, self.shape_written(moved, way))
+
+    def shape_written(self, read: Shape, way: Way) -> Shape:
+        """What the rules after it may count on."""
+        return Shape() if self.mapper(way) else read
 
     def follow(self, path: Path, up: bool) -> Path:
         old, new = self.ends(up)
         length = None if self.one_way and not up else covered(old, path)
         if length is None:
             return path
-        scope = len(scope_of(old))
-        return (*path[: length - len(old) + scope], *new[scope:], *path[length:])
+        scope, inside = len(scope_of(old)), path[length:]
+        return (*path[: length - len(old) + scope], *new[scope:], *(inside and self.follow_inside(inside)))
+
+    def follow_inside(self, inside: Path) -> Path:
+        """Where a part of the value goes. The path is not empty."""
+        return inside
 
 
 def _trying(inverse: Mapper) -> Check:

@@ -8,9 +8,11 @@ from typing import Any
 
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.exact_numbers import as_integer, as_number, exact, parse_number
-from crdbridge_converters.rules.base import Rule, When, caller, conditions
+from crdbridge_converters.rules.base import Rule, Way, When, caller, conditions
 from crdbridge_converters.rules.plain_move import Mapper, parse_ends
+from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.typed_move import EITHER, NUMERIC, UNTYPED, TypedMove, Types
+from crdbridge_converters.schema.node import Schema
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,8 +29,8 @@ class Scale(TypedMove):
         target, factor = (types.high, self.factor) if up else (types.low, 1 / self.factor)
         return partial(_to_integer if target in ("integer", EITHER) else _to_number, factor=factor)
 
-    def written_type(self, read: str) -> str:
-        return "number"
+    def shape_written(self, read: Shape, way: Way) -> Shape:
+        return Shape(Schema({"type": "number"}))
 
 
 def _to_number(value: Any, factor: Fraction) -> int | float:

@@ -3,51 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way, caller
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way, scope_of
 from crdbridge_converters.rules.expression import as_cel
 from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, value_at
 from crdbridge_converters.rules.picked_items import close_lists, field_name, open_lists
-from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, render, selector
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, selector
 from crdbridge_converters.values import Object, clone
 
 Change = Callable[[Object, Object], Outcome]
 """Changes one object at a rule's scope in place. It is also given the variables of CEL."""
 Subject = Callable[[Object], Any]
 """Gives `self` for one object at a rule's scope, or ABSENT."""
-
-
-def scope_of(*paths: Path) -> Path:
-    """The first path's. A pick that the others lack is not a part of it."""
-    first = paths[0]
-    for length in range(len(first), 0, -1):
-        last = first[length - 1]
-        is_shared = all(path[length - 1 : length] == (last,) for path in paths)
-        if isinstance(last, Every | Repeat) or (
-            isinstance(last, Where) and is_shared and _agree(paths, length)
-        ):
-            return first[:length]
-    return ()
-
-
-def _agree(paths: tuple[Path, ...], length: int) -> bool:
-    """Repeats may differ, since a rule can rename what repeats."""
-    return (
-        len({tuple(Repeat if isinstance(part, Repeat) else part for part in path[:length]) for path in paths})
-        == 1
-    )
-
-
-def check_same_scope(*paths: Path) -> None:
-    """Raises RegistryError, at the user's line."""
-    length = len(scope_of(*paths))
-    deeper = any(isinstance(part, Every | Repeat) for path in paths for part in path[length:])
-    if deeper or not _agree(paths, length) or any(isinstance(path[-1], Repeat) for path in paths):
-        raise RegistryError(
-            f"{' and '.join(map(render, paths))} must be fields of the same items: move the list or map "
-            "in one rule, and the fields of its items in another",
-            caller(),
-        )
 
 
 def split_scope(*paths: Path) -> tuple[Path, list[Fields]]:

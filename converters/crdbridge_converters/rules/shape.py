@@ -8,10 +8,10 @@ from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, Wher
 
 
 class UnknownPath(Exception):
-    def __init__(self, path: Path, nearest: Path | None, close: bool) -> None:
+    def __init__(self, path: Path, nearest: Path, close: bool) -> None:
         super().__init__(render(path))
-        self.path = path
-        self.nearest = nearest
+        self.hint = f"; the nearest is {render(nearest)}" if nearest else ""
+        """For the end of a message."""
         self.close = close
 
 
@@ -67,7 +67,7 @@ class Shape:
             return found[0]
         nearest = self._nearest(path)
         close = difflib.SequenceMatcher(None, render(path[-2:]), render(nearest[-2:])).ratio() >= 0.85
-        raise UnknownPath(path, nearest or None, close)
+        raise UnknownPath(path, nearest, close)
 
     def _nearest(self, path: Path) -> Path:
         """The path with each segment that does not exist replaced by its likeliest sibling."""

@@ -1,6 +1,6 @@
 """`split`: one string becomes several fields."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,14 +15,14 @@ from crdbridge_converters.rules.base import (
     Way,
     When,
     caller,
+    check_same_scope,
     conditions,
     parse_path,
 )
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, is_clear, put, take, value_at
-from crdbridge_converters.rules.scope import check_same_scope, for_each, for_each_with_variables, split_scope
+from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.split_list import INTEGER, SplitList
-from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path, Repeat
 from crdbridge_converters.values import Object, canonical, dig, show
 
@@ -46,10 +46,10 @@ class Split(Rule):
     def _fewest(self) -> int:
         return len(self.parts) - self.optional
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action:
+    def action(self, way: Way) -> Action:
         scope, (whole, *parts) = split_scope(self.whole, *self.parts)
         splits = way.up == self.splits_going_up
-        schemas = outputs if splits else way.reads
+        schemas = way.writes if splits else way.reads
         integers = [path in schemas and schemas[path].type == "integer" for path in self.parts]
         change = (self._splitting if splits else self._joining)(whole, parts, integers)
         if splits or not self.when:

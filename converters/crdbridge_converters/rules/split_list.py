@@ -1,17 +1,16 @@
 """The form of `split` and `join` in which the parts are the items of one list."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import Input, Way
-from crdbridge_converters.rules.list_rule import Converted, Converter, ListRule
-from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
+from crdbridge_converters.rules.list_rule import ListRule
+from crdbridge_converters.rules.plain_move import Mapper
+from crdbridge_converters.schema.node import ANYTHING, types_of
 from crdbridge_converters.schema.paths import Path, render
-from crdbridge_converters.values import same
 
 INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
@@ -21,23 +20,10 @@ class SplitList(ListRule):
     sep: str
     splits_going_up: bool
 
-    def converter(self, way: Way, outputs: Mapping[Path, Schema]) -> Converter:
-        read, written = self.schemas(way, outputs)
-        splits = way.up == self.splits_going_up
-        of_integers = (((written if splits else read).items) or ANYTHING).type == "integer"
-
-        def to_list(text: Any) -> Converted:
-            items = self._items(text, of_integers)
-            return Converted(items, is_reversible=self._text(items) == text)
-
-        def to_text(items: Any) -> Converted:
-            text = self._text(items)
-            try:
-                return Converted(text, is_reversible=same(self._items(text, of_integers), items))
-            except ConversionError:
-                return Converted(text, is_reversible=False)
-
-        return to_list if splits else to_text
+    def mapper(self, way: Way) -> Mapper:
+        if way.up != self.splits_going_up:
+            return self._text
+        return partial(self._items, of_integers=(self.schemas(way)[1].items or ANYTHING).type == "integer")
 
     def _items(self, text: Any, of_integers: bool) -> list[Any]:
         if not isinstance(text, str):
@@ -58,9 +44,9 @@ class SplitList(ListRule):
                 raise ConversionError.of_value(item, "is neither a string nor a whole number", "the item")
         return self.sep.join(map(str, items))
 
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way, outputs)
-        path, read = render(self.ends(way.up)[0]), self.schemas(way, outputs)[0]
+    def check(self, way: Way) -> None:
+        super().check(way)
+        path, read = render(self.ends(way.up)[0]), self.schemas(way)[0]
         items = read.items or ANYTHING
         if way.up == self.splits_going_up:
             if "string" not in types_of(read.raw):
@@ -77,11 +63,6 @@ class SplitList(ListRule):
         texts = ("", "1", f"2{sep}1", f"1{sep}2{sep}1")
         lists: tuple[Any, ...] = ([], [""], ["b", "a"], [f"a{sep}b", "c"], [2, 1, 2])
         return [Input(self.ends(way.up)[0], texts if way.up == self.splits_going_up else lists)]
-
-    def reshape(self, shape: Shape, way: Way) -> None:
-        old, new = self.ends(way.up)
-        shape.take(old)
-        shape.put(new, Shape())
 
     def follow_inside(self, inside: Path) -> Path:
         """An item is in the string, which has no parts that a path can name."""

@@ -1,16 +1,15 @@
 """A move whose change of value depends on the types that the two schemas declare for its ends."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import Action, Way
+from crdbridge_converters.rules.base import Way
 from crdbridge_converters.rules.plain_move import Mapper, Move
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
-from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import UnfitValue, show
 
 UNTYPED = "untyped"
@@ -26,9 +25,7 @@ class Types(NamedTuple):
     high: str
 
 
-def type_of(schema: Schema | None) -> str:
-    if schema is None:
-        return UNTYPED
+def type_of(schema: Schema) -> str:
     return EITHER if schema.raw.get(INT_OR_STRING) else schema.type or UNTYPED
 
 
@@ -45,30 +42,18 @@ class TypedMove(Move):
         There is one for any types, since a live CRD may have types that the file's does not.
         """
 
-    def written_type(self, read: str) -> str:
-        """What the rules after it may count on."""
-        return UNTYPED
-
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way, outputs)
-        types = self._types(way, outputs)
+    def check(self, way: Way) -> None:
+        super().check(way)
+        types = self._types(way)
         if objection := self.objection(types):
             ends = f"from {render(self.low)} ({types.low}) to {render(self.high)} ({types.high})"
             raise RegistryError(f"{ends}: {objection}", self.origin)
 
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> Action | None:
-        types = self._types(way, outputs)
-        map_up, map_down = (_reporting(self.converter(types, up)) for up in (True, False))
-        return Move.action(replace(self, map_up=map_up, map_down=map_down), way, outputs)
+    def mapper(self, way: Way) -> Mapper:
+        return _reporting(self.converter(self._types(way), way.up))
 
-    def reshape(self, shape: Shape, way: Way) -> None:
-        old, new = self.ends(way.up)
-        written = self.written_type(type_of(shape.take(old).schema))
-        shape.put(new, Shape() if written == UNTYPED else Shape(Schema({"type": written})))
-
-    def _types(self, way: Way, outputs: Mapping[Path, Schema]) -> Types:
-        at_low, at_high = (way.reads, outputs) if way.up else (outputs, way.reads)
-        return Types(type_of(at_low.get(self.low)), type_of(at_high.get(self.high)))
+    def _types(self, way: Way) -> Types:
+        return Types(*map(type_of, self.schemas(way if way.up else way.back)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,8 +80,9 @@ class TextAndCount(TypedMove):
         high_is_text = _textual(types.high) > _textual(types.low)
         return self.to_text if up == high_is_text else self.to_count
 
-    def written_type(self, read: str) -> str:
-        return {"string": "integer", "integer": "string", "number": "string"}.get(read, UNTYPED)
+    def shape_written(self, read: Shape, way: Way) -> Shape:
+        written = {"string": "integer", "integer": "string", "number": "string"}.get(type_of(read.schema))
+        return Shape(Schema({"type": written})) if written else Shape()
 
 
 def _textual(type_: str) -> int:

@@ -1,12 +1,10 @@
 """`under`: the same rules in several places."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from crdbridge_converters.errors import RegistryError
-from crdbridge_converters.rules.base import Input, Rule, Way, When, caller, conditions, parse_path
-from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.rules.base import Rule, When, caller, conditions, parse_path
 from crdbridge_converters.schema.paths import Path
 
 MAX_RULES = 10_000
@@ -28,15 +26,6 @@ class Under(Rule):
             for prefix in self.prefixes
             for rule in inner
         ]
-
-    def action(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        return None
-
-    def inputs(self, way: Way) -> list[Input]:
-        return []
-
-    def reshape(self, shape: Shape, way: Way) -> None:
-        """Its rules do."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,29 +1,39 @@
 """`wrap`: a value becomes a list of one."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import Input, Rule, Way, When, conditions, parse_path
-from crdbridge_converters.rules.fields import ABSENT
-from crdbridge_converters.rules.list_rule import Converted, Converter, ListRule, is_typed
-from crdbridge_converters.rules.scope import check_same_scope
+from crdbridge_converters.rules.base import Input, Rule, Way, When, conditions
+from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, put, take
+from crdbridge_converters.rules.list_rule import ListRule, is_typed
+from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, Where, render
+from crdbridge_converters.values import Object
 
 _EXAMPLES: tuple[Any, ...] = ([], ["b", "a"], ["a", "b", "a"], [2, 1, 2])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Wrap(ListRule):
-    def converter(self, way: Way, outputs: Mapping[Path, Schema]) -> Converter:
-        return _first_item if self.reads_list(way, outputs, otherwise=not way.up) else _list_of_one
+    def mapper(self, way: Way) -> Mapper:
+        return _first_item if self.reads_list(way, otherwise=not way.up) else _list_of_one
 
-    def check(self, way: Way, outputs: Mapping[Path, Schema]) -> None:
-        super().check(way, outputs)
-        read, written = self.schemas(way, outputs)
+    def without_result(self, node: Object, old: Fields, new: Fields) -> None:
+        """An empty list gives no field. The parent that both ends share stays, even if that empties it."""
+        take(node, old)
+        shared = old[:-1]
+        while shared != new[:-1][: len(shared)]:
+            shared = shared[:-1]
+        if new == (ITEM,):
+            put(node, new, ABSENT)
+        elif shared:
+            put(node, shared, {}, keep=True)
+
+    def check(self, way: Way) -> None:
+        super().check(way)
+        read, written = self.schemas(way)
         if is_typed(read) and is_typed(written) and (read.type == "array") == (written.type == "array"):
             old, new = map(render, self.ends(way.up))
             found = f"{old} is of type {read.type_name} and {new} of type {written.type_name}"
@@ -32,29 +42,24 @@ class Wrap(ListRule):
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.ends(way.up)[0], _EXAMPLES)]
 
-    def reshape(self, shape: Shape, way: Way) -> None:
-        old, new = self.ends(way.up)
-        taken = shape.take(old)
-        if taken.schema.type == "array":
-            shape.put(new, taken.children.get(Every.ITEM, Shape()))
-        else:
-            shape.put(new, Shape.list_of(taken) if is_typed(taken.schema) else Shape())
+    def shape_written(self, read: Shape, way: Way) -> Shape:
+        if read.schema.type == "array":
+            return read.children.get(Every.ITEM, Shape())
+        return Shape.list_of(read) if is_typed(read.schema) else Shape()
 
     def follow_inside(self, inside: Path) -> Path:
         is_of_list = inside[0] is Every.ITEM or isinstance(inside[0], Where)
         return inside[1:] if is_of_list else (Every.ITEM, *inside)
 
 
-def _list_of_one(value: Any) -> Converted:
-    return Converted([value], is_reversible=True)
+def _list_of_one(value: Any) -> list[Any]:
+    return [value]
 
 
-def _first_item(items: Any) -> Converted:
+def _first_item(items: Any) -> Any:
     if type(items) is not list:
         raise ConversionError.of_value(items, "is not a list")
-    if not items:
-        return Converted(ABSENT, is_reversible=False)
-    return Converted(items[0], is_reversible=len(items) == 1 and items[0] is not None)
+    return items[0] if items else ABSENT
 
 
 def wrap(from_: str, to: str, *, when: When = None) -> Rule:
@@ -67,6 +72,5 @@ def wrap(from_: str, to: str, *, when: When = None) -> Rule:
     Carry keeps the other items, and an empty list. An edit to the value changes the first item and leaves
     the others. Removing the value removes the whole list.
     """
-    low, high = parse_path(from_), parse_path(to)
-    check_same_scope(low, high)
+    low, high = parse_ends(from_, to, maps=True)
     return Wrap(low=low, high=high, when=conditions(when))
