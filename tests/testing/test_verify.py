@@ -9,7 +9,7 @@ from crdbridge import ConversionError, Resource
 from crdbridge.catalogue import Id
 from crdbridge.rules import duration, key, move, only
 from crdbridge.testing import verify
-from crdbridge.verify.advice import FIXES
+from crdbridge.verify.faults import FIXES
 from tests.support.schemas import (
     BOOLEAN,
     FREE,

@@ -5,7 +5,7 @@ import pytest
 from crdbridge import Resource
 from crdbridge.rules import duration
 from crdbridge.testing import verify
-from crdbridge.verify.advice import FIXES
+from crdbridge.verify.faults import FIXES
 from tests.support.schemas import INTEGER, STRING, array, crd, fields, two_versions, widget
 from tests.support.serving import cli, write_app
 

@@ -59,8 +59,8 @@ def command(
         # Or Hypothesis leaves a folder of its own wherever the command is run.
         cache = platformdirs.user_cache_path("crdbridge") / "hypothesis"
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
-        from crdbridge.verify.gate import judged
-        from crdbridge.verify.goldens import golden_findings, read_goldens
+        from crdbridge.verify.faults import judged
+        from crdbridge.verify.goldens import read_goldens
         from crdbridge.verify.real_objects import read_given, stored_in
         from crdbridge.verify.verification import Verification
 
@@ -70,18 +70,17 @@ def command(
         pipelines = [pipeline_of(resource) for resource in load_app(app)]
         crds = [pipeline.crd for pipeline in pipelines]
         given = read_given(objects or (), crds)
-        goldens = read_goldens(golden or (), pipelines, golden_from or ())
+        goldens = read_goldens(golden or (), pipelines, golden_from or [])
         for pipeline in pipelines:
             verification = Verification(pipeline, seed)
             verification.try_real(given)
             if cluster:
                 verification.try_real(stored_in(Cluster(kubeconfig, context), pipeline.crd), stored=True)
             verification.try_generated()
+            verification.try_goldens(goldens)
             findings += verification.findings()
-            pairs = [pair for pair in goldens if pair.source.crd == pipeline.crd.name]
-            findings += [finding for pair in pairs for finding in golden_findings(pipeline, pair)]
             tried = f"{verification.generated} generated objects and {verification.given} real"
-            if pairs:
-                tried += f", and {len(pairs)} from goldens"
+            if verification.pairs:
+                tried += f", and {verification.pairs} from goldens"
             say(f"{pipeline.crd.name}: tried {tried}")
     report(judged(findings, allow or (), crds, strict=strict), output)

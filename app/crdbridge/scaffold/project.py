@@ -1,18 +1,62 @@
 """From a file of CRDs to a starting project's files."""
 
+import keyword
 import os
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
+from crdbridge import rules
 from crdbridge.documents.reading import Document, crd_in, crds_among, read_documents, read_text
 from crdbridge.documents.writing import dump_value
 from crdbridge.loader.rules_schema import SHIPPED
-from crdbridge.scaffold.templates import TEST, converters_text, rules_text, values_text
-from crdbridge_converters.crd import Crd
+from crdbridge.scaffold.differences import differences, suggestions_for
+from crdbridge.scaffold.suggestions import (
+    Suggestion,
+    as_python,
+    as_yaml,
+    flow,
+    literal,
+    python_import,
+    step_lines,
+    wrapped_remark,
+)
+from crdbridge_converters.crd import Crd, in_version_order
 from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.registry import Registry
+
+_LONG_LINE = 88
+_ADVICE = """\
+Conversions between versions. Rules are written once and run both ways.
+
+Each comment in a step is a difference between two schemas, for you to decide.
+Uncomment the rules that are right, from the top: a rule uses the paths that
+those above it leave. What is "likely" is a guess, so check each one.
+"""
+
+_TEST = """\
+import crdbridge.testing
+
+
+def test_conversions_lose_nothing():
+    crdbridge.testing.verify("{app}", strict=True)
+"""
+
+_VALUES = """\
+# Values for the crdbridge chart. Hand it the project's files when you install it:
+{flags}
+
+# The version of your converters. Raise it with each change to them or to a CRD.
+release: 0.1.0
+
+# Fill in the crdbridge image that your cluster pulls. An empty tag means the chart's appVersion.
+image:
+  repository: ""
+  tag: ""
+"""
 
 
 @dataclass(frozen=True)
@@ -40,15 +84,13 @@ def plan(file: str, *, rules_file: bool = False) -> Project:
         name = "crd.yaml" if len(chosen) == 1 else _free_file_name(crd, taken=crds)
         crds[name] = crd
         files[name] = _copy(obj, alone=len(objects) == 1)
+    app = "rules.yaml" if rules_file else "converters.py"
     if rules_file:
-        app, texts = (
-            "rules.yaml",
-            {"rules.yaml": rules_text(crds), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")},
-        )
+        texts = {app: _rules_text(crds), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")}
     else:
-        app, texts = "converters.py", {"converters.py": converters_text(crds)}
-    texts[f"test_{Path(app).stem}.py"] = TEST.format(app=app)
-    texts["values.yaml"] = values_text([app, *crds])
+        texts = {app: _converters_text(crds)}
+    texts[f"test_{Path(app).stem}.py"] = _TEST.format(app=app)
+    texts["values.yaml"] = _values_text([app, *crds])
     files |= {name: text.encode() for name, text in texts.items()}
     return Project(_plain_name(chosen[0][1]), app, files, single)
 
@@ -105,3 +147,79 @@ def write(project: Project, folder: Path) -> list[Path]:
     except OSError as error:
         raise CrdbridgeError(f"{error.filename or folder}: cannot be written: {error.strerror}") from None
     return list(files)
+
+
+def _values_text(files: list[str]) -> str:
+    keys = {file: file.replace(".", r"\.") for file in files}
+    flags = [f"#   --set-file 'files.{key}={file}'" for file, key in keys.items()]
+    return _VALUES.format(flags="\n".join(flags))
+
+
+def _converters_text(crds: dict[str, Crd]) -> str:
+    """`crds` is by file name."""
+    lines: list[str] = []
+    names: list[str] = []
+    every: list[Suggestion] = []
+    for file, crd in crds.items():
+        name = _variable_for(crd, taken=names)
+        names.append(name)
+        lines += ["", *(line[1:] for line in _left_out(crd)), f"{name} = Resource.from_crd({literal(file)})"]
+        for low, high, suggestions in _steps(crd):
+            body = [
+                f"{literal(low)},",
+                f"{literal(high)},",
+                *step_lines(suggestions, as_python, commented=True),
+            ]
+            lines += ["", f"{name}.between(", *(f"    {line}" for line in body), ")"]
+            every += suggestions
+    imports = ["from crdbridge import Resource"]
+    if statement := python_import(every):
+        imports.append(f"{statement}  # noqa: F401")
+    waiver = ["# ruff: noqa: E501, RUF100"] if max(map(len, lines)) > _LONG_LINE else []
+    return "\n".join([*waiver, f'"""{_ADVICE}"""\n', *imports, *lines, ""])
+
+
+def _rules_text(crds: dict[str, Crd]) -> str:
+    """`crds` is by file name."""
+    documents: list[str] = []
+    for file, crd in crds.items():
+        lines = [f"# yaml-language-server: $schema=./{SHIPPED.name}"]
+        if not documents:
+            lines += ["", *(f"# {line}".rstrip() for line in _ADVICE.splitlines())]
+        lines += [f"crd: {file}", *_left_out(crd), "steps:"]
+        for low, high, suggestions in _steps(crd):
+            lines += [f"  - between: {flow([low, high])}", "    rules:"]
+            lines += [f"      {line}" for line in step_lines(suggestions, as_yaml, commented=True)]
+        documents.append("\n".join([*lines, ""]))
+    return "---\n".join(documents)
+
+
+def _variable_for(crd: Crd, taken: list[str]) -> str:
+    name = re.sub(r"[^a-z0-9]", "", str(crd.kind).lower())
+    if not name.isidentifier() or len(name) == 1:
+        name = "resource"
+    while keyword.iskeyword(name) or name in (*rules.__all__, "int", "str", *taken):
+        name += "_"
+    return name
+
+
+def _converted_versions(crd: Crd) -> list[str]:
+    wanted = {*Registry(crd, carry=True).versions, *crd.stored_versions}
+    return in_version_order(version for version in crd.versions if version in wanted)
+
+
+def _left_out(crd: Crd) -> list[str]:
+    unserved = [version for version in crd.versions if version not in _converted_versions(crd)]
+    if not unserved:
+        return []
+    return wrapped_remark(
+        f"Not served, so in no step: {', '.join(unserved)}. Add one for a version that a cluster still "
+        "has in status.storedVersions or in managedFields."
+    )
+
+
+def _steps(crd: Crd) -> Iterator[tuple[str, str, list[Suggestion]]]:
+    for low, high in pairwise(_converted_versions(crd)):
+        found = differences(crd.versions[low].schema, crd.versions[high].schema)
+        same = Suggestion("The same fields, types, enums and defaults.")
+        yield low, high, suggestions_for(found, low, high) or [same]

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from crdbridge.scaffold.differences import Difference, differences
-from crdbridge.scaffold.forms import as_python, as_yaml, python_import, remark, step_lines
-from crdbridge.scaffold.suggesting import described, suggestions_for
+from crdbridge.scaffold.differences import Difference, described, differences, suggestions_for
+from crdbridge.scaffold.suggestions import as_python, as_yaml, python_import, remark, step_lines
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.registry import Registry, Step
 from crdbridge_converters.rules.base import Rule

@@ -1,41 +1,44 @@
 """What is wrong with the conversions of one object."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
 
 from crdbridge.catalogue import Id
-from crdbridge.verify.carry_checks import CarryChecks
-from crdbridge.verify.differing_fields import ABSENT, differences, without_carry
-from crdbridge.verify.fault import Fault
+from crdbridge.verify.converter_reads import reads_of_rules
+from crdbridge.verify.differing_fields import (
+    ABSENT,
+    differences,
+    has_effect,
+    is_covered,
+    is_declared,
+    run_without_carry,
+    without_carry,
+)
+from crdbridge.verify.faults import Fault
 from crdbridge.verify.samples import Sample
-from crdbridge_converters.carry.entry import INCOMPLETE
+from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError, ConverterBug
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of, path_of_error
-from crdbridge_converters.schema.paths import Path, covered, render, without_picks
+from crdbridge_converters.schema.node import ANYTHING
+from crdbridge_converters.schema.paths import Path, render, walk
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
 from crdbridge_converters.schema.validation import violations
-from crdbridge_converters.values import Object, clone, dig, same, show
+from crdbridge_converters.values import Object, Place, canonical, clone, dig, same, show
 
 
 class ConversionChecks:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self.carried = CarryChecks(pipeline)
-        self.routes = {
-            ends: [pipeline.directions[pair] for pair in pairwise(route)]
-            for ends, route in sorted(pipeline.registry.routes().items())
-            if ends[0] != ends[1]
-        }
 
     def faults(self, sample: Sample, outputs: dict[str, Object] | None = None) -> list[Fault]:
         """`outputs` gets the object at each version that it converts to."""
         found: list[Fault] = []
-        for (source, target), route in self.routes.items():
-            if source != sample.version:
-                continue
+        for target in sorted({*self._pipeline.versions} - {sample.version}):
+            route = self._pipeline.route_between(sample.version, target)
             try:
                 output = self._pipeline.convert(clone(sample.obj), target)
             except ConversionError as error:
@@ -45,7 +48,7 @@ class ConversionChecks:
                 outputs[target] = output
             not_repeatable = self.repeat(sample, target, output) if len(route) == 1 else []
             faults = not_repeatable or self._check(sample, route, output)
-            found += [replace(fault, ends=fault.ends or (source, target)) for fault in faults]
+            found += [replace(fault, ends=fault.ends or (sample.version, target)) for fault in faults]
         return found
 
     def repeat(self, sample: Sample, target: str, output: Object) -> list[Fault]:
@@ -115,21 +118,19 @@ class ConversionChecks:
 
     def _incomplete(self, sample: Sample, route: list[Direction]) -> Iterator[Fault]:
         """The label does not say why, so go there and back again without carry."""
-        obj = {"metadata": {}} | clone(sample.obj)
-        origin = None
-        reason, path, cause = "what it cannot hold does not fit in annotations", None, ""
+        obj, target = {"metadata": {}} | clone(sample.obj), route[-1].target
+        fault = Fault(
+            Id.ROUND_TRIP_DIFFERS, sample.version, None, "", "what it cannot hold does not fit in annotations"
+        )
         try:
-            for direction in (*route, *(direction.back for direction in reversed(route))):
+            for direction in (*route, *self._pipeline.route_between(target, sample.version)):
                 obj = direction.run(obj)
         except ConversionError as error:
-            fault = self._failure(sample, error, route[-1].target)
-            if fault.id in (Id.CONVERTER_CRASH, Id.PARTIAL_OBJECT_REFUSED):
-                yield fault
-                return
-            reason, path, cause, origin = fault.message, fault.path, fault.cause, fault.origin
-        if sample.whole:
-            message = f"the object cannot come back from {route[-1].target}: {reason}"
-            yield Fault(Id.ROUND_TRIP_DIFFERS, sample.version, path, cause, message, origin)
+            fault = self._failure(sample, error, target)
+        if fault.id in (Id.CONVERTER_CRASH, Id.PARTIAL_OBJECT_REFUSED):
+            yield fault
+        elif sample.whole:
+            yield _cannot_return(fault, target)
 
     def _round_trip(self, sample: Sample, route: list[Direction], output: Object) -> Iterator[Fault]:
         schema, target = route[0].source_schema, route[-1].target
@@ -137,13 +138,7 @@ class ConversionChecks:
             returned = self._pipeline.convert(clone(output), sample.version)
         except ConversionError as error:
             fault = self._failure(sample, error, target)
-            if isinstance(error, ConverterBug):
-                yield fault
-            else:
-                message = f"the object cannot come back from {target}: {fault.message}"
-                yield Fault(
-                    Id.ROUND_TRIP_DIFFERS, sample.version, fault.path, fault.cause, message, fault.origin
-                )
+            yield fault if fault.id == Id.CONVERTER_CRASH else _cannot_return(fault, target)
             return
         schema.apply_defaults(returned)
         if same(returned, sample.obj):
@@ -159,7 +154,7 @@ class ConversionChecks:
                 continue
             path = path_of(schema, place)
             emptied = all(value is ABSENT or value == {} for value in (before, after))
-            if (emptied and not carry) or _lost_on_purpose(route, path, carry):
+            if (emptied and not carry) or is_declared(route, path, _uncarried if carry else _declared):
                 continue
             was, now = ("absent" if value is ABSENT else show(value) for value in (before, after))
             change = "it comes back changed" if sample.name else f"{was} comes back as {now}"
@@ -168,11 +163,110 @@ class ConversionChecks:
             )
 
 
-def _lost_on_purpose(route: list[Direction], path: Path, carry: bool) -> bool:
-    """Does a rule of some step declare the loss?"""
-    for direction in route:
-        lost = direction.uncarried if carry else [pattern for pattern, _ in direction.declarations]
-        if any(covered(without_picks(pattern), path) is not None for pattern in lost):
-            return True
-        path = direction.follow(path)
-    return False
+def _cannot_return(fault: Fault, target: str) -> Fault:
+    message = f"the object cannot come back from {target}: {fault.message}"
+    return replace(fault, id=Id.ROUND_TRIP_DIFFERS, message=message)
+
+
+def _declared(direction: Direction) -> list[Path]:
+    return [path for path, _ in direction.declarations]
+
+
+def _uncarried(direction: Direction) -> list[Path]:
+    return direction.uncarried
+
+
+class CarryChecks:
+    """What carry would hide: a forgotten mapping, and values tied to list items that have no key.
+
+    A function may map anything, so a path is mapped once a value is seen to return without carry.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._conditional = {
+            direction: [
+                read.path
+                for each in reads_of_rules(pipeline.registry.steps[frozenset(ends)], direction.source)
+                if not each.rule.is_unconditional
+                for read in each.inputs
+            ]
+            for ends, direction in pipeline.directions.items()
+        }
+        self._mapped: dict[Direction, set[Path]] = defaultdict(set)
+        self._first_returned: dict[tuple[Direction, Path], bytes] = {}
+        self._suspects: dict[Fault, tuple[Direction, Path]] = {}
+
+    def faults(self, direction: Direction, obj: Object, output: Object) -> Iterator[Fault]:
+        """Those of `carried-only` are suspicions, for `confirm` to settle when every object has been seen."""
+        entries = [entry for entry in entries_in(output) if entry.version == direction.source]
+        self._learn(direction, obj, output, lossless=not entries)
+        schema = direction.source_schema
+        for entry in entries:
+            if entry.in_keyless_list:
+                cut = next(
+                    i for i, step in enumerate(entry.path) if isinstance(step, list) and len(step) == 3
+                )
+                message = (
+                    f"editing an item at {direction.target} drops what is carried in it, "
+                    "since items have no key"
+                )
+                items = path_of(schema, entry.field[:cut])
+                if not direction.list_keys(items):
+                    yield Fault(Id.KEYLESS_CARRY, direction.source, render(items), message=message)
+            path = path_of(schema, entry.field)
+            node = schema.at(path)
+            if entry.op != "set" or (node and node.children and not entry.value):
+                continue
+            if not is_covered(path, _declared(direction)):
+                message = (
+                    f"nothing maps this field to {direction.target}, "
+                    "so it survives there only in an annotation"
+                )
+                fault = Fault(Id.CARRIED_ONLY, direction.source, render(path), direction.target, message)
+                self._suspects[fault] = (direction, path)
+                yield fault
+
+    def confirm(self, fault: Fault) -> Fault | None:
+        """The fault at the outermost field that is lost whole, or None if the path has a mapping."""
+        direction, path = self._suspects[fault]
+        mapped = self._mapped[direction]
+        if path in mapped or (direction.follow(path) != path and direction.has_place_for(path)):
+            return None
+        for length in range(1, len(path)):
+            outer = path[:length]
+            partly_declared = any(pattern[:length] == outer for pattern, _ in direction.declarations)
+            opaque = direction.source_schema.at(path[: length + 1]) is ANYTHING
+            if outer not in mapped and not partly_declared and (opaque or not direction.has_place_for(outer)):
+                return replace(fault, path=render(outer))
+        return replace(fault, path=render(path).removesuffix("[]").removesuffix(".*"))
+
+    def _learn(self, direction: Direction, obj: Object, output: Object, lossless: bool) -> None:
+        returned = obj if lossless else run_without_carry(obj, direction, direction.back)
+        if returned is None:
+            return
+        mapped = self._mapped[direction]
+        for place, value in walk(obj):
+            if isinstance(value, dict | list) and value:
+                continue
+            path = path_of(direction.source_schema, place)
+            if path in mapped or value is None:
+                continue
+            after = dig(returned, *place)
+            kept = same(value, after) or same(value, dig(output, *place))
+            if (
+                kept
+                or self._comes_back_varied(direction, path, after)
+                or self._is_moved(direction, obj, place, path)
+            ):
+                mapped.update(path[:length] for length in range(len(path) + 1))
+
+    def _is_moved(self, direction: Direction, obj: Object, place: Place, path: Path) -> bool:
+        """By a rule with a condition, which `follow` ignores. If it is one-way, nothing comes back."""
+        return is_covered(path, self._conditional[direction]) and has_effect(direction, obj, place, ABSENT)
+
+    def _comes_back_varied(self, direction: Direction, path: Path, returned: object) -> bool:
+        """A value that is always respelt still depends on what went in, as a constant does not."""
+        if returned is None:
+            return False
+        first = self._first_returned.setdefault((direction, path), canonical(returned))
+        return canonical(returned) != first

@@ -1,9 +1,12 @@
-"""Where two objects differ."""
+"""What a conversion or an edit changes in an object, and whether a rule declares that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from crdbridge_converters.carry.entry import PREFIX
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.paths import Path, covered, without_picks
 from crdbridge_converters.values import Object, Place, clone, dig, same
 
 ABSENT: Any = object()
@@ -47,3 +50,35 @@ def edited(obj: Object, place: Place, value: Any) -> Object:
     else:
         dig(copy, *place[:-1])[place[-1]] = clone(value)
     return copy
+
+
+def run_without_carry(obj: Object, *route: Direction) -> Object | None:
+    """None if a step fails."""
+    result: Object = clone(obj)
+    try:
+        for direction in route:
+            result = direction.run(result)
+    except ConversionError:
+        return None
+    return result
+
+
+def has_effect(direction: Direction, obj: Object, place: Place, value: Any) -> bool:
+    """Of an edit. A refusal is an effect too: the client hears of it."""
+    return not same(
+        run_without_carry(obj, direction), run_without_carry(edited(obj, place, value), direction)
+    )
+
+
+def is_covered(path: Path, patterns: Iterable[Path]) -> bool:
+    """Does one of them name the field or a parent, in any item?"""
+    return any(covered(without_picks(pattern), path) is not None for pattern in patterns)
+
+
+def is_declared(route: list[Direction], path: Path, declared_in: Callable[[Direction], list[Path]]) -> bool:
+    """In any step of the route, wherever the earlier steps have taken the field."""
+    for direction in route:
+        if is_covered(path, declared_in(direction)):
+            return True
+        path = direction.follow(path)
+    return False

@@ -1,16 +1,22 @@
-"""The values worth trying in a field."""
+"""The values worth trying in a field: by its type, its format, its pattern and its CEL rules."""
 
 import math
+import re
+import warnings
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
-from crdbridge.verify.cel_hints import hinted_values
-from crdbridge.verify.pattern_strings import matching
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
+from hypothesis import strategies as st
+from hypothesis.errors import HypothesisException
+
+from crdbridge.verify.converter_reads import cel_literal
 from crdbridge_converters.schema.cel_text import CelRule, rules_of
 from crdbridge_converters.schema.formats import format_of
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.schema.validation import is_pattern, matches, violations
 from crdbridge_converters.values import Object, canonical, encode
 
 _PAST_INT32 = "999999h"
@@ -52,6 +58,25 @@ _FORMATTED = {
 _ANY: tuple[Any, ...] = ({}, "a", 0, False, [], {"a": "a"}, {"a": {"b": [1.5, None]}})
 _LONGEST_STRING = 4096
 _IGNORED = ("description", "x-kubernetes-validations", "title")
+_BY_FUNCTION = {
+    **dict.fromkeys(("isCIDR", "cidr"), "10.0.0.0/8"),
+    **dict.fromkeys(("isIP", "ip"), "2001:db8::1"),
+    **dict.fromkeys(("isSemver", "semver"), "1.2.3"),
+    "timestamp": "2024-02-29T12:00:00Z",
+}
+_LONGEST_HINT = 256
+_ALPHABET = "".join(map(chr, range(32, 127))) + "\t\né世"
+_EXAMPLES = 30
+_PATTERN_TOKEN = re.compile(
+    r"\\Q(?P<quoted>.*?)(?:\\E|$)"
+    r"|(?P<set>\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\\[pP](?:\{[^}]*\}|.))"
+    r"|\\x\{(?P<code>\w+)\}"
+    r"|(?P<flags>\(\?[-imsU]+\))"
+    r"|(?P<group>\(\?(?:[-imsU]+:|P?<\w+>))"
+    r"|(?P<end>\\z|\$)"
+    r"|\\.",
+    re.DOTALL,
+)
 
 
 def size(value: Any) -> tuple[int, bytes]:
@@ -90,7 +115,7 @@ class FieldValues:
         raw = constraints(node)
         key = canonical(raw), rule
         if key not in self._hinted:
-            self._hinted[key] = valid(Schema(raw), hinted_values(rule, self._seed))
+            self._hinted[key] = valid(Schema(raw), _hinted_values(rule, self._seed))
         return self._hinted[key]
 
     def _candidates(self, node: Schema, raw: Object) -> list[Any]:
@@ -134,7 +159,7 @@ class FieldValues:
             return found
         found += _STRINGS
         if raw.get("pattern"):
-            found += sorted(matching(raw["pattern"], self._seed), key=size)
+            found += sorted(_matching(raw["pattern"], self._seed), key=size)
         stems = [text for text in found if text]
         for keyword in ("minLength", "maxLength"):
             length = int(raw.get(keyword) or 0)
@@ -168,3 +193,69 @@ def _numbers(raw: Object) -> list[Any]:
 def valid(node: Schema, values: Iterable[Any]) -> list[Any]:
     distinct = {canonical(value): value for value in values}
     return [value for value in distinct.values() if not violations(node, value)]
+
+
+def _hinted_values(rule: CelRule, seed: int) -> Iterator[Any]:
+    """Those that a rule's text names, which may satisfy it or just fail to. They are of any type."""
+    for index, token in enumerate(rule.tokens):
+        if token in _BY_FUNCTION:
+            yield _BY_FUNCTION[token]
+        literal = cel_literal(token)
+        if isinstance(literal, str):
+            function = rule.tokens[max(index - 2, 0)]
+            if function.endswith("matches") and is_pattern(literal):
+                yield from sorted(_matching(literal, seed))
+            else:
+                yield from (literal, f"{literal}a", f"a{literal}")
+        elif isinstance(literal, int | float):
+            yield from (literal, literal + 1, literal - 1, -literal)
+            if literal <= _LONGEST_HINT and any(each.endswith("size") for each in rule.tokens):
+                yield from ("a" * int(literal), "a" * int(literal + 1))
+
+
+def _in_python(pattern: str) -> str:
+    def spell(token: re.Match[str]) -> str:
+        text = token[token.lastgroup or 0]
+        match token.lastgroup:
+            case "quoted":
+                return re.escape(text)
+            case "set":
+                # Asking RE2 what is in a set covers POSIX classes and Unicode's with no table of ours.
+                members = "".join(char for char in _ALPHABET if matches(text, char))
+                return f"[{re.escape(members)}]" if members else text
+            case "code":
+                return re.escape(chr(int(text, 16)))
+        return {"flags": "", "group": "(?:", "end": r"\Z"}.get(token.lastgroup or "", text)
+
+    return _PATTERN_TOKEN.sub(spell, pattern)
+
+
+@lru_cache(maxsize=1024)
+def _matching(pattern: str, seed_: int) -> tuple[str, ...]:
+    """Candidates for a Go pattern, or none. Hypothesis reads Python's dialect, so RE2 must check them."""
+    drawn: list[str] = []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = re.compile(_in_python(pattern), re.ASCII)
+            alphabet = "".join(sorted({*_ALPHABET, *compiled.pattern}))
+
+            @seed(seed_)
+            @settings(
+                max_examples=_EXAMPLES,
+                database=None,
+                deadline=None,
+                phases=[Phase.generate],
+                suppress_health_check=list(HealthCheck),
+                verbosity=Verbosity.quiet,
+            )
+            @given(st.from_regex(compiled, fullmatch=True, alphabet=alphabet))
+            def draw(text: str) -> None:
+                drawn.append(text)
+
+            draw()
+    except (re.error, ValueError, HypothesisException):
+        return ()
+    if "(?i" in pattern:
+        drawn += [text.upper() for text in drawn[:3]]
+    # Go looks for a pattern anywhere in the string, which a schema's author easily forgets.
+    return (*drawn, *(padded for text in drawn[:2] for padded in (f"x{text}", f"{text}x")))

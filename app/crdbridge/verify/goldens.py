@@ -13,15 +13,14 @@ from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import Document, PathLike, files_in, read_objects
 from crdbridge.documents.writing import dump_value
 from crdbridge.findings import Finding
-from crdbridge.verify.advice import FIXES
-from crdbridge.verify.differing_fields import ABSENT, differences, without_carry
-from crdbridge.verify.origins import file_and_line, origin_of
+from crdbridge.verify.differing_fields import ABSENT, differences, is_declared, without_carry
+from crdbridge.verify.faults import Fault, finding_of
 from crdbridge_converters.direction import Direction
-from crdbridge_converters.errors import ConversionError, InputError, Origin
+from crdbridge_converters.errors import ConversionError, InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.rules.only import Only
 from crdbridge_converters.schema.field_paths import path_of, path_of_error
-from crdbridge_converters.schema.paths import Path, covered, render, without_picks
+from crdbridge_converters.schema.paths import Path, render
 from crdbridge_converters.values import Object, Place, clone, dig, show
 
 _Difference = tuple[Place, Any, Any]
@@ -34,32 +33,25 @@ class GoldenFile:
     document: Document
 
 
-@dataclass(frozen=True)
-class GoldenPair:
-    source: GoldenFile
-    expected: GoldenFile
-
-
 def read_goldens(
-    given: Iterable[PathLike], pipelines: list[Pipeline], sources: Iterable[str]
-) -> list[GoldenPair]:
+    given: Iterable[PathLike], pipelines: list[Pipeline], sources: list[str]
+) -> list[tuple[GoldenFile, GoldenFile]]:
     """Each two files of a folder, both ways. With `sources`, only from those versions."""
-    given, sources = list(given), list(sources)
     folders: dict[FilePath, list[GoldenFile]] = defaultdict(list)
     for file in files_in(given):
         folders[FilePath(file).parent].append(_read(file, pipelines))
-    pairs = []
+    pairs: list[tuple[GoldenFile, GoldenFile]] = []
     for folder, files in folders.items():
         versions = {each.version for each in files}
         if len(versions) < len(files):
             raise InputError(f"{folder}: a golden has one file for each version, but two have the same")
         if len(versions) < 2 or len({each.crd for each in files}) > 1:
             raise InputError(f"{folder}: a golden is a folder with one object at two or more versions")
-        pairs += [GoldenPair(*pair) for pair in permutations(files, 2)]
+        pairs += permutations(files, 2)
     for version in sources:
-        if all(pair.source.version != version for pair in pairs):
+        if all(given.version != version for given, _ in pairs):
             raise InputError(f"no golden has the version {show(version)} to convert from")
-    return [pair for pair in pairs if not sources or pair.source.version in sources]
+    return [pair for pair in pairs if not sources or pair[0].version in sources]
 
 
 def _read(file: str, pipelines: list[Pipeline]) -> GoldenFile:
@@ -80,28 +72,27 @@ def _read(file: str, pipelines: list[Pipeline]) -> GoldenFile:
     return GoldenFile(name, version, document)
 
 
-def golden_findings(pipeline: Pipeline, pair: GoldenPair) -> Iterator[Finding]:
+def golden_findings(pipeline: Pipeline, given: GoldenFile, expected: GoldenFile) -> Iterator[Finding]:
     """One for each field that differs, so that each can be waived alone."""
-    ends = source, target = pair.source.version, pair.expected.version
+    ends = source, target = given.version, expected.version
     try:
-        converted = pipeline.convert(clone(pair.source.document.value), target)
+        converted = pipeline.convert(clone(given.document.value), target)
     except ConversionError as error:
         path = path_of_error(pipeline.schemas[(error.versions or ends)[0]], error.path)
-        message = f"{pair.source.document.source} does not convert to {target}: {error.reason}"
-        origin = error.origin or origin_of(pipeline.registry, ends, source, path)
-        yield _finding(pair, source, path, message, origin)
+        message = f"{given.document.source} does not convert to {target}: {error.reason}"
+        yield finding_of(pipeline, Fault(Id.GOLDEN_DIFFERS, source, path, "", message, error.origin, ends))
         return
     way_back = pipeline.route_between(target, source)
     by_path: dict[str, list[_Difference]] = defaultdict(list)
-    for place, wanted, got in differences(_compared(pair.expected.document.value), _compared(converted)):
+    for place, wanted, got in differences(_compared(expected.document.value), _compared(converted)):
         field = path_of(pipeline.schemas[target], place)
-        if got is not ABSENT or not _source_cannot_hold(way_back, field):
+        if got is not ABSENT or not is_declared(way_back, field, _only_here):
             by_path[render(field)].append((place, wanted, got))
     for path, found in by_path.items():
-        where = pair.expected.document.where(found[0][0])
+        where = expected.document.where(found[0][0])
         message = f"converting from {source} does not give what {where} has"
-        origin = origin_of(pipeline.registry, ends, target, path)
-        yield _finding(pair, target, path, message, origin, _diff(pair, found))
+        fault = Fault(Id.GOLDEN_DIFFERS, target, path, message=message, ends=ends)
+        yield finding_of(pipeline, fault, diff=_diff(given, expected, found))
 
 
 def _compared(obj: Object) -> Object:
@@ -109,26 +100,12 @@ def _compared(obj: Object) -> Object:
     return {name: value for name, value in without_carry(obj).items() if (name, value) != ("status", {})}
 
 
-def _source_cannot_hold(way_back: list[Direction], path: Path) -> bool:
-    """Does an `only` rule say so?"""
-    for direction in way_back:
-        for pattern, rule in direction.declarations:
-            if isinstance(rule, Only) and covered(without_picks(pattern), path) is not None:
-                return True
-        path = direction.follow(path)
-    return False
+def _only_here(direction: Direction) -> list[Path]:
+    return [path for path, rule in direction.declarations if isinstance(rule, Only)]
 
 
-def _finding(
-    pair: GoldenPair, version: str, path: str | None, message: str, origin: Origin, diff: str | None = None
-) -> Finding:
-    fix = FIXES[Id.GOLDEN_DIFFERS]
-    more = {"version": version, "path": path, "fix": fix, "diff": diff, **file_and_line(origin)}
-    return Finding.of(Id.GOLDEN_DIFFERS, pair.source.crd, message, **more)
-
-
-def _diff(pair: GoldenPair, found: list[_Difference]) -> str:
-    lines = [f"--- {pair.expected.document.source}", f"+++ {pair.source.document.source}, converted"]
+def _diff(given: GoldenFile, expected: GoldenFile, found: list[_Difference]) -> str:
+    lines = [f"--- {expected.document.source}", f"+++ {given.document.source}, converted"]
     for place, wanted, got in found:
         lines.append(f"@@ {render(place)} @@")
         for line in list(difflib.unified_diff(_yaml(place, wanted), _yaml(place, got), lineterm=""))[3:]:

@@ -15,8 +15,8 @@ from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge_converters.rules.base import caller
 
 with dev_extra():
-    from crdbridge.verify.gate import judged
-    from crdbridge.verify.goldens import golden_findings, read_goldens
+    from crdbridge.verify.faults import judged
+    from crdbridge.verify.goldens import read_goldens
     from crdbridge.verify.real_objects import read_given
     from crdbridge.verify.verification import Verification
 
@@ -47,17 +47,15 @@ def verify(
     given: list[Any] = [objects] if isinstance(objects, str | os.PathLike | dict) else list(objects)
     crds = [pipeline.crd for pipeline in pipelines]
     real = read_given([each if isinstance(each, dict) else folder / each for each in given], crds)
-    sources = [golden_from] if isinstance(golden_from, str) else golden_from
+    sources = [golden_from] if isinstance(golden_from, str) else list(golden_from)
     goldens = read_goldens([] if golden is None else [folder / golden], pipelines, sources)
     found = []
     for pipeline in pipelines:
         verification = Verification(pipeline, seed)
         verification.try_real(real)
         verification.try_generated()
+        verification.try_goldens(goldens)
         found += verification.findings()
-        for pair in goldens:
-            if pair.source.crd == pipeline.crd.name:
-                found += golden_findings(pipeline, pair)
     found = judged(found, [allow] if isinstance(allow, str) else allow, crds, strict=strict)
     if failed := errors(found):
         raise AssertionError("\n".join(map(_describe, failed)))

@@ -1,8 +1,7 @@
 """Real objects, from files and from a cluster."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
@@ -10,7 +9,7 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import PathLike, Text, documents_in, read_objects
 from crdbridge.state.live_crds import read_crd
-from crdbridge.verify.fault import Fault
+from crdbridge.verify.faults import Fault
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
@@ -53,8 +52,7 @@ def stored_in(cluster: Cluster, crd: Crd) -> Iterator[Object]:
     return (head | obj for obj in cluster.items(urls.objects(live, usable[0])))
 
 
-@dataclass(frozen=True)
-class Admitted:
+class Admitted(NamedTuple):
     sample: Sample
     """The object as the apiserver would pass it on."""
     faults: list[Fault]

@@ -1,18 +1,23 @@
-"""Which objects to try at a version. They are small, so that one fault does not hide another."""
+"""Which objects to try at a version, and shrinking one. They are small, so that no fault hides another."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 from random import Random
 from typing import Any
 
-from crdbridge.verify.field_priorities import Field, fields_of, fields_read_together
-from crdbridge.verify.field_values import FieldValues
+from crdbridge.verify.differing_fields import ABSENT, edited, run_without_carry
+from crdbridge.verify.field_priorities import FieldPriorities
+from crdbridge.verify.field_values import FieldValues, size
 from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
+from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path, select, walk
-from crdbridge_converters.values import Object
+from crdbridge_converters.schema.pruning import as_stored
+from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.values import Object, Place, encode
 
 _MINIMAL_OBJECTS = 20
 _SINGLE_VALUE_OBJECTS = 1200
@@ -22,6 +27,8 @@ _MIXED_OBJECTS = 250
 _PARTIAL_OBJECTS = 300
 _FEW_FIELDS = 100
 """Below this, fields of no priority are tried alone and in pairs too."""
+_INHERITED_OBJECTS = 200
+_SHRINKING_ATTEMPTS = 400
 
 
 @dataclass(frozen=True)
@@ -39,12 +46,13 @@ class Generator:
         self._version, self._schema = version, pipeline.schemas[version]
         self._random = Random(f"{seed} {version}")
         self.builder = ObjectBuilder(pipeline.crd, version, field_values, self._random)
-        self._fields = fields_of(pipeline, version, field_values)
-        self._read_together = list(fields_read_together(pipeline, version, self._fields))
+        priorities = FieldPriorities(pipeline, version)
+        self._fields = list(priorities.requests(field_values))
+        self._read_together = list(priorities.read_together(self._fields))
         self._prioritised = sorted(
             (each for each in self._fields if each.priority), key=lambda each: -each.priority
         )
-        self._by_parent: dict[Path, list[Field]] = {}
+        self._by_parent: dict[Path, list[FieldRequest]] = {}
         for each in self._fields:
             self._by_parent.setdefault(each.path[:-1], []).append(each)
         self._reached: set[Path] = set()
@@ -55,7 +63,7 @@ class Generator:
         yield from self._whole(
             islice(self._single_values(), max(_SINGLE_VALUE_OBJECTS, 2 * len(self._prioritised)))
         )
-        yield from self._whole([_any_value(each)] for each in self._fields if each.path not in self._reached)
+        yield from self._whole([each] for each in self._fields if each.path not in self._reached)
         yield from self._whole(islice(self._pairs(), _PAIR_OBJECTS))
         yield from self._whole(self._branches())
         yield from self._whole(islice(self._branches(), 0, None, 3), varied=True)
@@ -80,7 +88,7 @@ class Generator:
         """Every field beside its siblings: empty, false or 0, and then not."""
         for siblings in self._by_parent.values():
             for index in (0, 1):
-                yield [each.request(each.values[index : index + 1] or each.values) for each in siblings]
+                yield [each.with_values(each.values[index : index + 1] or each.values) for each in siblings]
 
     def _single_values(self) -> Iterator[list[FieldRequest]]:
         """Each value of each field, alone. Those of a higher priority go first, and get more turns."""
@@ -92,7 +100,7 @@ class Generator:
         ]
         for _, number, index in sorted(turns):
             each = self._fields[number]
-            yield [each.request([each.values[index]])]
+            yield [each.with_values([each.values[index]])]
 
     def _pairs(self) -> Iterator[list[FieldRequest]]:
         """Two fields at once, each zero and not, since a converter's branches often depend on two."""
@@ -101,19 +109,21 @@ class Generator:
         self._random.shuffle(pairs)
         for pair in sorted(pairs, key=lambda pair: pair[0].path[:-1] != pair[1].path[:-1]):
             for values in product(*(each.values[:2] for each in pair)):
-                yield [each.request([value]) for each, value in zip(pair, values, strict=True)]
+                yield [each.with_values([value]) for each, value in zip(pair, values, strict=True)]
 
     def _branches(self) -> Iterator[list[FieldRequest]]:
         """The fields that decide what a rule does, all at once, so that its conditions hold and then fail."""
         for fields in self._read_together:
-            likeliest = [each.request(each.values[:1]) for each in fields]
+            likeliest = [each.with_values(each.values[:1]) for each in fields]
             for at, each in enumerate(fields):
                 others = likeliest[:at] + likeliest[at + 1 :]
                 yield others
                 for value in each.values[:_OBJECTS_PER_EXPRESSION]:
-                    yield [*others, each.request([value])]
+                    yield [*others, each.with_values([value])]
             for _ in range(_OBJECTS_PER_EXPRESSION if fields[1:] else 0):
-                yield [each.request([self._likely(each.values)] if each.values else []) for each in fields]
+                yield [
+                    each.with_values([self._likely(each.values)] if each.values else []) for each in fields
+                ]
 
     def _likely(self, values: list[Any]) -> Any:
         """The earlier a value, the more often."""
@@ -125,10 +135,12 @@ class Generator:
         if not self._fields:
             return
         for _ in range(_MIXED_OBJECTS):
-            chosen = [pick(self._prioritised or self._fields) for _ in range(pick((1, 2, 4, 8)))]
+            chosen: list[FieldRequest] = [
+                pick(self._prioritised or self._fields) for _ in range(pick((1, 2, 4, 8)))
+            ]
             siblings = self._by_parent[chosen[0].path[:-1]]
             chosen += [*self._random.sample(siblings, min(len(siblings), pick((2, 6)))), pick(self._fields)]
-            yield [_any_value(each) for each in chosen]
+            yield chosen
 
     def _partial(self) -> Iterator[Object | None]:
         if (bare := self.builder.build([], partial=True)) is None:
@@ -141,11 +153,67 @@ class Generator:
                 if each.node.type == "object":
                     yield start | {str(each.path[0]): {}}
         for each in (self._prioritised + self._fields)[:_PARTIAL_OBJECTS]:
-            obj = self.builder.build([each.request(each.values or [{}])], partial=True)
+            obj = self.builder.build([each.with_values(each.values or [{}])], partial=True)
             yield obj
             if obj and each.priority and each.path[0] != "metadata":
                 yield {key: value for key, value in obj.items() if key != "metadata"}
 
 
-def _any_value(field: Field) -> FieldRequest:
-    return field.request(field.values)
+def inherited_objects(direction: Direction, samples: list[Sample]) -> Iterator[Sample]:
+    """For `inherit`, as another webhook left each: converted, with the original as JSON in its annotation."""
+    keys = [rule.inherited_annotation for rule in direction.inherits if rule.version == direction.source]
+    if not keys:
+        return
+    for sample in samples[:: 1 + len(samples) // _INHERITED_OBJECTS]:
+        if (output := run_without_carry(sample.obj, direction)) is None:
+            continue
+        obj = as_stored(direction.target_schema, output)
+        kept = encode({name: value for name, value in sample.obj.items() if name != "metadata"}).decode()
+        annotations = obj["metadata"].get("annotations") or {}
+        obj["metadata"]["annotations"] = annotations | dict.fromkeys(keys, kept)
+        if not violations(direction.target_schema, obj):
+            yield Sample(obj, direction.target)
+
+
+def shrink(
+    sample: Sample, schema: Schema, field_values: FieldValues, fails: Callable[[Sample], bool]
+) -> Sample:
+    """The smallest valid object that still fails.
+
+    Hypothesis shrinks one failure a run, by replaying it. A run here has many, each already small.
+    """
+    tried: set[tuple[int, bytes]] = set()
+    while len(tried) < _SHRINKING_ATTEMPTS:
+        for obj in _simpler(sample.obj, schema, field_values):
+            if sample.whole:
+                schema.apply_defaults(obj)
+            if (measure := size(obj))[0] >= size(sample.obj)[0] or measure in tried:
+                continue
+            tried.add(measure)
+            smaller = replace(sample, obj=obj)
+            if not violations(schema, obj, partial=not sample.whole) and fails(smaller):
+                sample = smaller
+                break
+        else:
+            break
+    return sample
+
+
+def _simpler(obj: Object, schema: Schema, field_values: FieldValues) -> Iterator[Object]:
+    places = [(place, value) for place, value in walk(obj) if place and not _fixed(schema, place)]
+    for place, _ in places:
+        yield edited(obj, place, ABSENT)
+    for place, value in places:
+        node = schema.at(path_of(schema, place))
+        if node and (node.type or node.raw.get("anyOf")) and not isinstance(value, dict | list):
+            for plainer in sorted(field_values.of(node), key=size)[:6]:
+                yield edited(obj, place, plainer)
+
+
+def _fixed(schema: Schema, place: Place) -> bool:
+    """What the apiserver never leaves out: an object's identity, and the keys of a list's items."""
+    if place in (("metadata",), ("metadata", "name"), ("metadata", "namespace")):
+        return True
+    parent, items = (schema.at(path_of(schema, place[:-up])) for up in (1, 2))
+    typed = parent is not None and parent.is_resource and place[-1] in ("apiVersion", "kind")
+    return typed or (items is not None and place[-1] in items.list_keys)

@@ -7,19 +7,13 @@ from dataclasses import replace
 
 from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
-from crdbridge.verify.advice import FIXES
 from crdbridge.verify.conversion_checks import ConversionChecks
-from crdbridge.verify.default_checks import differing_defaults
-from crdbridge.verify.drift_checks import drifting_values
-from crdbridge.verify.fault import Fault
+from crdbridge.verify.faults import FIXES, Fault, finding_of
 from crdbridge.verify.field_values import FieldValues, size
-from crdbridge.verify.idle_rules import idle_rules
-from crdbridge.verify.ignored_edits import ignored_edits
-from crdbridge.verify.inherited_objects import inherited_objects
-from crdbridge.verify.origins import file_and_line, origin_of
+from crdbridge.verify.goldens import GoldenFile, golden_findings
 from crdbridge.verify.real_objects import admit
-from crdbridge.verify.samples import Generator, Sample
-from crdbridge.verify.shrinking import shrink
+from crdbridge.verify.samples import Generator, Sample, inherited_objects, shrink
+from crdbridge.verify.step_checks import differing_defaults, drifting_values, idle_rules, ignored_edits
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
@@ -40,7 +34,8 @@ class Verification:
         self._smallest: dict[Fault, tuple[Fault, Sample | None]] = {}
         self._real: dict[Fault, set[str]] = defaultdict(set)
         self._converted: list[tuple[Sample, dict[str, Object]]] = []
-        self.generated = self.given = 0
+        self._goldens: list[Finding] = []
+        self.generated = self.given = self.pairs = 0
 
     def try_real(self, objects: Iterable[Object], *, stored: bool = False) -> None:
         for obj in objects:
@@ -53,12 +48,16 @@ class Verification:
                 elif admitted.convertible:
                     self._note(self._checks.faults(admitted.sample), admitted.sample)
 
+    def try_goldens(self, pairs: Iterable[tuple[GoldenFile, GoldenFile]]) -> None:
+        for given, expected in pairs:
+            if given.crd == self._pipeline.crd.name:
+                self.pairs += 1
+                self._goldens += golden_findings(self._pipeline, given, expected)
+
     def try_generated(self) -> None:
         for version in self._pipeline.versions:
             generator = Generator(self._pipeline, version, self._field_values, self._seed)
-            directions = [
-                direction for direction in self._pipeline.directions.values() if direction.source == version
-            ]
+            directions = [each for each in self._pipeline.directions.values() if each.source == version]
             seen = set()
             for sample in generator.samples():
                 if (text := encode(sample.obj)) in seen:
@@ -81,7 +80,7 @@ class Verification:
                     self._note([fault], shown)
                 self._try_losses(direction)
         for step in self._pipeline.registry.steps.values():
-            self._note(list(idle_rules(self._pipeline, step, (each for each, _ in self._converted))), None)
+            self._note(idle_rules(self._pipeline, step, (each for each, _ in self._converted)), None)
         self._try_again_later()
 
     def _try_losses(self, direction: Direction) -> None:
@@ -98,7 +97,7 @@ class Verification:
             self._note([fault], sample)
         if registry.carry:  # Without it, each of these is a `round-trip-differs` already.
             for sample in lossy:
-                self._note(list(drifting_values(direction, sample)), sample)
+                self._note(drifting_values(direction, sample), sample)
         for sample in inherited_objects(direction, lossy):
             self.generated += 1
             self._note(self._checks.faults(sample), sample)
@@ -111,7 +110,7 @@ class Verification:
             for target, output in outputs.items():
                 self._note(self._checks.repeat(sample, target, output), sample)
 
-    def _note(self, faults: list[Fault], sample: Sample | None) -> None:
+    def _note(self, faults: Iterable[Fault], sample: Sample | None) -> None:
         for fault in faults:
             if fault not in self._smallest or _rank(sample) < _rank(self._smallest[fault][1]):
                 self._smallest[fault] = (fault, sample)
@@ -121,9 +120,8 @@ class Verification:
     def findings(self) -> list[Finding]:
         found = [self._finding(*each) for each in self._confirmed()]
         order = [id.value for id in FIXES]
-        return sorted(
-            found, key=lambda each: (order.index(each.id), each.version, each.path or "", each.message)
-        )
+        found.sort(key=lambda each: (order.index(each.id), each.version, each.path or "", each.message))
+        return found + self._goldens
 
     def _confirmed(self) -> Iterator[tuple[Fault, Sample | None, str | None]]:
         """Each fault once, with its object and the path to report."""
@@ -146,21 +144,8 @@ class Verification:
             fault = replace(fault, message=f"{fault.message}; also in {others} more of the real objects")
         elif sample and not sample.name and fault.id not in _UNSHRUNK:
             fault, sample = self._shrunk(fault, sample)
-        origin = fault.origin
-        if origin is None and fault.ends:
-            origin = origin_of(self._pipeline.registry, fault.ends, fault.version, path)
-        return Finding.of(
-            fault.id,
-            self._pipeline.crd.name,
-            fault.message,
-            # Nothing is lost until the field's version is unserved, which is not verify's question.
-            severity="warning" if fault.id == Id.CARRIED_ONLY else None,
-            version=fault.version,
-            path=path,
-            object=(sample.name or sample.obj) if sample else None,
-            fix=FIXES[fault.id],
-            **file_and_line(origin),
-        )
+        shown = (sample.name or sample.obj) if sample else None
+        return finding_of(self._pipeline, replace(fault, path=path), object=shown)
 
     def _shrunk(self, fault: Fault, sample: Sample) -> tuple[Fault, Sample]:
         schema = self._pipeline.schemas[sample.version]

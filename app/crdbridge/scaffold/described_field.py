@@ -55,7 +55,7 @@ def words_in(text: object) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class DescribedField:
     path: Path
     schema: Schema
     required: bool = False

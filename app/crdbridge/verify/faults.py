@@ -1,0 +1,148 @@
+"""From a fault to a finding: its fix, its line, and its severity after waivers and `--strict`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path as FilePath
+from typing import Any
+
+from crdbridge.catalogue import Id
+from crdbridge.findings import ALLOW, Finding, annotated_waivers, covers, waive, waiver_for
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.errors import Origin
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.registry import Step
+from crdbridge_converters.schema.paths import Path, covered, parse, without_picks
+from crdbridge_converters.values import show
+
+_NARROW = "rule the value out in the schema, with a pattern or a CEL rule, or convert it"
+FIXES = {
+    Id.CONVERTER_CRASH: "handle this object, in which any field may be absent, or raise ConversionError",
+    Id.NOT_DETERMINISTIC: "use nothing but the object: no clock, random value or state between calls",
+    Id.UNDECLARED_FIELD: "write a field that the schema declares, or declare this one",
+    Id.WRONG_TYPE: "convert the value to the type that the schema declares",
+    Id.ROUND_TRIP_DIFFERS: "make each direction undo the other, or declare the loss with only()",
+    Id.GOLDEN_DIFFERS: "correct the converter or the golden, or say which way it holds with --golden-from",
+    Id.STORED_OBJECT_REFUSED: f"one such object makes the kind unlistable: {_NARROW}",
+    Id.CEL_NOT_EVALUATED: "if the rule keeps out an object that is reported, waive that finding",
+    Id.OBJECT_REFUSED: _NARROW,
+    Id.PARTIAL_OBJECT_REFUSED: "skip what is absent: server-side apply sends parts of objects",
+    Id.INVALID_OUTPUT: "map the value, or give both versions the same limits",
+    Id.CARRIED_ONLY: "map the field, or say with only() that it has no counterpart",
+    Id.DIRECTIONS_DISAGREE: "make each direction undo the other",
+    Id.EDIT_IGNORED: "refuse such an object, in the converter or the schema, or let the edit take effect",
+    Id.KEYLESS_CARRY: "say what identifies the items, with key() or x-kubernetes-list-map-keys",
+    Id.DEFAULT_DIFFERS: "give both versions the same default",
+    Id.INVALID_OBJECT: "correct the object: the apiserver would not store it as it is",
+    Id.UNUSED_WAIVER: "remove the waiver, or correct its id or path",
+    Id.NOT_GENERATED: "pass objects that have this field with --objects",
+}
+"""What to do about each finding, in the order in which they are reported."""
+_OWN_IDS = FIXES.keys() - {Id.CARRIED_ONLY}
+"""A CRD's annotation also holds waivers for other commands, and `carried-only` is theirs too."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Something wrong that one object showed. It equals another of the same cause, whatever showed that."""
+
+    id: Id
+    version: str
+    path: str | None
+    cause: str = ""
+    """What tells faults at one path apart: a converter's line, a keyword or a step."""
+    message: str = field(default="", compare=False)
+    origin: Origin | None = field(default=None, compare=False)
+    """The line that raised, if one did."""
+    ends: tuple[str, str] | None = field(default=None, compare=False)
+    """The source and the target of the conversion that showed it. `version` is one of them."""
+
+
+def finding_of(pipeline: Pipeline, fault: Fault, **more: Any) -> Finding:
+    """Its file is relative to the working folder if it is under it."""
+    if origin := fault.origin or _origin_of(pipeline, fault):
+        file = FilePath(origin.file).absolute()
+        if file.is_relative_to(FilePath.cwd()):
+            file = file.relative_to(FilePath.cwd())
+        more |= {"file": str(file), "line": origin.line}
+    return Finding.of(
+        fault.id,
+        pipeline.crd.name,
+        fault.message,
+        # Nothing is lost until the field's version is unserved, which is not verify's question.
+        severity="warning" if fault.id == Id.CARRIED_ONLY else None,
+        version=fault.version,
+        path=fault.path,
+        fix=FIXES[fault.id],
+        **more,
+    )
+
+
+def _origin_of(pipeline: Pipeline, fault: Fault) -> Origin | None:
+    """The rule that names the field.
+
+    Failing that a function on the way, a rule that names the field's parent, or the step, which is where a
+    missing rule belongs.
+    """
+    if fault.ends is None:
+        return None
+    leaving = fault.version == fault.ends[0]
+    route = pipeline.route_between(fault.version, fault.ends[1 if leaving else 0])
+    steps = {each: pipeline.registry.steps[frozenset((each.source, each.target))] for each in route}
+    naming = sorted(_rules_naming(steps, _parsed(fault.path)), key=lambda each: each[0])
+    if naming and naming[0][0] == 0:
+        return naming[0][1]
+    for direction, step in steps.items():
+        if function := step.functions.get(direction.source if leaving else direction.target):
+            return function[1]
+    return naming[0][1] if naming else steps[route[0]].origin
+
+
+def _rules_naming(steps: dict[Direction, Step], path: Path) -> Iterator[tuple[int, Origin]]:
+    """Each rule that reads the field or a parent, with how many levels up that is."""
+    for direction, step in steps.items():
+        for rule in step.rules_from(direction.source):
+            for read in rule.inputs(direction.way):
+                if (length := covered(without_picks(read.path), path)) is not None:
+                    yield len(path) - length, rule.origin
+            if rule.is_unconditional:
+                path = rule.follow(path, direction.way.up)
+
+
+def _parsed(path: str | None) -> Path:
+    """A function's ConversionError may give any text as its path."""
+    try:
+        return without_picks(parse(path or ""))
+    except ValueError:
+        return ()
+
+
+def judged(findings: list[Finding], allow: Iterable[str], crds: list[Crd], *, strict: bool) -> list[Finding]:
+    """The findings with their final severities, and one more for each waiver that covers none."""
+    given = list(dict.fromkeys(allow))
+    found = waive([*findings, *_unused_waivers(findings, given, crds)], given, *crds)
+    if strict:
+        return [_as_error(finding) if finding.severity == "warning" else finding for finding in found]
+    return found
+
+
+def _as_error(finding: Finding) -> Finding:
+    if finding.id == Id.UNUSED_WAIVER:
+        return finding.model_copy(update={"severity": "error"})
+    fix = f"{finding.fix}. To accept it, allow {waiver_for(finding)}"
+    return finding.model_copy(update={"severity": "error", "fix": fix})
+
+
+def _unused_waivers(findings: list[Finding], given: list[str], crds: list[Crd]) -> Iterator[Finding]:
+    yield from _unused(given, findings, ", ".join(crd.name for crd in crds))
+    for crd in crds:
+        waivers = [waiver for waiver in annotated_waivers(crd) if waiver.partition(":")[0] in _OWN_IDS]
+        own = [finding for finding in findings if finding.crd == crd.name]
+        yield from _unused(waivers, own, crd.name, f" in the annotation {ALLOW}")
+
+
+def _unused(waivers: list[str], findings: list[Finding], crd: str, where: str = "") -> Iterator[Finding]:
+    for waiver in waivers:
+        if waiver != Id.UNUSED_WAIVER and not any(covers(waiver, finding) for finding in findings):
+            message = f"the waiver {show(waiver)}{where} matches no finding"
+            yield Finding.of(Id.UNUSED_WAIVER, crd, message, fix=FIXES[Id.UNUSED_WAIVER])

@@ -1,0 +1,198 @@
+"""What is wrong with a step, though each object converts and comes back."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from crdbridge.catalogue import Id
+from crdbridge.verify.converter_reads import reads_of_rules
+from crdbridge.verify.differing_fields import ABSENT, differences, has_effect, is_covered, run_without_carry
+from crdbridge.verify.faults import Fault
+from crdbridge.verify.field_values import size
+from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
+from crdbridge.verify.samples import Sample
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.registry import Step
+from crdbridge_converters.rules.plain_move import Move
+from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.paths import Path, render, select, walk, without_picks
+from crdbridge_converters.values import Object, Place, canonical, clone, dig, encode, same, show
+
+_VALUES = 4
+_OBJECTS = 40
+"""For each field, how many are searched for values that have an effect, and then edited."""
+
+
+def differing_defaults(direction: Direction, builder: ObjectBuilder) -> Iterator[tuple[Fault, Sample | None]]:
+    source, target = direction.source, direction.target
+    for path, node in direction.source_schema.walk():
+        if "default" not in node.raw:
+            continue
+        there = direction.follow(path)
+        other = direction.target_schema.at(there)
+        if other is None or not other.type:
+            continue
+        request = FieldRequest(path, node, [node.raw["default"]])
+        theirs = "none"
+        if "default" in other.raw:
+            # The other direction reports it if both have one.
+            if source > target or same(_converted_default(direction, builder, request), other.raw["default"]):
+                continue
+            theirs = show(other.raw["default"])
+        message = f"the default is {show(node.raw['default'])}, but {render(there)} of {target} has {theirs}"
+        obj = builder.build([request])
+        sample = Sample(obj, source) if obj else None
+        yield Fault(Id.DEFAULT_DIFFERS, source, render(path), target, message, ends=(source, target)), sample
+
+
+def _converted_default(direction: Direction, builder: ObjectBuilder, request: FieldRequest) -> Any:
+    """The default as the step spells it, since "1m" and 60 can be the same. Failing that, as it is."""
+    obj = builder.build([request], partial=True)
+    output = obj and run_without_carry(obj, direction)
+    return (select(output, direction.follow(request.path)) or request.values)[0]
+
+
+def idle_rules(pipeline: Pipeline, step: Step, samples: Iterable[Sample]) -> Iterator[Fault]:
+    """Rules with a condition that no object met, as when its literal is misspelt.
+
+    A rule is known by its line, so one in `under` need act at only one of its paths.
+    """
+    stages = {end: pipeline.directions[end, step.other(end)].stages() for end in (step.low, step.high)}
+    running = {stage.origin for each in stages.values() for stage in each}
+    idle = {
+        rule.origin: rule for rule in step.rules or () if not rule.is_unconditional and rule.origin in running
+    }
+    for sample in samples:
+        if not idle:
+            return
+        obj = clone(sample.obj)
+        with suppress(ConversionError):
+            for origin, run in stages.get(sample.version, ()):
+                rule = idle.pop(origin, None)  # A rule that refuses the object has acted too.
+                before = encode(obj) if rule else None
+                obj = run(obj)
+                if rule and encode(obj) == before:
+                    idle[origin] = rule
+    for origin, rule in idle.items():
+        message = "this rule changed no generated object, so it was not tested: can its condition hold?"
+        yield Fault(Id.NOT_GENERATED, step.low, render(rule.paths()[0]), str(origin), message, origin)
+
+
+def drifting_values(direction: Direction, sample: Sample) -> Iterator[Fault]:
+    """Two directions that disagree, such as `self * 60` and `self / 6`. Carry hides that from a round trip.
+
+    Rounding or respelling changes a value once. One that changes again on a second trip is a mistake.
+    """
+    ends = source, target = direction.source, direction.target
+    once, changed = _round_trip(direction, sample.obj)
+    if not changed:
+        return
+    twice, changed_again = _round_trip(direction, once)
+    for place in changed_again:
+        if place in changed:
+            first, second, third = (show(dig(obj, *place)) for obj in (sample.obj, once, twice))
+            message = f"without carry, {first} comes back from {target} as {second}, and that as {third}"
+            path = render(path_of(direction.source_schema, place))
+            yield Fault(Id.DIRECTIONS_DISAGREE, source, path, target, message, ends=ends)
+
+
+def _round_trip(direction: Direction, obj: Object) -> tuple[Object, list[Place]]:
+    """What comes back, and the places at which it has another value. A failure changes nothing."""
+    returned = run_without_carry(obj, direction, direction.back) or obj
+    return returned, [
+        place
+        for place, one, other in differences(obj, returned)
+        if one is not ABSENT and other is not ABSENT and not _is_rounding(one, other)
+    ]
+
+
+def _is_rounding(one: Any, other: Any) -> bool:
+    types = {type(one), type(other)}
+    return float in types and types <= {int, float} and math.isclose(one, other)
+
+
+def ignored_edits(
+    step: Step, direction: Direction, samples: list[Sample], lossy: list[Sample]
+) -> Iterator[tuple[Fault, Sample]]:
+    """Fields that are mapped, but whose edits have no effect in some objects, as when another field wins.
+
+    `lossy` are the samples that may not come back without carry. A field that does come back is heeded.
+    """
+    ends = source, target = direction.source, direction.target
+    declared = _declared(step, direction)
+    giving_way = [
+        without_picks(rule.inputs[0].path) for rule in reads_of_rules(step, source) if rule.gives_way
+    ]
+    suspects = {path: _places_of(direction, samples, path) for path in giving_way}
+    for path, lost in _lost_fields(direction, lossy).items():
+        if not is_covered(path, giving_way):
+            # The smallest show it best, but a rival field may be only in larger ones.
+            suspects[path] = lost[:_OBJECTS] + lost[_OBJECTS :: 1 + len(lost) // _OBJECTS]
+    for path, places in suspects.items():
+        if is_covered(path, declared):
+            continue
+        if path in giving_way:
+            # Its target may be required or have a default, and then no value ever has an effect.
+            values = _distinct(dig(sample.obj, *place) for sample, place in places)
+        else:
+            values = _values_with_effect(direction, samples, path)
+        for sample, place in places:
+            others = [value for value in values if not same(value, dig(sample.obj, *place))]
+            if others and not any(has_effect(direction, sample.obj, place, new) for new in (ABSENT, *others)):
+                message = (
+                    f"in this object, changing the field to {show(others[0])} is accepted, "
+                    f"and changes no field of {target}"
+                )
+                yield Fault(Id.EDIT_IGNORED, source, render(path), target, message, ends=ends), sample
+                break
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    return list({canonical(value): value for value in values}.values())[:_VALUES]
+
+
+def _places_of(direction: Direction, samples: Iterable[Sample], path: Path) -> list[tuple[Sample, Place]]:
+    """Wherever these objects have the field, the smallest object first."""
+    having = [sample for sample in samples if select(sample.obj, path)]
+    return [
+        (sample, place)
+        for sample in sorted(having, key=lambda sample: size(sample.obj))
+        for place, value in walk(sample.obj)
+        if value is not None and len(place) == len(path) and path_of(direction.source_schema, place) == path
+    ]
+
+
+def _declared(step: Step, direction: Direction) -> list[Path]:
+    """`only`, `fill`, `when` and a picked item each say that a field is not always mapped."""
+    paths = [path for path, _ in direction.declarations]
+    for rule in step.rules_from(direction.source):
+        if not rule.is_unconditional and not (isinstance(rule, Move) and rule.keep_occupied):
+            paths += [read.path for read in rule.inputs(step.way_from(direction.source))]
+    return paths
+
+
+def _lost_fields(direction: Direction, samples: list[Sample]) -> dict[Path, list[tuple[Sample, Place]]]:
+    """By field, the objects that come back without it, the smallest first."""
+    lost = defaultdict(list)
+    for sample in sorted(samples, key=lambda sample: size(sample.obj)):
+        if (returned := run_without_carry(sample.obj, direction, direction.back)) is None:
+            continue
+        for place, before, _ in differences(sample.obj, returned):
+            if before is not ABSENT and before != {} and isinstance(place[-1], str):
+                lost[path_of(direction.source_schema, place)].append((sample, place))
+    return lost
+
+
+def _values_with_effect(direction: Direction, samples: list[Sample], path: Path) -> list[Any]:
+    """Empty for a field that nothing maps, which `carried-only` reports."""
+    having = islice((sample for sample in samples if select(sample.obj, path)), _OBJECTS)
+    return _distinct(
+        dig(sample.obj, *place)
+        for sample, place in _places_of(direction, having, path)
+        if has_effect(direction, sample.obj, place, ABSENT)
+    )
