@@ -1,12 +1,40 @@
 """Decoding one object as the apiserver sends it. Half of it is metadata, which few conversions read."""
 
-from typing import Any
+from typing import Any, NewType, TypeAlias
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from crdbridge_converters.shallow import SHALLOW
-from crdbridge_converters.values import Object, decode, too_deep
+from crdbridge_converters.values import Object, checked_clone, decode, too_deep
+
+_LEVELS = 9
+"""Of objects. Each doubles the time that msgspec takes to prepare the type."""
+
+
+def _nested(levels: int) -> Any:
+    """A type that nearly every value has. msgspec checks it at no cost, which saves a pass for the depth.
+
+    It has no list directly in a list.
+    """
+    scalar = str | int | float | bool | None
+    value: Any = scalar
+    for _ in range(levels):
+        item = scalar | dict[str, value]
+        value = NewType("value", item | list[item])  # type: ignore[valid-newtype, no-redef, misc]
+    return value
+
+
+_SHALLOW: TypeAlias = _nested(_LEVELS)  # type: ignore[valid-type]
+_decode_shallow = msgspec.json.Decoder(_SHALLOW).decode
+
+
+def clone_encoded(value: Any, data: bytes) -> Any:
+    """`checked_clone(value)`, where `data` is `encode(value)`."""
+    try:
+        copy = _decode_shallow(data)
+    except msgspec.ValidationError:
+        return checked_clone(value)
+    return copy if copy == value else checked_clone(value)
 
 
 class Metadata(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=False):
@@ -40,8 +68,8 @@ class _Usual(msgspec.Struct, rename="camel", forbid_unknown_fields=True, gc=Fals
     api_version: str
     kind: str
     metadata: Metadata = msgspec.field(default_factory=Metadata)
-    spec: SHALLOW = UNSET
-    status: SHALLOW = UNSET
+    spec: _SHALLOW = UNSET
+    status: _SHALLOW = UNSET
 
 
 _decode_usual = msgspec.json.Decoder(_Usual).decode

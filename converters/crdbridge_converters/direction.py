@@ -1,24 +1,46 @@
 """One step in one direction, ready to run."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from crdbridge_converters.calling import UserFunction, pass_on_interrupt
-from crdbridge_converters.crd import Crd
+from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.decoding import Metadata
 from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import UNSURE, Action, Identity, Rule, Way
+from crdbridge_converters.rules.declaration import Inherit
 from crdbridge_converters.rules.fields import Fields
-from crdbridge_converters.rules.inherit import Inherit
 from crdbridge_converters.rules.only import simple_removal
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.schema_choice import SchemaChoice
 from crdbridge_converters.values import Object, Place, clone, dig
+
+
+@dataclass(frozen=True, eq=False)
+class SchemaChoice:
+    """Which schemas a conversion goes by, when the cluster may have either of two CRDs."""
+
+    first: Schemas
+    """Those of the likelier CRD. They decide for each field that they declare at a step's source."""
+    second: Schemas | None
+    """Those of the other, if there is one. They decide for the fields that only they declare there."""
+    live: bool
+    """An apiserver prunes the results, so no undeclared field can be passed on."""
+
+    @property
+    def each(self) -> list[Schemas]:
+        return [self.first, self.second] if self.second else [self.first]
+
+    def declare(self, version: str, path: Path) -> bool:
+        return any(schemas[version].at(path) for schemas in self.each)
+
+    def only_second_declares(self, version: str, path: Path) -> bool:
+        return not self.first[version].at(path) and self.declare(version, path)
 
 
 class Stage(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from crdbridge_converters.values import UnfitValue
+from crdbridge_converters.values import INT64, UnfitValue
 
 SECOND = 10**9
 UNITS = {
@@ -16,7 +16,6 @@ UNITS = {
     "m": 60 * SECOND,
     "h": 3600 * SECOND,
 }
-_INT64 = range(-(2**63), 2**63)
 _USUAL = re.compile(r"(?=.)(?:([0-9]{1,6})h)?(?:([0-9]{1,6})m)?(?:([0-9]{1,6})s)?")
 AS_GO_WRITES = re.compile(r"(?:[1-9][0-9]{0,4}h[1-5]?[0-9]m|[1-9]m|[1-5][0-9]m)?[1-5]?[0-9]s")
 """Whole seconds under 100,000 hours, as `format_duration` spells them."""
@@ -71,6 +70,6 @@ def _decimal(size: int, unit: int) -> str:
 
 
 def _bounded(nanoseconds: int) -> int:
-    if nanoseconds not in _INT64:
+    if nanoseconds not in INT64:
         raise UnfitValue("is longer than a duration can be (292 years)")
     return nanoseconds

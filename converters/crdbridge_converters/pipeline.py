@@ -6,22 +6,19 @@ import msgspec
 
 from crdbridge_converters.calling import RAISED
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
-from crdbridge_converters.carry.automatic_fields import AutomaticFields
-from crdbridge_converters.carry.conversion import Conversion
+from crdbridge_converters.carry.conversion import CarrySetup, Conversion
 from crdbridge_converters.carry.detours import Detours
 from crdbridge_converters.carry.entry import kind_of
 from crdbridge_converters.carry.inheritance import run_inheriting
-from crdbridge_converters.carry.lossless import LosslessRoute
-from crdbridge_converters.carry.simple_carry import SimpleCarry
-from crdbridge_converters.carry.step import CarrySetup
+from crdbridge_converters.carry.items import AutomaticFields
+from crdbridge_converters.carry.short_cuts import LosslessRoute, SimpleCarry
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.decoding import decode_object, with_plain_metadata
-from crdbridge_converters.direction import Direction
+from crdbridge_converters.direction import Direction, SchemaChoice
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Registry
 from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.schema_choice import SchemaChoice
 from crdbridge_converters.values import TOO_DEEP, Object, encode, name_of, show, too_deep
 
 Ends = tuple[str, str]

@@ -3,8 +3,7 @@
 import re
 from fractions import Fraction
 
-from crdbridge_converters.exact_numbers import DECIMAL, EXPONENT
-from crdbridge_converters.values import UnfitValue
+from crdbridge_converters.values import DECIMAL, EXPONENT, UnfitValue
 
 _DECIMAL_SUFFIXES = {
     suffix: Fraction(1000) ** power

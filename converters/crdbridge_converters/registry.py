@@ -7,8 +7,8 @@ from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.base import Rule, Way, check_may_change
+from crdbridge_converters.rules.declaration import Inherit
 from crdbridge_converters.rules.expression_fields import NamedFields
-from crdbridge_converters.rules.inherit import Inherit
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path

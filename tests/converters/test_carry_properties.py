@@ -4,6 +4,7 @@ import copy
 import json
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,6 +36,7 @@ def mangle(value, chance):
     return value
 
 
+@pytest.mark.slow
 @SEEDED
 @given(SPECS, st.integers(0, 1000), st.booleans())
 def test_round_trip_is_exact_whatever_the_converters_do(spec, seed, keys):
@@ -69,6 +71,7 @@ ENTRIES = st.builds(
 )
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.lists(ENTRIES, max_size=5), SPECS)
 def test_well_formed_forgery_never_raises_nor_changes_what_is_there(entries, inner):

@@ -40,6 +40,7 @@ def away(whole):
     return convert(whole, "v1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", ["keyed", "keyless", "own", "map"])
 def test_six_thousand_items_travel_whole(field):
     value = {f"key-{n}": n for n in range(6000)} if field == "map" else items(6000)

@@ -9,8 +9,7 @@ from decimal import Decimal
 import msgspec
 import pytest
 
-from crdbridge_converters.decoding import Metadata, decode_object, with_plain_metadata
-from crdbridge_converters.shallow import clone_encoded
+from crdbridge_converters.decoding import Metadata, clone_encoded, decode_object, with_plain_metadata
 from crdbridge_converters.values import (
     MAX_DEPTH,
     NotJson,
@@ -75,6 +74,7 @@ def without_managed_fields(obj):
     return obj | {"metadata": obj["metadata"] | {"managedFields": None}}
 
 
+@pytest.mark.slow
 def test_any_object_decodes_whole_and_none_too_deep_has_typed_metadata():
     chance, seen = random.Random(0), Counter()
     for _ in range(2000):
@@ -109,6 +109,7 @@ def containers(value):
     return {id(value)}.union(*map(containers, children)) if isinstance(value, dict | list) else set()
 
 
+@pytest.mark.slow
 def test_quick_copy_is_the_checked_one():
     chance, refused = random.Random(0), 0
     for _ in range(1000):

@@ -64,6 +64,7 @@ def test_what_go_refuses_is_refused(text):
         parse_duration(text)
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.from_regex(AS_GO_WRITES, fullmatch=True))
 def test_what_looks_as_go_writes_it_comes_back_through_whole_seconds(text):
@@ -76,6 +77,7 @@ def test_spelled_duration_reads_back(nanoseconds):
     assert parse_duration(format_duration(nanoseconds)) == nanoseconds
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.lists(st.tuples(st.integers(0, 10**5), st.sampled_from(list(UNITS))), min_size=1, max_size=5))
 def test_terms_add_up_in_any_order(terms):

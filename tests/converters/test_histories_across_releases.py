@@ -41,6 +41,7 @@ class Store:
         return as_stored(pipeline_of(self._resource).schemas[version], copy.deepcopy(obj))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", SEQUENCES)
 @pytest.mark.parametrize(("hooks", "seeds", "writes"), [(4, HISTORIES, 5), (300, 1, 2)])
 def test_history_ends_as_the_model_does(change, hooks, seeds, writes):

@@ -108,6 +108,7 @@ def test_items_known_by_position_keep_what_they_carry_through_any_edit():
     assert verify(resource, strict=True) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["wrap", "unwrap keyed", "index", "index keeping keys", "split"])
 def test_verify_finds_no_fault_in_a_rule_that_maps_everything(case):
     assert verify(resource_of(case), strict=True) == []

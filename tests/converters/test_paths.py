@@ -11,6 +11,7 @@ SEGMENTS = PLAIN | st.lists(PLAIN, min_size=1, max_size=3).map(lambda body: Repe
 PIECES = ["a", ".", ".b", "[]", "[", "]", "*", ".*", "(", ")*", ")", '["', '"]', '["a.b"]', "\\", "\n", "[0]"]
 
 
+@pytest.mark.slow
 @SEEDED
 @given(NAMES, st.lists(SEGMENTS, max_size=4))
 def test_rendered_path_parses_to_itself(first, rest):
@@ -18,6 +19,7 @@ def test_rendered_path_parses_to_itself(first, rest):
     assert parse(render(path)) == path
 
 
+@pytest.mark.slow
 @SEEDED
 @given(st.text(max_size=20) | st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
 def test_any_text_is_a_usable_path_or_is_refused_as_a_path(text):

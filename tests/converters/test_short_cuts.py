@@ -10,8 +10,8 @@ import pytest
 from crdbridge import ConversionError, Resource
 from crdbridge.loader.resource import registry_of
 from crdbridge.rules import duration, join, move, only, split, under, wrap
-from crdbridge_converters.carry import lossless as short_cut
-from crdbridge_converters.carry.simple_carry import SimpleCarry
+from crdbridge_converters.carry import short_cuts as short_cut
+from crdbridge_converters.carry.short_cuts import SimpleCarry
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.pipeline import Pipeline

@@ -160,17 +160,20 @@ def assert_restored(resource, view, untouched):
     assert resource.convert(back, "v2")["spec"] == view["spec"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_untouched_items_return_as_written_and_every_edit_holds(name):
     for seed in range(15):
         assert_restored(*edited_view(name, 12, seed, share=0.4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_so_do_those_of_300_items(name):
     assert_restored(*edited_view(name, 300, seed=0, share=0.01 if name == "raises" else 0.5))
 
 
+@pytest.mark.slow
 def test_function_that_raises_for_too_many_items_drops_nothing_silently():
     """An exception does not say which item caused it, so each costs conversions of its own."""
     resource, view, _ = edited_view("raises", 300, seed=0, share=0.9)

@@ -25,13 +25,13 @@ Selector = dict[str, Any] | list[str | int]
 An item that is known by its position has [POSITION, index, 0].
 """
 POSITION = "position"
-Address = tuple[str | Selector, ...]
+EntryPath = tuple[str | Selector, ...]
 
 
 class Entry(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     format: int
     version: str
-    path: Address
+    path: EntryPath
     parent: int
     """How much of the path must still exist. The rest is made, or removed once it is empty."""
     value: Any = UNSET

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from crdbridge_converters.direction import Direction
-from crdbridge_converters.rules.inherit import Inherit
+from crdbridge_converters.rules.declaration import Inherit
 from crdbridge_converters.schema.node import ANYTHING
 from crdbridge_converters.schema.paths import Every, Path, Repeat
 from crdbridge_converters.schema.pruning import as_decoded, prune

@@ -13,45 +13,44 @@ from typing import Any
 from msgspec.structs import replace
 
 from crdbridge_converters.carry.entry import Entry
-from crdbridge_converters.carry.patching import Patch
-from crdbridge_converters.carry.suspects import Guesses
+from crdbridge_converters.carry.placing import Guesses, Placement
 from crdbridge_converters.values import Object, Place, canonical, dig
 
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """One of the lists that were merged, and the patches that bring it back as it was."""
+    """One of the lists that were merged, and the placements that bring it back as it was."""
 
-    whole: Patch
+    whole: Placement
     """Sets the whole list."""
-    patches: list[Patch]
+    placements: list[Placement]
 
 
 @dataclass(frozen=True)
 class MergedList:
     place: Place
     items: list[Any]
-    removals: list[Patch]
+    removals: list[Placement]
     """They take its items out, or the whole of it."""
     part_of: dict[int, _Part]
     """By position, for each item that is known to come from another list."""
 
     @property
-    def patches(self) -> list[Patch]:
+    def placements(self) -> list[Placement]:
         parts = dict.fromkeys(self.part_of.values())
-        return [*self.removals, *(patch for part in parts for patch in part.patches)]
+        return [*self.removals, *(placement for part in parts for placement in part.placements)]
 
-    def guesses(self, is_allowed: Callable[[Entry], bool], unsolved: list[Patch]) -> Guesses:
-        """If none is accepted, its patches are added to `unsolved`."""
-        if (yield self.patches):
+    def guesses(self, is_allowed: Callable[[Entry], bool], unsolved: list[Placement]) -> Guesses:
+        """If none is accepted, its placements are added to `unsolved`."""
+        if (yield self.placements):
             return
         for assignment in self._assignments():
-            patches = self._moving(assignment)
-            if all(is_allowed(patch.entry) for patch in patches if patch.entry.op == "set") and (
-                yield patches
-            ):
+            placements = self._moving(assignment)
+            if all(
+                is_allowed(placement.entry) for placement in placements if placement.entry.op == "set"
+            ) and (yield placements):
                 return
-        unsolved += self.patches
+        unsolved += self.placements
 
     def _assignments(self) -> Iterator[dict[int, _Part]]:
         """An item that is new or edited stays, if it can. If not, it joins its neighbour's list."""
@@ -73,27 +72,27 @@ class MergedList:
     def _is_all_removed(self) -> bool:
         return self.removals[0].place == self.place
 
-    def _moving(self, assignment: dict[int, _Part]) -> list[Patch]:
+    def _moving(self, assignment: dict[int, _Part]) -> list[Placement]:
         contents = defaultdict(list)
         for at, part in sorted(assignment.items()):
             contents[part].append(self.items[at])
         sets = [
-            Patch(replace(part.whole.entry, value=items), part.whole.place)
+            Placement(replace(part.whole.entry, value=items), part.whole.place)
             for part, items in contents.items()
         ]
         if self._is_all_removed:
             return sets + self.removals
-        return sets + [Patch(self.removals[0].entry, (*self.place, at)) for at in assignment]
+        return sets + [Placement(self.removals[0].entry, (*self.place, at)) for at in assignment]
 
 
-def merged_lists(converted: Object, patches: list[Patch]) -> list[MergedList]:
-    removals: defaultdict[Place, list[Patch]] = defaultdict(list)
-    for patch in patches:
-        if patch.entry.op == "unset":
-            is_item = isinstance(patch.place[-1], int)
-            removals[patch.place[:-1] if is_item else patch.place].append(patch)
+def merged_lists(converted: Object, placements: list[Placement]) -> list[MergedList]:
+    removals: defaultdict[Place, list[Placement]] = defaultdict(list)
+    for placement in placements:
+        if placement.entry.op == "unset":
+            is_item = isinstance(placement.place[-1], int)
+            removals[placement.place[:-1] if is_item else placement.place].append(placement)
     lists = {place: items for place in removals if type(items := dig(converted, *place)) is list}
-    parts = _parts_by_scope(patches) if lists else {}
+    parts = _parts_by_scope(placements) if lists else {}
     found, taken = [], set[_Part]()
     for place, items in lists.items():
         candidates = [each for each in parts.get(_scope(place), ()) if each[0] not in taken]
@@ -104,7 +103,7 @@ def merged_lists(converted: Object, patches: list[Patch]) -> list[MergedList]:
 
 
 def _origins(
-    items: list[Any], place: Place, removals: list[Patch], candidates: list[tuple[_Part, list[Any]]]
+    items: list[Any], place: Place, removals: list[Placement], candidates: list[tuple[_Part, list[Any]]]
 ) -> dict[int, _Part]:
     """Which list had each of the items that are to be taken out."""
     selector = removals[0].entry.path[-1]
@@ -117,7 +116,9 @@ def _origins(
     for part, old_items in candidates:
         for item in old_items:
             homes[name(item)].append(part)
-    positions = [patch.place[-1] for patch in removals if patch.place != place] or list(range(len(items)))
+    positions = [placement.place[-1] for placement in removals if placement.place != place] or list(
+        range(len(items))
+    )
     origins = {}
     for at in sorted(int(position) for position in positions):
         if had := homes[name(items[at])]:
@@ -125,24 +126,26 @@ def _origins(
     return origins
 
 
-def _parts_by_scope(patches: list[Patch]) -> dict[Place, list[tuple[_Part, list[Any]]]]:
-    """Each list that the patches bring back whole, with its items."""
-    by_item: defaultdict[Place, list[Patch]] = defaultdict(list)
+def _parts_by_scope(placements: list[Placement]) -> dict[Place, list[tuple[_Part, list[Any]]]]:
+    """Each list that the placements bring back whole, with its items."""
+    by_item: defaultdict[Place, list[Placement]] = defaultdict(list)
     parts = defaultdict(list)
-    for patch in patches:
-        entry = patch.entry
-        rest = entry.path[len(patch.place) :]
+    for placement in placements:
+        entry = placement.entry
+        rest = entry.path[len(placement.place) :]
         names = next((at for at, step in enumerate(rest) if not isinstance(step, str)), len(rest))
         if entry.op == "set" and names == len(rest) and type(entry.value) is list:
-            parts[_scope(patch.target)].append((_Part(patch, [patch]), entry.value))
+            parts[_scope(placement.target)].append((_Part(placement, [placement]), entry.value))
         elif rest and (names < len(rest) or entry.op == "order"):
-            by_item[patch.target[: len(patch.place) + names]].append(patch)
+            by_item[placement.target[: len(placement.place) + names]].append(placement)
     # A list whose items have owners of their own is carried an item or a leaf at a time.
     for target, group in by_item.items():
         first = group[0]
-        whole = Patch(replace(first.entry, path=first.entry.path[: len(target)], op="set"), first.place)
+        whole = Placement(replace(first.entry, path=first.entry.path[: len(target)], op="set"), first.place)
         steps = [
-            (patch.entry.path[len(target)], patch.entry.value) for patch in group if patch.entry.op == "set"
+            (placement.entry.path[len(target)], placement.entry.value)
+            for placement in group
+            if placement.entry.op == "set"
         ]
         old_items = {canonical(step): step if isinstance(step, dict) else value for step, value in steps}
         parts[_scope(target)].append((_Part(whole, group), list(old_items.values())))

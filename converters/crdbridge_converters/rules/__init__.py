@@ -1,9 +1,9 @@
 """Rules: conversions that are written once and run both ways.
 
-Each rule is one file, with a subclass of `base.Rule` and the function that users call. To add one, write that
-file, export the function from `crdbridge.rules`, and run `crdbridge.loader.rules_schema`.
+A rule is a subclass of `base.Rule`, beside the function that users call. One with two ends is a `Move`, and
+needs little more than a `mapper`. To add one, write those two, export the function from `crdbridge.rules`,
+and run `crdbridge.loader.rules_schema`.
 
-Rules share `base` (the contract), `declaration` (rules about one field), `scope` (running on every item),
-`fields` (taking and putting values), `plain_move` (giving a field another path) and `shape` (checking paths
-against a schema).
+Rules share `base` (the contract), `scope` (running on every item), `fields` (taking and putting values),
+`expression` (CEL) and `shape` (checking paths against a schema).
 """

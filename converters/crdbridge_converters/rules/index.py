@@ -19,9 +19,9 @@ from crdbridge_converters.rules.plain_move import Mapper, parse_ends
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
 from crdbridge_converters.schema.paths import Every, Path, Where, render
-from crdbridge_converters.values import Object, show
+from crdbridge_converters.values import INT64, Object, show
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Layout:
         return [self._item(key, by_key[key]) for key in sorted(by_key)]
 
     def _key(self, name: str) -> Any:
-        if self.key_type is int and not (_INTEGER.fullmatch(name) and -(2**63) <= int(name) < 2**63):
+        if self.key_type is int and not (_PLAIN_INTEGER.fullmatch(name) and int(name) in INT64):
             raise ConversionError.of_value(
                 name, f"is not a plain whole number, as {self.by} must be", "the key"
             )

@@ -1,7 +1,6 @@
 """`only`: a field that one version has."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crdbridge_converters.errors import RegistryError
@@ -21,7 +20,7 @@ from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder
 from crdbridge_converters.rules.scope import for_each, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.rules.under import Together
-from crdbridge_converters.schema.paths import Path, selector
+from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import Object
 
 
@@ -74,23 +73,6 @@ def simple_removal(fields: Fields) -> Action:
         return REVERSIBLE if type(parent.pop(name)) in SCALARS else UNSURE
 
     return remove
-
-
-def absence_check(paths: Iterable[Path]) -> Callable[[Object], bool]:
-    """Tells whether an object has none of these fields, with one look at each parent."""
-    by_parent = defaultdict(set)
-    for path in paths:
-        by_parent[path[:-1]].add(path[-1])
-    groups = [(selector(parent), names) for parent, names in by_parent.items()]
-
-    def has_none(obj: Object) -> bool:
-        for parents_in, names in groups:
-            for parent in parents_in(obj):
-                if type(parent) is dict and not parent.keys().isdisjoint(names):
-                    return False
-        return True
-
-    return has_none
 
 
 def only(path: str | Sequence[str], version: str, carry: bool = True, *, when: When = None) -> Rule:

@@ -1,10 +1,12 @@
-"""Taking a field to another path. `move` and rules such as `duration` build on it."""
+"""`move`: a field gets another path, and perhaps another value. Each rule with two ends builds on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
-from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.calling import UserFunction
+from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import (
     REVERSIBLE,
     UNSURE,
@@ -13,20 +15,26 @@ from crdbridge_converters.rules.base import (
     Outcome,
     Rule,
     Way,
+    When,
+    caller,
     check_same_scope,
+    conditions,
     parse_path,
     scope_of,
 )
+from crdbridge_converters.rules.expression import Expression, as_cel
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, is_clear, put, take
-from crdbridge_converters.rules.scope import for_each, split_scope
+from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.schema.node import ANYTHING, Schema
-from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under
-from crdbridge_converters.values import Object
+from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
+from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under, render
+from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
 
 Mapper = Callable[[Any], Any]
 """From a field's value to its new one, or to ABSENT if it has none."""
 Check = Callable[[Any, Any], bool]
+_REMEMBERED_VALUES = 256
+_LONGEST_REMEMBERED = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -145,3 +153,150 @@ def parse_ends(from_: str, to: str, *, maps: bool) -> tuple[Path, Path]:
             low, high = low[:-1], high[:-1]
     check_same_scope(low, high)
     return low, high
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ComputedMove(Move):
+    expression_up: Expression | None
+    expression_down: Expression | None
+
+    @property
+    def provable(self) -> bool:
+        """If the way back depends on the value alone, trying it on the result shows what it will give."""
+        given = filter(None, (self.expression_up, self.expression_down))
+        reads_only_self = all(each.reads.keys() <= {"self"} for each in given)
+        return super().provable and reads_only_self and not (self.map_up or self.map_down)
+
+    def expressions(self, way: Way) -> list[Expression]:
+        own = self._expression(way)
+        return [*super().expressions(way), own] if own else super().expressions(way)
+
+    def check(self, way: Way) -> None:
+        super().check(way)
+        if expression := self._expression(way):
+            expression.check(*self.schemas(way))
+
+    def action(self, way: Way) -> Action | None:
+        expression = self._expression(way)
+        if expression is None or (self.provable and self.is_unconditional):
+            return super().action(way)
+        scope, (old, new) = split_scope(*self.ends(way.up))
+        wanted = types_of(self.schemas(way)[1].raw)
+
+        def relocate(node: Object, variables: Object) -> Outcome:
+            if "self" not in variables:
+                return UNSURE
+            result = None if variables["self"] is None else expression.evaluate(variables, wanted)
+            if result is not ABSENT:
+                take(node, old)
+                put(node, new, result, keep=self.keep_occupied)
+            return UNSURE
+
+        return for_each_with_variables(self, way, scope, old, relocate)
+
+    def mapper(self, way: Way) -> Mapper | None:
+        expression = self._expression(way)
+        return _computing(expression, *self.schemas(way)) if expression else super().mapper(way)
+
+    def _expression(self, way: Way) -> Expression | None:
+        if way.up:
+            return self.expression_up
+        return None if self.one_way else self.expression_down
+
+
+def _computing(expression: Expression, source: Schema, target: Schema) -> Mapper:
+    """For an expression that reads only `self`. The result may be ABSENT."""
+    wanted = types_of(target.raw)
+
+    def compute(value: Any) -> Any:
+        return expression.evaluate({"self": as_cel(value, source)}, wanted)
+
+    if not wanted.isdisjoint(("object", "array")):
+        return compute
+
+    # Most fields have few different values, and CEL gives the same result each time.
+    @lru_cache(_REMEMBERED_VALUES, typed=True)
+    def remembered(scalar: Any) -> Any:
+        return expression.evaluate_on({"self": as_cel(scalar, source)}, wanted)
+
+    def look_up(value: Any) -> Any:
+        is_small = len(value) <= _LONGEST_REMEMBERED if type(value) is str else type(value) in (int, bool)
+        return remembered(value) if is_small else compute(value)
+
+    return look_up
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MapValues(Move):
+    low_values: tuple[Any, ...]
+    high_values: tuple[Any, ...]
+
+    def inputs(self, way: Way) -> list[Input]:
+        return [Input(self.low, self.low_values) if way.up else Input(self.high, self.high_values)]
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        ((path, values),) = self.inputs(way)
+        if shape.find(path).schema.type == "string":
+            for value in values:
+                if isinstance(value, bool | int | float):
+                    reason = f"{render(path)} is a string in {way.source}, so {show(value)} can never match"
+                    raise RegistryError(f"{reason}: quote it", self.origin)
+        super().reshape(shape, way)
+
+
+def _lookup(pairs: list[list[Any]]) -> Mapper:
+    table = {canonical(old): new for old, new in pairs}
+    return lambda value: clone(table.get(canonical(value), value))
+
+
+def move(
+    from_: str,
+    to: str,
+    *,
+    values: Mapping[Any, Any] | None = None,
+    up: Mapper | str | None = None,
+    down: Mapper | str | None = None,
+    one_way: bool = False,
+    on_conflict: Literal["raise", "keep"] = "raise",
+    when: When = None,
+) -> Rule:
+    """Move or rename a field, and remove the parents that this empties.
+
+    `values` maps old values to new ones and passes others through. `up` and `down` compute the new value:
+    each is a CEL expression or a function. `one_way` does nothing going down. An occupied target raises,
+    unless `on_conflict` is "keep".
+    """
+    if on_conflict not in ("raise", "keep"):
+        raise RegistryError(f'on_conflict is "raise" or "keep", not {on_conflict!r}', caller())
+    low, high = parse_ends(from_, to, maps=bool(up or down) or values is not None)
+    shared: dict[str, Any] = {"low": low, "high": high, "one_way": one_way, "when": conditions(when)}
+    shared["keep_occupied"] = on_conflict == "keep"
+    if values is not None:
+        if up or down:
+            raise RegistryError("move takes either values, or up and down", caller())
+        return _mapping(values, shared)
+    map_up, map_down = (
+        UserFunction(each, caller()).map_value if callable(each) else None for each in (up, down)
+    )
+    first, second = (
+        None if each is None or callable(each) else Expression(each, caller()) for each in (up, down)
+    )
+    if first or second:
+        return ComputedMove(
+            **shared, map_up=map_up, map_down=map_down, expression_up=first, expression_down=second
+        )
+    return Move(**shared, map_up=map_up, map_down=map_down)
+
+
+def _mapping(values: Mapping[Any, Any], shared: dict[str, Any]) -> Rule:
+    try:
+        pairs = checked_clone(list(values.items()))
+    except (ValueError, AttributeError):
+        raise RegistryError("values must map JSON values to JSON values", caller()) from None
+    return MapValues(
+        **shared,
+        low_values=tuple(old for old, _ in pairs),
+        high_values=tuple(new for _, new in pairs),
+        map_up=_lookup(pairs),
+        map_down=_lookup([[new, old] for old, new in reversed(pairs)]),
+    )

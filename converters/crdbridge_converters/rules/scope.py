@@ -6,8 +6,15 @@ from typing import Any
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way, scope_of
 from crdbridge_converters.rules.expression import as_cel
-from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, value_at
-from crdbridge_converters.rules.picked_items import close_lists, field_name, open_lists
+from crdbridge_converters.rules.fields import (
+    ABSENT,
+    ITEM,
+    Fields,
+    close_lists,
+    field_name,
+    open_lists,
+    value_at,
+)
 from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, selector
 from crdbridge_converters.values import Object, clone
 

@@ -1,7 +1,9 @@
-"""`split`: one string becomes several fields."""
+"""`split` and `join`: one string at one end, and several fields or the items of one list at the other."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from crdbridge_converters.errors import ConversionError, RegistryError
@@ -20,11 +22,69 @@ from crdbridge_converters.rules.base import (
     parse_path,
 )
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, is_clear, put, take, value_at
+from crdbridge_converters.rules.list_rule import ListRule
+from crdbridge_converters.rules.plain_move import Mapper
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.rules.split_list import INTEGER, SplitList
-from crdbridge_converters.schema.paths import Path, Repeat
+from crdbridge_converters.schema.node import ANYTHING, types_of
+from crdbridge_converters.schema.paths import Path, Repeat, render
 from crdbridge_converters.values import Object, canonical, dig, show
+
+INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SplitList(ListRule):
+    sep: str
+    splits_going_up: bool
+
+    def mapper(self, way: Way) -> Mapper:
+        if way.up != self.splits_going_up:
+            return self._text
+        return partial(self._items, of_integers=(self.schemas(way)[1].items or ANYTHING).type == "integer")
+
+    def _items(self, text: Any, of_integers: bool) -> list[Any]:
+        if not isinstance(text, str):
+            raise ConversionError.of_value(text, "is not a string")
+        pieces = text.split(self.sep) if text else []
+        if not of_integers:
+            return pieces
+        for piece in pieces:
+            if not INTEGER.fullmatch(piece):
+                raise ConversionError.of_value(piece, "is not a whole number, which each item must be")
+        return [int(piece) for piece in pieces]
+
+    def _text(self, items: Any) -> str:
+        if type(items) is not list:
+            raise ConversionError.of_value(items, "is not a list")
+        for item in items:
+            if type(item) not in (str, int):
+                raise ConversionError.of_value(item, "is neither a string nor a whole number", "the item")
+        return self.sep.join(map(str, items))
+
+    def check(self, way: Way) -> None:
+        super().check(way)
+        path, read = render(self.ends(way.up)[0]), self.schemas(way)[0]
+        items = read.items or ANYTHING
+        if way.up == self.splits_going_up:
+            if "string" not in types_of(read.raw):
+                raise RegistryError(f"{path} is of type {read.type_name}, not a string", self.origin)
+        elif "array" not in types_of(read.raw):
+            reason = f"{path} is of type {read.type_name}, but one path for all the parts must be a list"
+            raise RegistryError(reason, self.origin)
+        elif items.type not in (None, "string", "integer"):
+            reason = f"{path} has items of type {items.type_name}, not strings or integers"
+            raise RegistryError(reason, self.origin)
+
+    def inputs(self, way: Way) -> list[Input]:
+        sep = self.sep
+        texts = ("", "1", f"2{sep}1", f"1{sep}2{sep}1")
+        lists: tuple[Any, ...] = ([], [""], ["b", "a"], [f"a{sep}b", "c"], [2, 1, 2])
+        return [Input(self.ends(way.up)[0], texts if way.up == self.splits_going_up else lists)]
+
+    def follow_inside(self, inside: Path) -> Path:
+        """An item is in the string, which has no parts that a path can name."""
+        return ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -183,10 +243,10 @@ def split(
     Carry keeps what the way back would change, such as `007` for 7, or an item that has `sep` in it. Such
     an item comes back as several once the string is edited at it or before it.
     """
-    return splitting_rule("split", from_, into, sep, absent, optional, when)
+    return _splitting_rule("split", from_, into, sep, absent, optional, when)
 
 
-def splitting_rule(
+def _splitting_rule(
     name: Literal["split", "join"],
     string: str,
     paths: str | Sequence[str],
@@ -212,3 +272,20 @@ def splitting_rule(
         reason = f"optional is how many of the last parts may be missing: 0 to {len(parts) - 1}"
         raise RegistryError(f"{reason}, not {optional!r}", caller())
     return Split(whole=whole, parts=parts, absent=absent, optional=optional, **shared)
+
+
+def join(
+    from_: str | Sequence[str],
+    to: str,
+    sep: str,
+    absent: str | None = None,
+    optional: int = 0,
+    *,
+    when: When = None,
+) -> Rule:
+    """Join several fields, or the items of one list, into a string with `sep` between them.
+
+    It is `split` the other way round, with the same `absent`, `optional` and limits: `from_` has the parts,
+    and `to` is the string.
+    """
+    return _splitting_rule("join", to, from_, sep, absent, optional, when)

@@ -1,17 +1,21 @@
-"""The commonest conversion: nothing is carried in, nothing is lost, and the metadata stays as it is.
+"""Short cuts for the commonest conversions.
 
-This is a short cut. It gives what Conversion would, and gives up on whatever it is unsure of, errors too.
-Giving up spoils the object, so only a caller that can read it again may try this.
+Each gives what `conversion` would without it, and gives up on whatever it is unsure of, errors too.
 """
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from crdbridge_converters.calling import pass_on_interrupt
-from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX
-from crdbridge_converters.decoding import Metadata
+from crdbridge_converters.carry.entry import FORMAT, INCOMPLETE, PREFIX, Entry
+from crdbridge_converters.decoding import Metadata, clone_encoded
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.rules.base import UNSURE
-from crdbridge_converters.rules.fields import Fields
-from crdbridge_converters.rules.only import absence_check
-from crdbridge_converters.shallow import clone_encoded
+from crdbridge_converters.rules.fields import SCALARS, Fields, holder
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Path, selector
+from crdbridge_converters.schema.validation import scalar_check
 from crdbridge_converters.values import Object, decode, encode, encode_sorted
 
 _SKIPPED_AFTER_A_LOSS = 8
@@ -19,7 +23,10 @@ _SKIPPED_AFTER_A_LOSS = 8
 
 
 class LosslessRoute:
-    """For objects that `decode_object` gave."""
+    """The commonest conversion: nothing is carried in, nothing is lost, and the metadata stays as it is.
+
+    Giving up spoils the object, so it takes only those that `decode_object` gave and can give again.
+    """
 
     def __init__(self, route: list[Direction]) -> None:
         last = route[-1]
@@ -28,7 +35,7 @@ class LosslessRoute:
         self._is_possible = all(each.is_provable and not each.may_write_metadata for each in by_rules)
         self._is_possible &= not any(each.inherits for each in route)
         self._by_rules = [_ByRules(each) for each in by_rules]
-        self._has_nothing_simple = absence_check(_simple_fields(route[0]))
+        self._has_nothing_simple = _absence_check(_simple_fields(route[0]))
         self._to_skip = 0
 
     def is_likely(self, obj: Object) -> bool:
@@ -64,6 +71,23 @@ class LosslessRoute:
         return self._by_functions.convert(obj) if self._by_functions else encode(obj)
 
 
+def _absence_check(paths: Iterable[Path]) -> Callable[[Object], bool]:
+    """Tells whether an object has none of these fields, with one look at each parent."""
+    by_parent = defaultdict(set)
+    for path in paths:
+        by_parent[path[:-1]].add(path[-1])
+    groups = [(selector(parent), names) for parent, names in by_parent.items()]
+
+    def has_none(obj: Object) -> bool:
+        for parents_in, names in groups:
+            for parent in parents_in(obj):
+                if type(parent) is dict and not parent.keys().isdisjoint(names):
+                    return False
+        return True
+
+    return has_none
+
+
 def _simple_fields(direction: Direction) -> list[Fields]:
     """No rule touches these but the `only` that names them, so one look can stand for all of those rules."""
     return [*direction.simple_fields, *direction.back.simple_fields]
@@ -74,7 +98,7 @@ class _ByRules:
 
     def __init__(self, direction: Direction) -> None:
         simple = _simple_fields(direction)
-        self.has_nothing_simple = absence_check(simple)
+        self.has_nothing_simple = _absence_check(simple)
         self._actions = [
             action for rule, action in direction.bound if not set(rule.exclusive_fields()) & set(simple)
         ]
@@ -93,7 +117,7 @@ class _ByFunctions:
     """A step in which no rule changes anything. One encoding is checked, converted back and sent."""
 
     def __init__(self, direction: Direction) -> None:
-        self._rules_find_nothing = absence_check(direction.fields_beside_functions or ())
+        self._rules_find_nothing = _absence_check(direction.fields_beside_functions or ())
         self._direction = direction
 
     def convert(self, obj: Object) -> bytes | None:
@@ -128,3 +152,74 @@ class _ByFunctions:
 def _whole(data: bytes, metadata: Metadata) -> Object:
     """The object that a function was given."""
     return {**decode(data), "metadata": metadata.for_converters()}
+
+
+class SimpleField:
+    def __init__(self, version: str, fields: Fields, schema: Schema) -> None:
+        self.version, self.fields, self.name, self.schema = version, fields, fields[-1], schema
+        self.key = self.entry(None).key
+        self.accepts = scalar_check(schema)
+
+    def entry(self, value: Any) -> Entry:
+        return Entry(FORMAT, self.version, self.fields, len(self.fields) - 1, value, "set", True)
+
+
+Values = list[tuple[SimpleField, Any]]
+
+
+class SimpleCarry:
+    """The commonest thing to carry: a scalar outside any list, that an `only` rule gives the source."""
+
+    def __init__(self, direction: Direction) -> None:
+        self._by_path = {
+            fields: SimpleField(direction.source, fields, schema)
+            for fields, schema in direction.simple_fields.items()
+        }
+        self._names = {fields[-1] for fields in direction.simple_fields}
+
+    def values_in(self, obj: Object) -> Values | None:
+        """None if one needs more care."""
+        found: Values = []
+        for fields, field in self._by_path.items():
+            if (parent := holder(obj, fields)) and field.name in parent:
+                value = parent[field.name]
+                found.append((field, value))
+                # An object that holds nothing else may not come back.
+                if type(value) not in SCALARS or parent.keys() <= self._names or not field.accepts(value):
+                    return None
+        return found
+
+    def values_of(self, entries: list[Entry], incoming: Object) -> Values | None:
+        """None unless every entry is for a simple field whose parent the incoming object has."""
+        found: Values = []
+        for entry in entries:
+            field = self._by_path.get(entry.path) if entry.is_plain else None  # type: ignore[arg-type]
+            if (
+                not field
+                or type(entry.value) not in SCALARS
+                or entry.op != "set"
+                or entry.parent >= len(entry.path)
+            ):
+                return None
+            if not holder(incoming, field.fields) or not field.accepts(entry.value):
+                return None
+            found.append((field, entry.value))
+        return found
+
+
+def has_room(obj: Object, values: Values) -> bool:
+    for field, _ in values:
+        parent = holder(obj, field.fields)
+        if parent is None or field.name in parent:
+            return False
+    return True
+
+
+def put_in(obj: Object, values: Values) -> None:
+    for field, value in values:
+        (holder(obj, field.fields))[field.name] = value  # type: ignore[index]
+
+
+def take_out(obj: Object, values: Values) -> None:
+    for field, _ in values:
+        del (holder(obj, field.fields))[field.name]  # type: ignore[union-attr]
