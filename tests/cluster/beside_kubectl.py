@@ -10,7 +10,7 @@ from contextlib import aclosing
 import pytest
 
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.watching import Collection
+from crdbridge.cluster.mirror import Collection
 from crdbridge.controlplane.tools import kubernetes
 from crdbridge_converters.errors import CrdbridgeError
 from tests.cluster.stand_ins import ROOT

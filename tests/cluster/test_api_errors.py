@@ -53,6 +53,10 @@ def test_watch_cache_gives_its_reason():
     assert isinstance(api_errors.refusal(429, {"message": REINITIALIZING + "bad JSON"}), CacheCannotFill)
 
 
+def test_error_within_a_watch_says_how_long_to_wait():
+    assert api_errors.refusal(429, {"details": {"retryAfterSeconds": 7}}).retry_after == 7
+
+
 def test_invalid_object_is_told_by_its_paths_alone(cluster):
     with pytest.raises(ApiError, match="sword fish") as caught:
         cluster.create(MAPS, {"metadata": {"name": unique(), "labels": {"password": "sword fish"}}})

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import Mirror
 from tests.cluster.beside_kubectl import PATH, encoded, request, watch
@@ -40,7 +41,7 @@ def in_turn(first, later):
     return f"if [ $run = 1 ]; then {answer(first)}; else {answer(later)}; fi"
 
 
-def test_plugin_gets_what_kubectl_gives_it(clients, tmp_path, capsys):
+def test_plugin_gets_what_kubectl_gives_it(clients, tmp_path, capfd):
     extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a", "none": None}}
     install(
         clients,
@@ -54,7 +55,7 @@ def test_plugin_gets_what_kubectl_gives_it(clients, tmp_path, capsys):
     assert clients.visit() == Visit("Bearer issued", "me", {})
     assert (tmp_path / "given").read_text().splitlines() == [f"a $b|set|{tmp_path}"] * 3
     assert json.loads((tmp_path / "info1").read_text()) == json.loads((tmp_path / "info2").read_text())
-    until(lambda: "code 123" in capsys.readouterr().err)
+    assert capfd.readouterr().err == "code 123\n" * 2
 
 
 def test_bare_command_is_found_in_path(clients, monkeypatch):
@@ -75,7 +76,7 @@ def test_kubeconfigs_own_credential_spares_the_plugin(clients, tmp_path):
 @pytest.mark.parametrize(
     ("script", "fields", "message", "kubectl_says"),
     [
-        ("echo 'log in first' >&2; exit 3", {}, "exit status 3: log in first", "log in first"),
+        ("echo 'log in first' >&2; exit 3", {}, "exit status 3", "log in first"),
         ("", {"command": "absent-plugin", "installHint": "Get it."}, "not found\nGet it.", "Get it."),
         ("", {"command": "./config"}, "cannot be run: Permission denied", "permission denied"),
         ("", {"interactiveMode": "Always"}, "needs a terminal", "interactive"),
@@ -142,3 +143,10 @@ def test_gcp_provider_runs_its_command_once_its_token_has_expired(clients, expir
     clients.write(user={"auth-provider": {"name": "gcp", "config": config}})
     request()
     assert clients.apiserver.seen[0].authorization == sent
+
+
+def test_failing_plugins_own_words_are_shown(clients, capfd):
+    install(clients, "echo 'log in first' >&2; exit 3")
+    with pytest.raises(ClusterError, match="exit status 3"):
+        request()
+    assert capfd.readouterr().err == "log in first\n"

@@ -4,15 +4,13 @@ import json
 import os
 import socket
 import ssl
-import time
 
 import pytest
 import yaml
 
-from crdbridge.cluster import kubeconfig
 from crdbridge.cluster.client import Cluster
 from crdbridge_converters.errors import InputError
-from tests.cluster.beside_kubectl import encoded, request, watch
+from tests.cluster.beside_kubectl import encoded
 from tests.cluster.stand_ins import AUTHORITY, ROOT, SERVER_NAME, Apiserver, Identity, Server, Visit
 
 pytestmark = pytest.mark.apiserver  # For its kubectl.
@@ -134,6 +132,8 @@ def test_intermediate_authority_is_enough(clients):
         ({"certificate-authority-data": "secret?"}, None, "certificate-authority-data is not base64"),
         ({"certificate-authority-data": encoded(b"secret")}, None, "not a certificate in PEM"),
         (NO_AUTHORITY | {"certificate-authority": "absent"}, None, "cannot read .*kube/absent"),
+        ({"insecure-skip-tls-verify": "false"} | NO_AUTHORITY, None, "Expected `bool`"),
+        (None, {"exec": {"args": ["secret"]}}, "Expected key command"),
         ({"server": "https://127.0.0.1:port"}, None, "is not an https://"),
         ({"proxy-url": "ftp://me:secret@127.0.0.1"}, None, "proxy-url is not"),
         (None, {"token": "secret", "as-groups": ["dev"]}, "need a user in `as`"),
@@ -153,8 +153,8 @@ def test_what_kubectl_refuses_is_refused_with_its_cause(clients, cluster, user, 
     ("text", "message"),
     [
         ("", "no current-context"),
-        ("current-context: gone", 'no context is named "gone"'),
-        ("{current-context: a, contexts: [{name: a, context: {cluster: b}}]}", 'no cluster is named "b"'),
+        ("current-context: gone", "name gone in .*contexts"),
+        ("{current-context: a, contexts: [{name: a, context: {cluster: b}}]}", "name b in .*clusters"),
         ("users: [{name: a}, {name: a}]", '2 users are named "a"'),
         ("users:\n- token: secret: x", "config:2: not valid YAML"),
         ("secret", "Expected `object`"),
@@ -166,20 +166,3 @@ def test_unusable_file_is_named(clients, text, message):
     with pytest.raises(InputError, match=message) as caught:
         Cluster()
     assert str(clients.file) in str(caught.value) and "secret" not in str(caught.value)
-
-
-def test_pod_follows_its_rotating_token(clients, monkeypatch):
-    for name, content in {"ca.crt": ROOT.certificate, "namespace": b"ours\n", "token": b"first"}.items():
-        (clients.folder / name).write_bytes(content)
-    clients.file.touch()
-    monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", clients.folder)
-    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
-    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(clients.apiserver.port))
-    cluster, start = Cluster(), time.time()
-    request(cluster)
-    for minutes, call in enumerate([watch, request], 1):
-        (clients.folder / "token").write_text(call.__name__)
-        monkeypatch.setattr(time, "time", lambda minutes=minutes: start + minutes * 61)
-        call(cluster)
-    sent = [visit.authorization for visit in clients.apiserver.seen]
-    assert sent == ["Bearer first", "Bearer watch", "Bearer request"] and cluster.namespace == "ours"

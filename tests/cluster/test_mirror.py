@@ -8,6 +8,7 @@ import ssl
 import threading
 import time
 from base64 import b64encode
+from itertools import pairwise
 from math import inf
 
 import pytest
@@ -117,6 +118,26 @@ def test_mirror_catches_up_after_its_connection_is_lost(flaky, cluster, api, sta
     create(api, name)
     flaky.mend()
     until(lambda: seen[-1] and not mirror.trouble)
+
+
+def test_watches_that_fail_or_end_at_once_back_off_and_heed_retry_after(flaky, cluster, start):
+    def times_of_watches(code, retry_after=None):
+        name, times = unique(), []
+
+        def note(method, path):
+            if is_ours := is_watch(method, path) and name in path:
+                times.append(time.monotonic())
+            return is_ours
+
+        flaky.answer(code, note, times=inf, retry_after=retry_after)
+        start(Mirror.of_one(cluster, MAPS, name, id))
+        return times
+
+    unasked = {code: times_of_watches(code) for code in (200, 403, 410, 429, 500)}
+    asked = times_of_watches(429, retry_after=3)
+    until(lambda: len(asked) >= 2 and all(len(times) >= 5 for times in unasked.values()))
+    assert [code for code, times in unasked.items() if times[4] - times[3] < 2] == []
+    assert min(later - earlier for earlier, later in pairwise(asked)) >= 3
 
 
 def test_event_of_several_megabytes_arrives_whole(cluster, api, start):

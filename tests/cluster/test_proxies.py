@@ -1,9 +1,8 @@
 """A proxy is used where kubectl uses it, and as it does."""
 
 import pytest
-from yarl import URL
 
-from crdbridge.cluster import proxies
+from crdbridge.cluster.connections import Route
 from crdbridge_converters.errors import InputError
 from tests.cluster.stand_ins import SERVER_NAME, Apiserver, HttpProxy, Server, SocksProxy
 
@@ -44,9 +43,9 @@ def test_refusing_proxy_is_named_without_its_password(clients, scheme):
 
 
 def test_login_beyond_ascii_is_refused_only_for_socks():
-    assert proxies.parse("http://me:%C3%A9@proxy.test", "proxy-url").password == "é"
+    assert Route.to("", "a.test", "http://me:%C3%A9@proxy.test").proxy.password == "é"
     with pytest.raises(InputError, match="not ASCII"):
-        proxies.parse("socks5://me:%C3%A9@proxy.test", "proxy-url")
+        Route.to("", "a.test", "socks5://me:%C3%A9@proxy.test")
 
 
 @with_kubectl
@@ -104,4 +103,4 @@ def test_no_proxy_entries(monkeypatch, host, no_proxy, is_direct):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
     monkeypatch.delenv("no_proxy", raising=False)
-    assert (proxies.from_environment(URL(f"https://{host}")) is None) == is_direct
+    assert (Route.to("", f"https://{host}").proxy is None) == is_direct

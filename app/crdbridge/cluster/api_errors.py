@@ -21,6 +21,9 @@ _FIELD_PATH = re.compile(r"[-\w./\[\]]+")
 
 
 class ClusterError(CrdbridgeError):
+    retry_after: int | None = None
+    """How many seconds the apiserver asked us to wait."""
+
     def without_values(self) -> str:
         """The text for Events, Leases and logs, whose readers may have no right to read the objects."""
         return str(self)
@@ -50,8 +53,9 @@ class ApiError(ClusterError):
     def __init__(self, code: int, status: Object, retry_after: int | None = None) -> None:
         self.code = code
         self.status = status
-        self.retry_after = retry_after
-        """How many seconds the apiserver asked us to wait."""
+        # An error within a watch has no headers, and says this in its details.
+        in_details = dig(status, "details", "retryAfterSeconds")
+        self.retry_after = in_details if retry_after is None and isinstance(in_details, int) else retry_after
         self.message = str(status.get("message") or "no message")
         super().__init__(self._preamble + self.message)
 

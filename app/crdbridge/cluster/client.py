@@ -1,32 +1,21 @@
 """Calls to the apiserver, in plain dicts. They block, so a server makes them from threads."""
 
-import ssl
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import urllib3
 
 from crdbridge.clock import SYSTEM, Clock
 from crdbridge.cluster import retrying
-from crdbridge.cluster.api_errors import (
-    ApiError,
-    ClusterError,
-    ConnectionLost,
-    NotConnected,
-    NotFound,
-    TimedOut,
-    Unauthorized,
-    Unreachable,
-    refusal_in_response,
-)
-from crdbridge.cluster.connection_settings import JSON, Endpoint
-from crdbridge.cluster.pool import Headers
-from crdbridge_converters.errors import InputError
+from crdbridge.cluster.api_errors import ApiError, ConnectionLost, NotFound, Unauthorized, refusal_in_response
 from crdbridge_converters.values import Object, dig, encode
 
+if TYPE_CHECKING:
+    from crdbridge.cluster.endpoint import Access
+
 MANAGER = "crdbridge"
+JSON = "application/json"
 _JSON_PATCH = "application/json-patch+json"
 _PAGE = 250
 
@@ -35,7 +24,9 @@ class Cluster:
     def __init__(
         self, kubeconfig: str | None = None, context: str | None = None, clock: Clock = SYSTEM
     ) -> None:
-        self._source = (kubeconfig, context)
+        # Here, so that a command that calls no cluster does not wait for the `kubernetes` package to load.
+        from crdbridge.cluster.endpoint import Endpoint
+
         self.clock = clock
         self.endpoint = Endpoint(kubeconfig, context)
         self.namespace = self.endpoint.namespace
@@ -101,32 +92,29 @@ class Cluster:
         **query: Any,
     ) -> Object:
         """`timeout` is for each try. `retries` can only lower the bounds that `retrying` sets."""
+        url, encoded = self.endpoint.url(path, query), None if body is None else encode(body)
 
-        def send(endpoint: Endpoint) -> Object:
-            headers = [("Accept", accept), ("Content-Type", content_type)]
-            return _exchange(endpoint, method, endpoint.url(path, query), body, headers, timeout)
+        def send(access: "Access") -> Object:
+            headers = [*access.headers, ("Accept", accept), ("Content-Type", content_type)]
+            reply = access.pool.request(method, url, encoded, headers, timeout)
+            if reply.status >= 300:
+                raise refusal_in_response(reply.status, reply.data, reply.headers.get("Retry-After", ""))
+            try:
+                return msgspec.json.decode(reply.data, type=dict)
+            except msgspec.DecodeError as error:
+                raise ConnectionLost(f"cannot reach {self.endpoint.route}: {error}") from None
 
         def send_with_current_credentials() -> Object:
-            endpoint = self.endpoint
+            access = self.endpoint.access()
             try:
-                return send(endpoint)
+                return send(access)
             except Unauthorized as error:
-                self.reload_credentials(endpoint, error)
-                return send(self.endpoint)
+                return send(self.endpoint.access_after(error, access))
 
         idempotent = bool(query.get("dryRun")) or _is_idempotent(method, body, content_type)
         return retrying.request(
             self.clock, send_with_current_credentials, retries=retries, idempotent=idempotent
         )
-
-    def reload_credentials(self, refused: Endpoint, error: Unauthorized) -> None:
-        """Tokens rotate. Callers that were refused together share one reading of the kubeconfig."""
-        if refused is not self.endpoint:
-            return
-        try:
-            self.endpoint = Endpoint(*self._source)
-        except InputError as cause:
-            raise ClusterError(f"{error}, and {cause}") from None
 
 
 def _is_idempotent(method: str, body: Any, content_type: str) -> bool:
@@ -134,33 +122,3 @@ def _is_idempotent(method: str, body: Any, content_type: str) -> bool:
     if method == "POST":
         return bool(dig(body, "metadata", "name"))
     return content_type != _JSON_PATCH
-
-
-def _exchange(
-    endpoint: Endpoint, method: str, url: str, body: Any, headers: Headers, timeout: float
-) -> Object:
-    access = endpoint.access()
-    try:
-        encoded = None if body is None else encode(body)
-        response = access.pool.request(method, url, encoded, [*access.headers, *headers], timeout)
-        if response.status < 300:
-            return msgspec.json.decode(response.data, type=dict)
-    except (urllib3.exceptions.HTTPError, OSError, msgspec.DecodeError) as error:
-        raise endpoint.unreachable(_kind_of(error), error.__cause__ or error) from None
-    raise refusal_in_response(response.status, response.data, response.headers.get("Retry-After", ""))
-
-
-def _kind_of(error: Exception) -> type[Unreachable]:
-    match error:
-        case urllib3.exceptions.ProxyError():
-            return _kind_of(error.original_error)
-        case urllib3.exceptions.NewConnectionError():
-            return NotConnected
-        case urllib3.exceptions.ReadTimeoutError():
-            return TimedOut
-        case urllib3.exceptions.ProtocolError() | ConnectionError() | msgspec.DecodeError():
-            return ConnectionLost
-        case urllib3.exceptions.SSLError(args=(ssl.SSLEOFError(), *_)):
-            return ConnectionLost
-        case _:  # Such as an untrusted certificate, or a connection that took too long to open.
-            return Unreachable

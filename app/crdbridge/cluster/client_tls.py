@@ -14,7 +14,7 @@ from crdbridge_converters.errors import InputError
 class _NamingContext(ssl.SSLContext):
     """aiohttp-socks drops a request's `server_hostname`, so here the context supplies it."""
 
-    server_name = ""
+    server_name: str | None = None
 
     def wrap_bio(self, *args: Any, **options: Any) -> ssl.SSLObject:
         if self.server_name:
@@ -23,7 +23,7 @@ class _NamingContext(ssl.SSLContext):
 
 
 def client_context(
-    authority: bytes, certificate_and_key: bytes = b"", *, verify: bool = True, name_behind_socks: str = ""
+    authority: bytes | None, certificate_and_key: bytes, verify: bool, name_behind_socks: str | None
 ) -> ssl.SSLContext:
     """With no `authority`, it trusts the system's."""
     context = _NamingContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -36,7 +36,7 @@ def client_context(
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    elif authority:
+    elif authority is not None:
         try:
             context.load_verify_locations(cadata=authority.decode("ascii", "ignore"))
         except (ssl.SSLError, ValueError):

@@ -1,14 +1,20 @@
 """When a call is made again, and after how long. Every loop here is bounded in count and in time."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import tenacity
-
 from crdbridge.clock import Clock
-from crdbridge.cluster.api_errors import ApiError, Conflict, ConnectionLost, ConversionFailed, NotConnected
+from crdbridge.cluster.api_errors import (
+    ApiError,
+    ClusterError,
+    Conflict,
+    ConnectionLost,
+    ConversionFailed,
+    NotConnected,
+)
 
 T = TypeVar("T")
 
@@ -39,7 +45,7 @@ def request(clock: Clock, send: Callable[[], T], *, retries: int, idempotent: bo
     """
     may_have_taken_effect = False
 
-    def allowance_for(error: BaseException) -> _Allowance | None:
+    def allowance_for(error: ClusterError) -> _Allowance | None:
         nonlocal may_have_taken_effect
         if isinstance(error, NotConnected):
             return _AFTER_A_FAULT
@@ -48,7 +54,7 @@ def request(clock: Clock, send: Callable[[], T], *, retries: int, idempotent: bo
         if not idempotent or not _may_pass(error):
             return None
         may_have_taken_effect = True
-        return _AFTER_A_FAULT if _retry_after(error) is None else _WHEN_ASKED_TO_WAIT
+        return _AFTER_A_FAULT if error.retry_after is None else _WHEN_ASKED_TO_WAIT
 
     try:
         return _repeat(clock, send, allowance_for, retries)
@@ -64,59 +70,42 @@ def on_conflict(clock: Clock, attempt: Callable[[], T]) -> T:
     So `attempt` must expect to read that its change is already made.
     """
 
-    def allowance_for(error: BaseException) -> _Allowance | None:
+    def allowance_for(error: ClusterError) -> _Allowance | None:
         return _AFTER_A_CONFLICT if isinstance(error, Conflict) else None
 
     return _repeat(clock, attempt, allowance_for, _AFTER_A_CONFLICT.retries)
 
 
-def _may_pass(error: BaseException) -> bool:
+def _may_pass(error: ClusterError) -> bool:
     if isinstance(error, ConversionFailed):
         return False
     return isinstance(error, ConnectionLost) or (isinstance(error, ApiError) and error.code in _PASSING_CODES)
 
 
-def _retry_after(error: BaseException) -> int | None:
-    return error.retry_after if isinstance(error, ApiError) else None
-
-
 def _repeat(
     clock: Clock,
     call: Callable[[], T],
-    allowance_for: Callable[[BaseException], _Allowance | None],
+    allowance_for: Callable[[ClusterError], _Allowance | None],
     retries: int,
 ) -> T:
-    failures = _Failures(clock, allowance_for)
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(failures.admit),
-        stop=tenacity.stop_after_attempt(retries + 1),
-        wait=lambda _: failures.next_wait,
-        sleep=clock.sleep,
-        reraise=True,
-    )(call)
+    # Each allowance is spent apart, so a reset after many 429s is still retried.
+    failed_at: dict[_Allowance, list[float]] = defaultdict(list)
+    for _ in range(retries):
+        try:
+            return call()
+        except ClusterError as error:
+            if not (allowance := allowance_for(error)):
+                raise
+            times = failed_at[allowance]
+            times.append(clock.monotonic())
+            if len(times) > allowance.retries or times[-1] - times[0] >= allowance.seconds:
+                raise
+            asked = min(error.retry_after or 0, _LONGEST_RETRY_AFTER)
+        clock.sleep(asked or backoff(len(times), allowance.first_wait, allowance.longest_wait))
+    return call()
 
 
-class _Failures:
-    """One call's failures. Each allowance is spent apart, so a reset after many 429s is still retried.
-
-    tenacity's own limit on time is not used, because it reads the system's clock.
-    """
-
-    def __init__(self, clock: Clock, allowance_for: Callable[[BaseException], _Allowance | None]) -> None:
-        self._clock, self._allowance_for = clock, allowance_for
-        self._times: dict[_Allowance, list[float]] = {}
-        self.next_wait = 0.0
-
-    def admit(self, error: BaseException) -> bool:
-        """Counts a failure, and says whether another try is allowed."""
-        allowance = self._allowance_for(error)
-        if allowance is None:
-            return False
-        times = self._times.setdefault(allowance, [])
-        times.append(self._clock.monotonic())
-        if asked := _retry_after(error):
-            self.next_wait = min(asked, _LONGEST_RETRY_AFTER)
-        else:
-            backoff = min(allowance.first_wait * 2 ** (len(times) - 1), allowance.longest_wait)
-            self.next_wait = random.uniform(backoff / 2, backoff)
-        return len(times) <= allowance.retries and times[-1] - times[0] < allowance.seconds
+def backoff(failures: int, first_wait: float, longest_wait: float) -> float:
+    """Seconds that double with each failure. They are partly random, so that replicas do not keep in step."""
+    wait = min(first_wait * 2 ** min(failures - 1, 30), longest_wait)
+    return random.uniform(wait / 2, wait)
