@@ -1,5 +1,6 @@
 """An APP as the chart's `files`: one folder of plain names, within a ConfigMap's size."""
 
+import ast
 import base64
 import gzip
 import json
@@ -10,12 +11,10 @@ from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
 
-import yaml
-
-from crdbridge.documents.reading import crds_among, files_in, read_objects, read_text
-from crdbridge.packaging.app_files import AppFiles
+from crdbridge.documents.editing import edited
+from crdbridge.documents.reading import Document, crds_among, documents_in, files_in, read_objects, read_text
+from crdbridge.packaging.app_files import AppFiles, parse_python
 from crdbridge.packaging.inventory import absolute
-from crdbridge.packaging.python_sources import crd_arguments, parse_python
 
 MOUNT = "/etc/crdbridge"
 LIMIT_KIB = 254
@@ -46,28 +45,25 @@ class ConfigMap:
         return len(re.sub("[<>&\u2028\u2029]", "uXXXXX", text).encode()) // 1024
 
 
-@dataclass(frozen=True)
-class _Reference:
-    """A path in a file's text, at these offsets."""
+@dataclass(frozen=True, order=True)
+class _CrdArgument:
+    """A path that is given to `from_crd`, at these offsets in a module's text."""
 
     start: int
     end: int
     path: Path
-    is_crd: bool
 
 
 def as_config_map(app: AppFiles) -> ConfigMap:
     """Rules files, and the CRDs that they or `from_crd` name, move in from other folders."""
-    texts: dict[Path, str] = {}
-    references: dict[Path, list[_Reference]] = {}
-    for file in sorted(app.files):
-        if file in app.rules_files:
-            texts[file] = read_text(file).plain().content
-            references[file] = list(_references_in_rules(texts[file], file))
-        elif file.suffix == ".py":
-            texts[file] = _python_text(file)
-            references[file] = list(_references_in_python(texts[file], file))
-    named = [reference.path for found in references.values() for reference in found if reference.is_crd]
+    rules = {file: documents_in(read_text(file).plain()) for file in sorted(app.rules_files)}
+    texts = {file: _python_text(file) for file in sorted(app.modules)}
+    arguments = {file: list(_crd_arguments(text, file)) for file, text in texts.items()}
+    texts |= {file: read_text(file).plain().content for file in rules}
+    named = [argument.path for found in arguments.values() for argument in found]
+    for file, documents in rules.items():
+        paths = [document.value.get("crd") for document in documents]
+        named += [absolute(file.parent / path) for path in paths if isinstance(path, str)]
     crds = {path: _file_with_crd(path) for path in named}
     crd_files = set(crds.values()) - texts.keys()
     texts |= {file: read_text(file).plain().content for file in crd_files}
@@ -86,7 +82,10 @@ def as_config_map(app: AppFiles) -> ConfigMap:
         new_names = names | {path: names[file] for path, file in crds.items()}
         files = {}
         for file, text in texts.items():
-            content = _renamed(text, references.get(file, []), new_names).encode()
+            if rules.get(file):
+                content = _rules_renamed(rules[file], file.parent, new_names).encode()
+            else:
+                content = _python_renamed(text, arguments.get(file, []), new_names).encode()
             files[names[file]] = gzip.compress(content, mtime=0) if names[file].endswith(".gz") else content
         config_map = ConfigMap(files, names.get(app.target, ""))
         damaged = [name for name, text in config_map.as_values().items() if _LOST_IN_HELM in text]
@@ -116,37 +115,26 @@ def _file_with_crd(path: Path) -> Path:
     return absolute(crds_among(read_objects([path]), [path])[0].source) if path.is_dir() else path
 
 
-def _references_in_rules(text: str, file: Path) -> Iterator[_Reference]:
-    try:
-        documents = list(yaml.compose_all(text, yaml.SafeLoader))
-    except yaml.YAMLError:
-        return  # JSON that is not YAML, as with tabs. It fits if the files that it names keep their names.
-    for document in documents:
-        if not isinstance(document, yaml.MappingNode):
-            continue
-        for key, value in document.value:
-            if key.value not in ("crd", "include"):
-                continue
-            nodes = value.value if isinstance(value, yaml.SequenceNode) else [value]
-            for node in nodes:
-                if node.tag.endswith(":str"):
-                    start = node.start_mark.index
-                    end = start + len(text[start : node.end_mark.index].rstrip())
-                    yield _Reference(start, end, absolute(file.parent / node.value), key.value == "crd")
-
-
-def _references_in_python(text: str, file: Path) -> Iterator[_Reference]:
+def _crd_arguments(text: str, file: Path) -> Iterator[_CrdArgument]:
     lines = text.split("\n")
 
     def offset(line: int, utf8_column: int) -> int:
         before = sum(len(earlier) + 1 for earlier in lines[: line - 1])
         return before + len(lines[line - 1].encode()[:utf8_column].decode())
 
-    for node in crd_arguments(parse_python(file)):
+    for node in _strings_given_to_from_crd(parse_python(file)):
         assert node.end_lineno and node.end_col_offset
         if (path := absolute(file.parent / str(node.value))).exists():
             start, end = offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
-            yield _Reference(start, end, path, is_crd=True)
+            yield _CrdArgument(start, end, path)
+
+
+def _strings_given_to_from_crd(tree: ast.Module) -> Iterator[ast.Constant]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "from_crd":
+            for argument in [*node.args, *(keyword.value for keyword in node.keywords)]:
+                if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
+                    yield argument
 
 
 def _names(files: list[Path], folder: Path, compressed: set[Path]) -> dict[Path, str]:
@@ -164,9 +152,22 @@ def _names(files: list[Path], folder: Path, compressed: set[Path]) -> dict[Path,
     return names
 
 
-def _renamed(text: str, references: list[_Reference], names: dict[Path, str]) -> str:
-    for reference in sorted(set(references), key=lambda reference: -reference.start):
-        name = names[reference.path]
-        if text[reference.start : reference.end].strip("\"'") != name:
-            text = text[: reference.start] + json.dumps(name) + text[reference.end :]
+def _rules_renamed(documents: list[Document], folder: Path, names: dict[Path, str]) -> str:
+    def renamed(value: object) -> object:
+        if isinstance(value, list):
+            return [renamed(item) for item in value]
+        return names.get(absolute(folder / value), value) if isinstance(value, str) else value
+
+    values = [
+        {key: renamed(value) if key in ("crd", "include") else value for key, value in document.value.items()}
+        for document in documents
+    ]
+    return edited(documents, values)
+
+
+def _python_renamed(text: str, arguments: list[_CrdArgument], names: dict[Path, str]) -> str:
+    for argument in sorted(arguments, reverse=True):
+        name = names[argument.path]
+        if text[argument.start : argument.end].strip("\"'") != name:
+            text = text[: argument.start] + json.dumps(name) + text[argument.end :]
     return text
