@@ -18,7 +18,7 @@ from crdbridge_converters.rules.only import simple_removal
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.values import Object, Place, clone, dig
+from crdbridge_converters.values import Object, Place, clone, decode, dig
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,19 +195,19 @@ class Direction:
         result["apiVersion"] = self.api_version
         return result
 
-    def run_unchecked(self, obj: Object) -> Object | None:
+    def run_unchecked(self, data: bytes) -> Object | None:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""
+        original = partial(decode, data)
         try:
+            if not self._rules_change:
+                return self.call_function(original(), original)
+            obj: Object = original()
             if self._function and not self._up:
-                obj = self.call_function(obj)
-                if self._rules_change:
-                    obj = clone(obj)  # The function may have put its own constants there.
-            if self._rules_change:
-                for action in self._actions:
-                    action(obj)
-            if self._function and self._up:
-                obj = self.call_function(obj)
-            return obj | {"apiVersion": self.api_version}
+                # The function may have put its own constants there.
+                obj = clone(self.call_function(obj, original))
+            for action in self._actions:
+                action(obj)
+            return self.call_function(obj) if self._up else obj | {"apiVersion": self.api_version}
         except BaseException as error:
             pass_on_interrupt(error)
             return None

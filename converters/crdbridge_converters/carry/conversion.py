@@ -278,7 +278,7 @@ class Stepper:
 
 def _comes_back(direction: Direction, converted: Object, removed: Values, incoming: bytes) -> bool:
     """Does the way back give the incoming object, but for these values?"""
-    returned = direction.back.run_unchecked(clone(converted))
+    returned = direction.back.run_unchecked(encode(converted))
     if returned is None or not has_room(returned, removed):
         return False
     put_in(returned, removed)
