@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from bench.servers import HERE, cpu_seconds
 from bench.stored import MERGE, NAME, objects_at, route, site, store
-from crdbridge.lifecycle.rewriting.several_objects import AT_ONCE
+from crdbridge.lifecycle.rewriting.all_objects import AT_ONCE
 from tests.support.api import CRDS
 
 PLAIN = "plain patches"

@@ -155,8 +155,9 @@ class Id(StrEnum):
     )
     VIEWS_NOT_COMPARED = (
         "views-not-compared",
-        "warning",
-        "the running webhook does not answer, or no version can list the objects",
+        "error",
+        "the objects cannot all be read, or a converter does not return. A warning if the kind is down "
+        "already",
     )
 
     # Migrating objects, and taking a version away
@@ -302,6 +303,7 @@ class Id(StrEnum):
         "warning",
         "the installed manifest has a `caBundle`, while someone else keeps it",
     )
+    CRD_DELETING = ("crd-deleting", "error", "the CRD is being deleted, with all its objects")
     NO_REPLICAS = ("no-replicas", "warning", "the CRD's owner has no ready replica")
     VERSION_NOT_CONVERTED = (
         "version-not-converted",
@@ -322,7 +324,7 @@ class Id(StrEnum):
         "held-back",
         "warning",
         "a replica holds a change back. Info during a rollout or for a detached CRD, and an error for "
-        "`views`",
+        "`views` and `certificate`",
     )
     FORBIDDEN = ("forbidden", "warning", "you lack the verb and resource that it names")
     NOT_CHECKED = (
@@ -360,11 +362,6 @@ class Id(StrEnum):
         "error",
         "`ConversionError` on a valid object of the storage version. One such object makes the kind "
         "unlistable, so keep it out with a pattern or a CEL rule",
-    )
-    REFUSAL_BEHIND_CEL = (
-        "refusal-behind-cel",
-        "warning",
-        "never reported, since CEL rules are evaluated. A waiver may still name it",
     )
     OBJECT_REFUSED = (
         "object-refused",

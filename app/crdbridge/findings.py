@@ -41,6 +41,11 @@ class Finding(BaseModel):
         """With the catalogue's severity, unless another is given."""
         return cls(id=id.value, severity=severity or id.severity, crd=crd, message=message, **more)
 
+    @property
+    def is_of_one_object(self) -> bool:
+        """If so, each other object may give one too."""
+        return (self.id.startswith("object-") or self.id == Id.INCOMPLETE) and not self.counted_objects
+
     def __str__(self) -> str:
         place = (self.crd, self.version, self.object if isinstance(self.object, str) else None, self.path)
         origin = f" ({self.file}:{self.line})" if self.file else ""

@@ -2,6 +2,6 @@ apiVersion: v2
 name: crdbridge
 description: A conversion webhook that keeps its own certificates and carries CRDs through version changes
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.23.0-0"

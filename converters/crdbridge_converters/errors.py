@@ -25,6 +25,13 @@ class Origin:
 class CrdbridgeError(Exception):
     """Anything that crdbridge reports as a message instead of a traceback."""
 
+    def without_values(self) -> str:
+        """The text for Events, Leases, logs and replies, whose readers may have no right to the objects."""
+        return str(self)
+
+    def text(self, shows_values: bool) -> str:
+        return str(self) if shows_values else self.without_values()
+
 
 class InputError(CrdbridgeError):
     """A file, an argument or a setting cannot be used."""
@@ -96,6 +103,12 @@ class ConversionError(CrdbridgeError):
         return self._message(
             self.public_path, _NOT_SHOWN if self.public_reason is None else self.public_reason
         )
+
+    def cause(self, shows_values: bool) -> str:
+        """The step, the reason and the line, for a finding that names the object and the path itself."""
+        reason = self.reason if shows_values else self.public_reason or _NOT_SHOWN
+        text = f"{self.step}: {reason}" if self.step else reason
+        return f"{text} ({self.origin})" if self.origin else text
 
     def __str__(self) -> str:
         return self._message(self.path, self.reason)

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from crdbridge.controller.settings import Address
+from crdbridge.controller.settings import WebhookAddress
 from tests.chart.helm import CHART, RULES_VALUES, args_of, objects, one, pod_of
 from tests.chart.node import mount
 from tests.support.schemas import STRING, crd
@@ -111,7 +111,7 @@ def test_the_uninstall_hook_adds_only_the_rights_that_migrate_would_give(helm):
 def test_cert_manager_issues_what_the_pod_mounts_and_the_crd_trusts(helm):
     rendered = helm.render(certManager=ON | {"issuerRef": {"name": "ours", "kind": "ClusterIssuer"}})
     certificate, deployment = one(rendered, "Certificate"), one(rendered, "Deployment")
-    assert certificate["spec"]["dnsNames"] == [Address.of_service("ops/r-crdbridge").host]
+    assert certificate["spec"]["dnsNames"] == [WebhookAddress.of_service("ops/r-crdbridge").host]
     assert pod_of(deployment)["volumes"][-1]["secret"]["secretName"] == certificate["spec"]["secretName"]
     source = "{namespace}/{name}".format(**certificate["metadata"])
     assert f"--annotate=cert-manager.io/inject-ca-from={source}" in args_of(deployment)
@@ -124,7 +124,7 @@ def test_subchart_exports_the_address_that_serve_is_given_and_no_ca_bundle(helm)
     rendered = helm.render_parent("ops")
     assert "--service=ops/op-crdbridge:443" in args_of(one(rendered, "Deployment"))
     webhook = one(rendered, "Stanza")["conversion"]["webhook"]
-    assert webhook["clientConfig"] == Address.of_service("ops/op-crdbridge:443").client_config
+    assert webhook["clientConfig"] == WebhookAddress.of_service("ops/op-crdbridge:443").client_config
 
 
 def test_what_init_writes_installs(helm, tmp_path):

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from crdbridge.controller.given_certificate import GivenCertificate
+from crdbridge.controller.certificates import GivenCertificate
 from crdbridge.webhook.tls import Tls
 from tests.support.serving import EXAMPLE, Serve, unique, until, write_certificate
 

@@ -3,7 +3,7 @@
 import threading
 from queue import SimpleQueue
 
-from crdbridge.controller.work_queue import WorkQueue
+from crdbridge.threads import WorkQueue
 
 PATIENCE = 30
 NEVER = 3600

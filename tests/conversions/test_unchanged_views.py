@@ -8,10 +8,9 @@ import pytest
 
 from crdbridge.documents.reading import read_objects
 from crdbridge.loader.resource import pipeline_of, registry_of
-from crdbridge.safety.evidence import Evidence
-from crdbridge.safety.proposal import Proposal
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.views.changed_views import changed_views
-from crdbridge.safety.views.offline_views import views_once_written
+from crdbridge.safety.views.todays_views import views_once_written
 from crdbridge.verify.valid_objects import valid_objects
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
@@ -50,7 +49,7 @@ def test_unchanged_release_gives_no_finding_at_any_storage_version(case, carry):
         pipeline = Pipeline(registry, crd)
         today = [(obj, views_once_written(crd, pipeline, obj)) for obj in objects]
         assert sum(len(views) > 1 for _, views in today) > len(objects) / 3
-        proposal = Proposal(crd, crd, pipeline=pipeline, changes_converters=True)
-        evidence = Evidence(offline_views=today, old_converters_carry=carry)
+        proposal = Proposal(crd, crd, pipeline.registry, offline=True)
+        evidence = Evidence(shows_values=True, offline_views=today, old_converters_carry=carry)
         found += [f"stored at {storage}: {each}\n{each.object}" for each in changed_views(proposal, evidence)]
     assert not found, "\n".join(found)

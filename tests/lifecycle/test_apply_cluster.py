@@ -6,7 +6,7 @@ import pytest
 
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import errors
-from crdbridge.lifecycle.applying import carry_out, prepare
+from crdbridge.lifecycle.applying import apply
 from crdbridge.lifecycle.checking import check_files
 from crdbridge_certs.issuing import new_authority
 from crdbridge_converters.crd import Crd
@@ -34,8 +34,7 @@ class Site(Installation):
         return Cluster(str(self.plane.kubeconfig))
 
     def apply(self, definition, *allow):
-        cluster = self.cluster()
-        return carry_out(cluster, prepare(cluster, Crd(definition), list(allow)), list(allow))
+        return apply(self.cluster(), Crd(definition), list(allow), dry_run=False)
 
     def check(self, definition):
         return list(check_files(self.file(definition), self.cluster, [], None, False, []))
@@ -125,18 +124,30 @@ def test_the_stanza_its_bundle_and_our_records_stay(site):
     assert site.crd()["spec"]["conversion"] == hook and site.annotations() == records
 
 
+def apply_across(site, definition, change):
+    """`change` is made once, between the checks and the write."""
+    cluster, changes = site.cluster(), [change]
+    replace = cluster.replace
+
+    def replace_later(*args, **query):
+        if changes and "dryRun" not in query:
+            changes.pop()()
+        return replace(*args, **query)
+
+    cluster.replace = replace_later
+    return apply(cluster, Crd(definition), [], dry_run=False)
+
+
 def test_a_crd_that_changes_meanwhile_is_checked_again(site):
     site.apply(site.define(v1=A))
-    cluster = site.cluster()
-    planned = prepare(cluster, Crd(site.define(v1=AB)), [])
-    site.patch(site.crd_path, {"metadata": {"labels": {"theirs": "x"}}})
-    assert carry_out(cluster, planned, []).outcome == "configured"
-    assert site.crd()["metadata"]["labels"] == {"theirs": "x"}
+    labelling = {"metadata": {"labels": {"theirs": "x"}}}
+    done = apply_across(site, site.define(v1=AB), lambda: site.patch(site.crd_path, labelling))
+    assert done.outcome == "configured" and site.crd()["metadata"]["labels"] == {"theirs": "x"}
 
-    planned = prepare(cluster, Crd(site.define(v1=AB | {"description": "words"})), [])
-    site.apply(site.define(v1=fields(a=STRING, b=STRING, c=STRING)))
-    before = site.crd()
-    assert ids(carry_out(cluster, planned, []).findings) == ["field-removed"] and site.crd() == before
+    wider = site.define(v1=fields(a=STRING, b=STRING, c=STRING))
+    done = apply_across(site, site.define(v1=AB | {"description": "words"}), lambda: site.apply(wider))
+    assert ids(done.findings) == ["field-removed"]
+    assert site.crd()["spec"]["versions"] == wider["spec"]["versions"]
 
 
 def test_a_name_that_is_taken_is_reported(site):

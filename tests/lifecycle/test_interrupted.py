@@ -85,7 +85,8 @@ def test_nothing_waives_a_failed_rewrite_and_its_hold_ends_with_its_cause(site):
     assert failed.returncode == 1 and "rewrite-failed: " in failed.stdout and "(waived)" not in failed.stdout
     replica = site.roll_out("2.0.0", app)
     message = site.hold(replica, "migration")
-    assert "default/w" in message and "frozen" in message
+    assert "default/w" in message and "from admission" in message
+    assert "frozen" in site.command(*migrate, "--dry-run").stdout
     assert site.annotations()["crdbridge/allow"] == "rewrite-failed"
     assert site.crd()["status"]["storedVersions"] == ["v1", "v2"]
 

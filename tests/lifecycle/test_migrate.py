@@ -9,8 +9,8 @@ import pytest
 from crdbridge.cluster.client import Cluster
 from crdbridge.controlplane.plane import LocalPlane
 from crdbridge.lifecycle.goals.migration import Migration
-from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
-from crdbridge.lifecycle.runner import Audience, Runner
+from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+from crdbridge.lifecycle.runner import Runner
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
 from crdbridge_converters.errors import CrdbridgeError
@@ -44,7 +44,7 @@ class After:
 
     def __init__(self, count, action):
         self._count, self._action, self.said = count, action, []
-        self.say, self.wait = self.said.append, time.sleep
+        self.say, self.show, self.wait = self.said.append, self.said.extend, time.sleep
 
     def advance(self, done, total):
         if done == self._count and self._action:
@@ -55,7 +55,7 @@ class After:
 def migrate_with(widgets, observer, converters=True):
     registry = registry_of(load_app(str(widgets.app))[0]) if converters else None
     cluster = Cluster(str(widgets.plane.kubeconfig))
-    runner = Runner(cluster, widgets.name, Audience(observer), RewriteOptions(1000, registry))
+    runner = Runner(cluster, widgets.name, observer, RewriteOptions(1000, registry), ())
     runner.run(Migration(settle=0))
     return runner.outcome
 

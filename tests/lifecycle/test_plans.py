@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from crdbridge.lifecycle.actions import Rewrite, Wait
+from crdbridge.lifecycle.actions import RemoveVersion, Rewrite, Wait
 from crdbridge.lifecycle.goals.detachment import Detachment
 from crdbridge.lifecycle.goals.migration import AutomaticMigration, Migration
 from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
-from crdbridge.lifecycle.plan import MOST_STEPS, remaining_actions
+from crdbridge.lifecycle.loop import MOST_STEPS, remaining_actions
 from crdbridge.state import records
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Reason
@@ -33,8 +33,10 @@ def follow(goal, crd):
     """Each step's description, and the CRD after each."""
     state, now, descriptions, crds = State(NAME, crd), 0, [], []
     while step := goal.plan(state, now):
-        now += step.seconds if isinstance(step, Wait) else 0
-        state = step.outcome(state, now)
+        if isinstance(step, Wait):
+            now += step.seconds
+        else:
+            state = step.outcome(state, now)
         descriptions.append(step.description)
         crds.append(state.crd)
         assert len(descriptions) < MOST_STEPS
@@ -77,7 +79,7 @@ def test_a_retirement_that_is_cut_off_says_so_and_resumes_to_the_same_end(steps_
 def test_the_gate_is_shown_the_end_of_a_retirement_at_every_step():
     actions = remaining_actions(State(NAME, FROM_THE_START), RETIRE, now=0)
     assert [list(action.proposal.new.versions) for action in actions] == [["v2"]] * 6
-    assert [action.proposal.rewrites for action in actions] == [True] * 5 + [False]
+    assert [isinstance(action, RemoveVersion) for action in actions] == [False] * 5 + [True]
 
 
 def test_a_second_retirement_keeps_the_record_of_the_first():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdbridge.lifecycle.actions import Patch, Replace
+from crdbridge.lifecycle.actions import ApplyCrd, CrdWrite
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.ownership import Installation
 from crdbridge.lifecycle.readiness import stalls
@@ -44,11 +44,11 @@ def decide(cluster, me, *others, was_ours=False, **flags):
     own = ReleaseFile(file(" ".join(me.versions(NAME))), me.digest(NAME), me.release)
     goal = Release(own, Installation("ns/us", **flags), "me", was_ours=was_ours)
     match step := goal.plan(State(NAME, cluster, replicas), now=0):
-        case Replace(body=body):
+        case ApplyCrd(body=body):
             return f"write {' '.join(Crd(body).served)}, store {Crd(body).storage}"
         case Hold(reason=reason):
             return reason
-    return "claim" if isinstance(step, Patch) else step
+    return "claim" if isinstance(step, CrdWrite) else step
 
 
 def unapplied(crd, digest, release, cluster):

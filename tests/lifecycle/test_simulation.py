@@ -1,7 +1,7 @@
 """Seeded schedules of releases, faults and commands. SCHEDULES sets how many; a failure names its seed.
 
-The plans, the readiness check, the gate and the converters are the real ones. The loops around them are
-modelled, with watches that never lag. `promises` has what must hold, and `recovery` ends each schedule.
+The loop, the reconcilers, the commands' runner, the gate and the converters are the real ones. The clock and
+the cluster are not. `promises` has what must hold, and `recovery` ends each schedule.
 """
 
 import os
@@ -13,19 +13,29 @@ from crdbridge.lifecycle import readiness
 from crdbridge.lifecycle.goals import migration, release, retirement
 from crdbridge.lifecycle.goals.detachment import Detachment
 from crdbridge.lifecycle.release_file import ReleaseFile
-from crdbridge.safety import assess, fixes
+from crdbridge.lifecycle.rewriting import all_objects
+from crdbridge.safety import checks, fixes
 from crdbridge.state import records
 from crdbridge.state.replicas import DRAINING
 from crdbridge_converters.errors import CrdbridgeError
-from tests.lifecycle.simulation.processes import SETTLE, Pod, command
+from tests.lifecycle.simulation.processes import SETTLE, Pod, command, one_at_a_time
 from tests.lifecycle.simulation.promises import Broken
 from tests.lifecycle.simulation.recovery import recover, roll_out
 from tests.lifecycle.simulation.releases import successor
+from tests.lifecycle.simulation.tasks import Task
 from tests.lifecycle.simulation.world import USER, World
 
 SCHEDULES = int(os.environ.get("SCHEDULES", "40"))
 EVENTS = 40
 MOST_PODS = 4
+
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def repeatable(monkeypatch):
+    monkeypatch.setattr(all_objects, "several_at_once", one_at_a_time)
 
 
 def publish(world):
@@ -65,7 +75,7 @@ def drain(world):
         world.stop(pod.name)
     else:
         world.note(f"drain {pod.name}")
-        pod.announce(DRAINING)
+        pod.announce(state=DRAINING)
 
 
 def kill(world):
@@ -91,7 +101,7 @@ def create_slowly(world):
 
 def run(world, goal, allow=()):
     world.note(f"run {goal} {allow}")
-    world.threads.append((USER, command(world, goal, allow)))
+    world.tasks.append(Task(USER, lambda: command(world, goal, allow)))
 
 
 def migrate(world):
@@ -146,19 +156,22 @@ def simulate(seed):
         for event in world.random.choices(list(WEIGHTS), list(WEIGHTS.values()), k=EVENTS):
             event(world)
             for _ in range(world.random.choice([0, 2, 6, 12])):
-                if world.threads:
-                    world.advance(world.random.choice(world.threads))
+                if world.tasks:
+                    world.advance(world.random.choice(world.tasks))
             world.promises.check_values()
         recover(world)
     except Broken as broken:
         broken.add_note("\n".join([f"simulate({seed})", *world.history]))
         raise
+    finally:
+        for task in world.tasks:
+            task.kill()
     return world
 
 
 def test_every_schedule_keeps_the_promises_and_can_be_brought_back_to_health():
     happened = "\n".join(line for seed in range(SCHEDULES) for line in simulate(seed).history)
-    for rare in ("from the CRD", "take the webhook out", "has both", "is unfinished", "allow=carried-only"):
+    for rare in ("from the CRD", "the webhook is out", "has both", "is unfinished", "allow=carried-only"):
         assert rare in happened
 
 
@@ -166,8 +179,8 @@ def nothing(*arguments, **options):
     return ()
 
 
-def reporting_no_needs(pod, needs, report=Pod.report, **fields):
-    report(pod, **fields)
+def reporting_no_needs(pod, crd, needs=(), report=Pod.report, **fields):
+    report(pod, crd, **fields)
 
 
 SKIPPED_PRECAUTIONS = {
@@ -177,8 +190,8 @@ SKIPPED_PRECAUTIONS = {
     "a version in use is not removed": (release, "_lacking", lambda *_, **__: None, "kept"),
     "slow writes land first": (migration, "once_settled", lambda rewrite, *_: rewrite, "kept"),
     "a rollback leaves the CRD": (ReleaseFile, "is_behind", lambda *_: False, "forwards"),
-    "the gate reads carried values": (assess, "carried_values_in_cluster", nothing, "values"),
-    "the gate keeps a needed webhook": (assess, "webhook_still_needed", nothing, "values"),
+    "the gate reads carried values": (checks, "carried_values", nothing, "values"),
+    "the gate keeps a needed webhook": (checks, "webhook_still_needed", nothing, "values"),
     "disjoint releases are bridged": (fixes, "release_with_both", lambda *_: "Retire it", "recovers"),
 }
 FIRST_SEEDS = {"a replica says what it will need": 157, "slow writes land first": 89}

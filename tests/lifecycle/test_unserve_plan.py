@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from crdbridge.lifecycle.goals.detachment import Unserving, why_left_alone
 from crdbridge.lifecycle.goals.release import Release
-from crdbridge.lifecycle.goals.unserving import Unserving
 from crdbridge.lifecycle.ownership import Installation, is_ours
 from crdbridge.lifecycle.release_file import ReleaseFile
-from crdbridge.lifecycle.uninstalling import why_left_alone
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason

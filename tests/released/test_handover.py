@@ -1,13 +1,9 @@
 """The release's replicas and today's take over from each other under load."""
 
-import pytest
-
 from tests.support.fleet import Fleet
 from tests.support.released import Released
 from tests.support.schemas import INTEGER, STRING, crd, fields, keyed
 from tests.support.serving import cli, until, write_app
-
-pytestmark = pytest.mark.soak
 
 SPECS = {
     "v1": fields(timeout=STRING, old=STRING, jobs=keyed(note=STRING)),

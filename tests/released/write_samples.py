@@ -19,7 +19,7 @@ from tests.chart.helm import Helm, objects
 from tests.released import frozen, surface
 from tests.released.frozen import APPS, CRD, CRD_NAME, LEASES, SAMPLES, SECRET, SPROCKETS
 from tests.support.api import connect
-from tests.support.released import Released
+from tests.support.released import FIRST_COMMIT, Released
 from tests.support.serving import cli, until
 
 DESCRIBE = """
@@ -135,7 +135,7 @@ def write(name, value):
 
 
 def main(folder):
-    released = Released(folder / "tree")
+    released = Released(folder / "tree", FIRST_COMMIT)
     write("conversions", conversions(released))
     write("chart", chart(released, Helm(folder)))
     described = json.loads(released.python("-c", DESCRIBE))

@@ -5,11 +5,9 @@ import pytest
 from crdbridge.documents.reading import read_crd
 from crdbridge.findings import errors
 from crdbridge.lifecycle.checking import check_files
-from crdbridge.safety.assess import assess
-from crdbridge.safety.evidence import Evidence
-from crdbridge.safety.proposal import Proposal
 from crdbridge_converters.crd import Crd
 from tests.support.corpus import CORPUS, needs_corpus
+from tests.support.gate import findings_between
 
 pytestmark = needs_corpus
 
@@ -55,11 +53,11 @@ def test_removing_an_unserved_version_is_an_error_where_it_was_once_stored():
     )
     for stored, expected in ((["v1alpha2", "v1beta1"], ["version-removed"]), (["v1beta1"], [])):
         live = Crd(old.raw | {"status": {"storedVersions": stored}})
-        assert [each.id for each in assess(Proposal(live, new), Evidence())] == expected
+        assert [each.id for each in findings_between(live, new)] == expected
 
 
 @pytest.mark.parametrize(
     "file", [*sorted(CORPUS.glob("upgrades/*/new.yaml")), *sorted(CORPUS.glob("conversions/*/crd.yaml"))]
 )
 def test_an_unchanged_crd_has_no_error(file):
-    assert not errors(assess(Proposal(read_crd(file), read_crd(file)), Evidence()))
+    assert not errors(findings_between(read_crd(file), read_crd(file)))

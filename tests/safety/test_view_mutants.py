@@ -10,9 +10,8 @@ import pytest
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import errors
 from crdbridge.lifecycle.checking import check_files
-from crdbridge.safety.assess import assess
-from crdbridge.safety.evidence import Evidence
-from crdbridge.safety.proposal import Proposal
+from crdbridge.safety.checks import of_new_converters
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge_converters.carry.entry import INCOMPLETE
 from tests.support.api import connect
 from tests.support.model_apiserver import ModelApiserver, values_in
@@ -24,10 +23,9 @@ MUTANTS = int(os.environ.get("MUTANTS", "300"))
 
 
 def holds(today, coming, views, carries):
-    proposal = Proposal(
-        today.crd, coming.crd, pipeline=coming.webhook, changes_crd=False, changes_converters=True
-    )
-    return errors(assess(proposal, Evidence(offline_views=[("w", views)], old_converters_carry=carries)))
+    proposal = Proposal(today.crd, coming.crd, coming.webhook.registry, offline=True)
+    evidence = Evidence(shows_values=True, offline_views=[("w", views)], old_converters_carry=carries)
+    return errors(of_new_converters(proposal, evidence))
 
 
 def after_writing(server, view):

@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from crdbridge.state.live_replicas import LiveLeases
-from crdbridge.state.liveness import Liveness
+from crdbridge.state.liveness import LiveLeases, Liveness
 from tests.support.virtual_clock import VirtualClock
 
 

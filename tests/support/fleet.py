@@ -54,9 +54,9 @@ class Fleet:
         """Clients whose every round begins with new TLS handshakes."""
         return Load(self._plane, self.group, self.proxy.hang_up)
 
-    def launch(self, *args, env=None):
+    def launch(self, *args, env=None, kubeconfig=None):
         """One more replica, which may never become ready. The arguments are its APP and flags."""
-        flags = ["--url", self.url, "--name", self.name, "--kubeconfig", self._plane.kubeconfig]
+        flags = ["--url", self.url, "--name", self.name, "--kubeconfig", kubeconfig or self._plane.kubeconfig]
         flags += ["--drain", "2s", "--lease-duration", f"{LEASE_SECONDS}s", *self._flags]
         return self.join(Serve(*args, *flags, env=env))
 
@@ -90,6 +90,10 @@ class Fleet:
 
     def crd(self):
         return self.api.get(f"{CRDS}/{self.crd_name}").raise_for_status().json()
+
+    def events(self):
+        query = {"fieldSelector": f"involvedObject.name={self.crd_name}"}
+        return self.api.get("/api/v1/namespaces/default/events", params=query).json()["items"]
 
     def recorded(self):
         """The history, once it has caught up."""

@@ -1,4 +1,4 @@
-"""The released code, from git's history. Only `make soak` and tests/released/write_samples.py may need it."""
+"""Released code, from git's history."""
 
 import os
 import subprocess
@@ -9,17 +9,18 @@ import pytest
 
 from tests.support.serving import Serve
 
-COMMIT = "7b7e960"
+FIRST_COMMIT, LAST_COMMIT = "7b7e960", "fceea99"
+"""Both call themselves 0.1.0."""
 _ROOT = Path(__file__).resolve().parents[2]
 
 
 class Released:
     """That commit's tree, unpacked in a folder. It runs on today's dependencies."""
 
-    def __init__(self, folder):
-        archive = subprocess.run(["git", "archive", COMMIT], cwd=_ROOT, capture_output=True)
+    def __init__(self, folder, commit=LAST_COMMIT):
+        archive = subprocess.run(["git", "archive", commit], cwd=_ROOT, capture_output=True)
         if archive.returncode:
-            pytest.skip(f"needs commit {COMMIT} in git's history: {archive.stderr.decode().strip()}")
+            pytest.skip(f"needs commit {commit} in git's history: {archive.stderr.decode().strip()}")
         folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
         self.folder = folder

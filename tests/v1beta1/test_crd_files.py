@@ -6,13 +6,11 @@ import pytest
 import yaml
 
 from crdbridge.documents.reading import read_crd
-from crdbridge.safety.assess import assess
-from crdbridge.safety.evidence import Evidence
-from crdbridge.safety.proposal import Proposal
 from crdbridge.v1beta1.crd_files import Sources
 from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
 from tests.support.corpus import CORPUS, needs_corpus
+from tests.support.gate import findings_between
 from tests.support.schemas import INTEGER, STRING
 from tests.support.serving import EXAMPLE, cli
 from tests.v1beta1.crds import legacy, saved
@@ -178,11 +176,7 @@ def test_bad_source_writes_no_bundle(tmp_path, documents, message):
 
 
 def errors(old, new):
-    return [
-        (each.id, each.path)
-        for each in assess(Proposal(old, Crd(new)), Evidence())
-        if each.severity == "error"
-    ]
+    return [(each.id, each.path) for each in findings_between(old, Crd(new)) if each.severity == "error"]
 
 
 @needs_corpus

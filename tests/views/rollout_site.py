@@ -94,8 +94,8 @@ class Site:
         return [folder / "converters.py", "--release", number or f"{serial}.0.0"]
 
     @contextmanager
-    def candidate(self, *args):
-        replica = self.fleet.launch(*args)
+    def candidate(self, *args, **options):
+        replica = self.fleet.launch(*args, **options)
         try:
             yield replica
         finally:
@@ -140,7 +140,7 @@ def running_site(plane, folder, env=None):
         yield Site(plane, fleet, folder, env)
 
 
-def hold_of(replica):
+def hold_of(replica, words="this release would change what stored objects"):
     """What /readyz says, once the replica is held by its views."""
 
     def held():
@@ -149,7 +149,7 @@ def hold_of(replica):
         except httpx.TransportError:
             return None
         assert reply.status_code == 503, f"it got ready:\n{replica.log()}"
-        return reply.text.strip() if "would change what stored objects" in reply.text else None
+        return reply.text.strip() if words in reply.text else None
 
     return until(held, 60, replica.log)
 

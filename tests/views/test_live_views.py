@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from crdbridge.cluster.client import Cluster
-from crdbridge.safety.views.live_views import LiveViews
+from crdbridge.safety.views.todays_views import LiveViews
 from crdbridge_converters.crd import Crd
 from tests.views.rollout_site import OBJECTS, running_site
 

@@ -26,22 +26,22 @@ FAULTS = {
     "wrong factor": (
         {"edits": WRONG_FACTOR},
         "value-changes:spec.seconds",
-        ["value-changes: default/timed, v2, spec.seconds: is 120 today, and would be 12 (objects: 1)"],
+        ["value-changes: default/timed, v2, spec.seconds: would have another value (objects: 1)"],
     ),
     "unmapped field": (
         {"edits": {'spec["team"] = spec.pop("owner")': 'del spec["owner"]'}},
         "value-disappears:spec.team",
-        ['value-disappears: default/owned, v2, spec.team: is "ops" today, and would be absent (objects: 1)'],
+        ["value-disappears: default/owned, v2, spec.team: would lose what it has today (objects: 1)"],
     ),
     "wrong way back": (
         {"edits": {"// 60": "// 6"}},
         "write-changes:spec.minutes",
-        ["write-changes: default/timed, v2, spec.minutes", "from 2 to 20 (objects: 1)"],
+        ["write-changes: default/timed, v2, spec.minutes", "change this field of v1 (objects: 1)"],
     ),
     "narrowed enum of a carried value": (
         {"v2": V2 | {"tier": STRING | {"enum": ["gold"]}}},
         "value-disappears:spec.tier",
-        ['value-disappears: default/silver, v2, spec.tier: is "silver" today, and would be absent'],
+        ["value-disappears: default/silver, v2, spec.tier: would lose what it has today"],
     ),
 }
 
@@ -116,7 +116,7 @@ def test_lower_release_is_held_by_an_object_that_it_cannot_convert(site):
 def test_rollback_may_change_values(site):
     with site.candidate(*site.release(WRONG_FACTOR, "0.9.0")) as replica:
         replica.wait_ready()
-        assert "is 120 today, and would be 12" in replica.log()
+        assert "would have another value" in replica.log()
 
 
 def test_scale_up_compares_nothing(site):

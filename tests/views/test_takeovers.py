@@ -82,8 +82,8 @@ def test_running_replicas_may_be_those_of_the_released_commit(control_plane, tmp
         views = site.views()
         with site.under_load():
             with site.candidate(*site.release(WRONG_FACTOR)) as replica:
-                assert "default/timed, v2, spec.seconds: is 120 today, and would be 12" in hold_of(replica)
-            # Only crdbridge's own version differs, and that is enough to be compared.
+                assert "default/timed, v2, spec.seconds: would have another value" in hold_of(replica)
+            # Only crdbridge's own code differs, and that is enough to be compared.
             with site.candidate(*site.first) as replica:
                 assert len(comparisons(replica.wait_ready())) == 1
             rewritten = site.release(REWRITTEN)

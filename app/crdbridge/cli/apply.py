@@ -26,22 +26,22 @@ def command(
     """
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import errors, waivers
-    from crdbridge.lifecycle.applying import carry_out, expect_applicable, prepare
+    from crdbridge.lifecycle.applying import apply, expect_applicable
     from crdbridge.lifecycle.input_files import crds_for
 
     allowed = waivers(allow, only_known=True)
     crds, cluster = crds_for(files, lambda: Cluster(kubeconfig, context))
     for crd in crds.values():
         expect_applicable(crd)
-    prepared = {name: prepare(cluster, crd, allowed) for name, crd in crds.items()}
-    stopped = any(errors(each.findings) for each in prepared.values())
-    for name in prepared:
+    results = {name: apply(cluster, crd, allowed, dry_run=True) for name, crd in crds.items()}
+    stopped = any(errors(each.findings) for each in results.values())
+    for name in results:
         if not stopped and not dry_run:
-            prepared[name] = carry_out(cluster, prepared[name], allowed)
-            stopped = bool(errors(prepared[name].findings))
-        line = f"{name} {'not applied' if stopped else prepared[name].outcome}{' (dry run)' * dry_run}"
+            results[name] = apply(cluster, crds[name], allowed, dry_run=False)
+            stopped = bool(errors(results[name].findings))
+        line = f"{name} {'not applied' if stopped else results[name].outcome}{' (dry run)' * dry_run}"
         if output == "json":
             say(line)
         else:
             print(printable(line), flush=True)
-    report([finding for each in prepared.values() for finding in each.findings], output)
+    report([finding for each in results.values() for finding in each.findings], output)

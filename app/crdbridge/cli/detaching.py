@@ -8,12 +8,12 @@ from crdbridge.catalogue import Id
 from crdbridge.cli.progress import Display
 from crdbridge.cluster.api_errors import ConversionFailed
 from crdbridge.cluster.client import Cluster
-from crdbridge.lifecycle.goals.detachment import Detachment
-from crdbridge.lifecycle.goals.unserving import Unserving
-from crdbridge.lifecycle.plan import Goal
-from crdbridge.lifecycle.rewriting.all_objects import ConversionFails, RewriteOptions
-from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
-from crdbridge.lifecycle.uninstalling import why_left_alone
+from crdbridge.findings import Finding
+from crdbridge.lifecycle.goals.detachment import Detachment, Unserving, why_left_alone
+from crdbridge.lifecycle.loop import Goal
+from crdbridge.lifecycle.rewriting.all_objects import ConversionFails
+from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+from crdbridge.lifecycle.runner import Runner, Unsafe
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
 from crdbridge.safety import fixes
@@ -34,6 +34,11 @@ class Request:
     dry_run: bool
     allow: Collection[str]
 
+    @property
+    def shows_values(self) -> bool:
+        """With `--owner` it is an uninstall's hook, whose output others read."""
+        return self.owner is None
+
     def converters_for(self, name: str) -> Registry | None:
         # An installation may still own a CRD that its latest release does not convert.
         if self.apps and name not in self._registries and not self.owner:
@@ -45,6 +50,11 @@ class Request:
     def _registries(self) -> dict[str, Registry]:
         """Loaded late, so that a release whose converters never loaded can be uninstalled."""
         return {each.crd.name: each for app in self.apps for each in map(registry_of, load_app(app))}
+
+
+class _Quiet(Display):
+    def show(self, findings: list[Finding]) -> None:
+        """A plain `detach` has at most one, and its error says it."""
 
 
 def detach_all(names: list[str], request: Request, kubeconfig: str | None, context: str | None) -> None:
@@ -59,8 +69,9 @@ def detach_all(names: list[str], request: Request, kubeconfig: str | None, conte
     if len(failures) == 1 and not request.owner:
         raise failures[0]
     if failures:
+        messages = (each.text(request.shows_values) for each in failures)
         way_out = [_uninstalling_anyway(request.owner)] if request.owner else []
-        raise CrdbridgeError("\n".join([*dict.fromkeys(map(str, failures)), *way_out]))
+        raise CrdbridgeError("\n".join([*dict.fromkeys(messages), *way_out]))
 
 
 def _detach(cluster: Cluster, name: str, request: Request) -> str:
@@ -69,7 +80,7 @@ def _detach(cluster: Cluster, name: str, request: Request) -> str:
     with Display() as display:
         if request.unserve:
             return _unserve(cluster, name, request, display)
-        runner = Runner(cluster, name, Audience(display, allow=request.allow))
+        runner = Runner(cluster, name, _Quiet(), RewriteOptions(), request.allow)
         try:
             return (
                 _pursue(runner, Detachment(), request) or f"Detached {name}: it has no webhook and no owner"
@@ -83,15 +94,15 @@ def _detach(cluster: Cluster, name: str, request: Request) -> str:
 
 
 def _unserve(cluster: Cluster, name: str, request: Request, display: Display) -> str:
-    options = RewriteOptions(request.rate, request.converters_for(name))
-    runner = Runner(cluster, name, Audience(display, display.show, request.allow), options)
+    options = RewriteOptions(request.rate, request.converters_for(name), shows_values=request.shows_values)
+    runner = Runner(cluster, name, display, options, request.allow)
     try:
         if preview := _pursue(runner, Unserving(request.settle, options.registry), request):
             return preview
     except (ConversionFails, ConversionFailed) as error:
         if versions.stored(runner.crd) == [runner.crd.storage]:
             raise
-        cause = error.cause if isinstance(error, ConversionFails) else error
+        cause = error.cause if isinstance(error, ConversionFails) else error.text(request.shows_values)
         advice = fixes.bringing_a_webhook_back(runner.crd)
         raise CrdbridgeError(
             f"{name} is not detached: {advice}, and run this again. The cause: {cause}"

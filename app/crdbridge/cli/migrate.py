@@ -56,13 +56,13 @@ def command(
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
     from crdbridge.lifecycle.goals.migration import Migration
-    from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
-    from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
+    from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+    from crdbridge.lifecycle.runner import Runner, Unsafe
 
     options = RewriteOptions(rate, converters_for(name, app), dry_run)
     patience, allowed = seconds("--settle", settle), waivers(allow)
     with Display() as display:
-        runner = Runner(Cluster(kubeconfig, context), name, Audience(display, display.show, allowed), options)
+        runner = Runner(Cluster(kubeconfig, context), name, display, options, allowed)
         try:
             runner.run(Migration(0 if dry_run else patience))
         except Unsafe:

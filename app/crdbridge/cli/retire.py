@@ -30,14 +30,14 @@ def command(
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
     from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
-    from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
-    from crdbridge.lifecycle.runner import Audience, Runner, Unsafe
+    from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+    from crdbridge.lifecycle.runner import Runner, Unsafe
     from crdbridge.state.records import RELEASE
 
     options = RewriteOptions(rate, converters_for(name, app))
     patience, allowed = seconds("--settle", settle), waivers(allow)
     with Display() as display:
-        runner = Runner(Cluster(kubeconfig, context), name, Audience(display, display.show, allowed), options)
+        runner = Runner(Cluster(kubeconfig, context), name, display, options, allowed)
         if is_retired(runner.crd, version):
             print(f"{version} of {name} is retired already")
             return

@@ -76,6 +76,7 @@ def command(
         str | None, _cluster("KUBECONFIG", "FILE", "The kubeconfig, as in kubectl.")
     ] = None,
     context: Annotated[str | None, _cluster("CONTEXT", "NAME", "The kubeconfig's context.")] = None,
+    show_values: Annotated[bool, typer.Option("--show-values", hidden=True)] = False,
 ) -> None:
     """Run the webhook, keep its certificates and own its CRDs.
 
@@ -85,7 +86,7 @@ def command(
     """
     from crdbridge import logs
     from crdbridge.controller.process import run
-    from crdbridge.controller.settings import Address, Settings
+    from crdbridge.controller.settings import Settings, WebhookAddress
     from crdbridge.findings import waivers
     from crdbridge.loader.fingerprint import load_with_fingerprint
 
@@ -97,7 +98,11 @@ def command(
         host=host,
         port=port,
         admin_port=admin_port,
-        address=None if standalone else Address.of_service(service) if service else Address.of_url(url or ""),
+        address=None
+        if standalone
+        else WebhookAddress.of_service(service)
+        if service
+        else WebhookAddress.of_url(url or ""),
         name=name,
         namespace=namespace,
         release=semantic(release),
@@ -115,6 +120,7 @@ def command(
         kubeconfig=kubeconfig,
         context=context,
         allow=waivers(allow, only_known=True),
+        shows_values=show_values,
     )
     logs.configure(as_json=log_format == "json")
     resources, fingerprint = load_with_fingerprint(*apps)

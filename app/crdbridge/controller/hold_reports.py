@@ -1,4 +1,4 @@
-"""Saying why something is held back: in the log, in an Event and in a metric."""
+"""Saying why something is held back: in the log, in an Event, in a metric and in the Lease."""
 
 import queue
 import threading
@@ -11,6 +11,7 @@ from crdbridge import logs
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
+from crdbridge.controller.leases import Leases
 from crdbridge.controller.settings import Settings
 from crdbridge.state.holds import Hold, Reason
 from crdbridge_converters.crd import KIND, V1
@@ -19,6 +20,9 @@ from crdbridge_converters.values import Object
 _REPEAT_SECONDS = 50 * 60
 """The apiserver forgets an Event after an hour."""
 _EVENT_LENGTH = 1000
+_LEASE_LENGTH = 2000
+_TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration")
+"""A Lease has one hold for each CRD: that of the first of these topics to have one."""
 _MISSING_STANZA = (
     "the CRD named no webhook, and until it does a write at another version loses fields. "
     "With --crds attach, put spec.conversion in your manifest, without caBundle"
@@ -31,14 +35,20 @@ class _Report(NamedTuple):
 
 
 class HoldReports:
-    def __init__(self, cluster: Cluster, settings: Settings, metrics: CollectorRegistry) -> None:
-        self._cluster, self._settings = cluster, settings
+    def __init__(
+        self, cluster: Cluster, settings: Settings, leases: Leases, metrics: CollectorRegistry
+    ) -> None:
+        self._cluster, self._settings, self._leases = cluster, settings, leases
         self._gauge = Gauge("crdbridge_held", "What is held back.", ("crd", "reason"), registry=metrics)
         self._reports: dict[str, dict[str, _Report]] = {}
         """By CRD and topic."""
         self._lock = threading.Lock()
         self._events: queue.SimpleQueue[Object] = queue.SimpleQueue()
         threading.Thread(target=self._send_events, name="events", daemon=True).start()
+
+    def get(self, crd: str, topic: str) -> Hold | None:
+        report = self._reports.get(crd, {}).get(topic)
+        return report.hold if report else None
 
     def set(self, crd: str, topic: str, hold: Hold | None) -> None:
         """Replaces what was last said on this topic."""
@@ -58,6 +68,10 @@ class HoldReports:
                 self._gauge.labels(crd, before.hold.reason).set(is_active)
             if hold:
                 self._gauge.labels(crd, hold.reason).set(1)
+            first = next((reports[each].hold for each in _TOPICS if each in reports), None)
+            # A stall may be for a CRD that this replica lacks. The Lease's `stalled` has that.
+            if crd in self._leases.me.crds:
+                self._leases.report(crd, held=first and Hold(first.reason, first.message[:_LEASE_LENGTH]))
 
     def warn_of_missing_stanza(self, crd: str) -> None:
         logs.warning("stanza missing", crd=crd, reason="attach", detail=_MISSING_STANZA)
@@ -85,4 +99,4 @@ class HoldReports:
             try:
                 self._cluster.create(urls.core("events", self._settings.home), event, timeout=10)
             except ClusterError as error:
-                logs.warning("cannot record an Event", error=str(error))
+                logs.warning("cannot record an Event", error=error.without_values())

@@ -1,29 +1,33 @@
 """This replica's Lease, and the others'."""
 
+import asyncio
 import math
 import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
 from crdbridge import logs
+from crdbridge.clock import Clock
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import ClusterError, Conflict, NotFound
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.settings import Settings
-from crdbridge.state.holds import Hold
+from crdbridge.lifecycle.readiness import is_converted_by_another
 from crdbridge.state.liveness import RENEWALS, Liveness
 from crdbridge.state.replicas import ANNOTATION, DRAINING, LABEL, Replica, Replicas, replicas_of
+from crdbridge.threads import off_loop
 from crdbridge_converters.values import Object, encode
 
 _CALL: dict[str, Any] = {"timeout": 5, "retries": 0}
-_MESSAGE_LENGTH = 2000
 _LONGEST_TICK = 0.25
+_FRESH_SECONDS = 1
+"""How long one list of the Leases serves, so that a flood of such reviews is no flood of lists."""
 
 
 class Leases:
@@ -41,7 +45,6 @@ class Leases:
         self._cluster, self._clock, self._settings, self._changed = cluster, cluster.clock, settings, changed
         self._selector = f"{LABEL}={settings.name}"
         self._editing, self._writing = threading.RLock(), threading.Lock()
-        self._holds: dict[tuple[str, str], Hold | None] = {}
         self._edits, self._edits_written = 1, 0
         self._has_left = False
         self._following = threading.Lock()
@@ -79,13 +82,6 @@ class Leases:
         with self._editing:
             report = replace(self.me.crds[crd], **changes)
             self._become(replace(self.me, crds=self.me.crds | {crd: report}))
-
-    def report_hold(self, crd: str, topic: Literal["readiness", "rollout"], hold: Hold | None) -> None:
-        """A Lease has one hold for each CRD. What keeps the replica unready comes first."""
-        with self._editing:
-            self._holds[crd, topic] = hold
-            first = self._holds.get((crd, "readiness")) or self._holds.get((crd, "rollout"))
-            self.report(crd, held=first and Hold(first.reason, first.message[:_MESSAGE_LENGTH]))
 
     def flush(self) -> None:
         wanted = self._edits
@@ -193,3 +189,29 @@ class Leases:
         for metadata in expired:
             with suppress(Conflict):  # It was renewed as we came to delete it.
                 self._cluster.delete(self._path(metadata["name"]), metadata["resourceVersion"])
+
+
+class Referral:
+    """Whether a review that this replica cannot convert should be sent again, for another to answer."""
+
+    def __init__(self, leases: Leases, clock: Clock) -> None:
+        self._leases, self._clock = leases, clock
+        self._listing: asyncio.Task[Replicas | None] | None = None
+        self._listed_at = -math.inf
+
+    async def another_may_convert(self, source: str, desired: str) -> bool:
+        """Each is an apiVersion."""
+        me = self._leases.me
+        if is_converted_by_another(source, desired, me, self._leases.watched()):
+            return True
+        # A replica that has just woken gets its reviews before its watch has caught up.
+        if self._listing is None or self._clock.monotonic() - self._listed_at > _FRESH_SECONDS:
+            self._listing, self._listed_at = asyncio.create_task(self._list()), self._clock.monotonic()
+        replicas = await asyncio.shield(self._listing)
+        return replicas is None or is_converted_by_another(source, desired, me, replicas)
+
+    async def _list(self) -> Replicas | None:
+        try:
+            return await off_loop(self._leases.listed)
+        except ClusterError:
+            return None

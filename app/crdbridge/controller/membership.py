@@ -7,24 +7,25 @@ from contextlib import suppress
 from dataclasses import replace
 
 from crdbridge import logs
-from crdbridge.cluster.api_errors import ClusterError
+from crdbridge.cluster.api_errors import Unreachable
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import NOT_YET_READ
-from crdbridge.controller.blocking import off_loop
-from crdbridge.controller.context import Context
+from crdbridge.controller.becoming_ready import Startup
+from crdbridge.controller.certificates import GivenTrust, OwnTrust, SecretUnusable, Trust
+from crdbridge.controller.context import Context, WatchedCrd
 from crdbridge.controller.hold_reports import HoldReports
-from crdbridge.controller.leases import Leases
-from crdbridge.controller.migrator import Migrator
-from crdbridge.controller.prover import Prover
-from crdbridge.controller.reconciler import Reconciler
-from crdbridge.controller.referral import Referral
-from crdbridge.controller.settings import Address, Settings
-from crdbridge.controller.stanza_repair import StanzaRepair
-from crdbridge.controller.startup import Startup
-from crdbridge.controller.trust import GivenTrust, OwnTrust, Trust
-from crdbridge.controller.watched_crd import WatchedCrd
-from crdbridge.controller.work_queue import WorkQueue
+from crdbridge.controller.leases import Leases, Referral
+from crdbridge.controller.reconcilers import (
+    MigrationReconciler,
+    ProofReconciler,
+    ReleaseReconciler,
+    StanzaReconciler,
+)
+from crdbridge.controller.settings import Settings, WebhookAddress
+from crdbridge.controller.verdicts import hold_for
+from crdbridge.state.holds import Reason
 from crdbridge.state.replicas import DRAINING, STALLED, CrdReport, Replica, common_carry_format
+from crdbridge.threads import WorkQueue, off_loop
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.tls import Tls
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
@@ -34,7 +35,7 @@ _BETWEEN_ROUNDS = 0.05
 
 
 class Membership:
-    def __init__(self, catalog: Catalog, tls: Tls, address: Address, settings: Settings) -> None:
+    def __init__(self, catalog: Catalog, tls: Tls, address: WebhookAddress, settings: Settings) -> None:
         if not settings.attach:
             _expect_modern_crds(catalog)
         cluster = Cluster(settings.kubeconfig, settings.context)
@@ -56,20 +57,20 @@ class Membership:
             carry_format=NEWEST_FORMAT,
         )
         leases = Leases(cluster, settings, me, self._replicas_changed)
-        holds = HoldReports(cluster, settings, catalog.metrics.registry)
+        holds = HoldReports(cluster, settings, leases, catalog.metrics.registry)
         self._context = context = Context(cluster, settings, leases, holds, crds)
-        self._stanzas = stanzas = StanzaRepair(context)
+        self._stanzas = stanzas = StanzaReconciler(context)
         self.trust: Trust = (
             GivenTrust(tls, leases, stanzas)
             if settings.tls_files
             else OwnTrust(tls, context, stanzas, self._wake_up)
         )
-        reconciler = Reconciler(context, self.trust)
-        prover = Prover(context, self._wake_up)
-        self._queues += [reconciler.queue, prover.queue]
+        release = ReleaseReconciler(context, self.trust.authorities)
+        proof = ProofReconciler(context, self._wake_up)
+        self._queues += [release.queue, proof.queue]
         if settings.migrate:
-            self._queues.append(Migrator(context).queue)
-        self._startup = Startup(context, tls, self.trust, reconciler, prover)
+            self._queues.append(MigrationReconciler(context).queue)
+        self._startup = Startup(context, tls, self.trust, release, proof)
         self._has_started_queues = False
         self._trouble, self._is_busy = "", True
         self.unready: str | None = "joining the cluster"
@@ -132,19 +133,23 @@ class Membership:
             self._crd_changed(name)
 
     async def _succeeds(self, work: Awaitable[None]) -> bool:
+        """A failure holds every CRD. With no answer from the apiserver, only the log can say so."""
+        hold = None
         try:
             await work
-        except ClusterError as error:
+        except Unreachable as error:
             if str(error) != self._trouble and error is not NOT_YET_READ:
                 logs.warning("cannot work with the cluster; conversion goes on", error=str(error))
             self._trouble = str(error)
-            self.unready = self.unready and self._trouble
-            return False
-        except Exception:
-            logs.crash("cannot keep the CRDs")
-            return False
-        self._trouble = ""
-        return True
+        except Exception as error:
+            hold = hold_for(error, Reason.CERTIFICATE if isinstance(error, SecretUnusable) else None, False)
+            self._trouble = hold.message
+        else:
+            self._trouble = ""
+        for name in self._context.crds:
+            self._context.holds.set(name, "cluster", hold)
+        self.unready = self.unready and (self._trouble or self.unready)
+        return not self._trouble
 
     async def _round(self, readiness_changed: Callable[[], None]) -> None:
         context = self._context

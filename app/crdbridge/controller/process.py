@@ -1,6 +1,8 @@
 """A replica's life: listen, join the cluster, drain, stop."""
 
 import asyncio
+import ctypes
+import platform
 import signal
 import sys
 import threading
@@ -11,9 +13,7 @@ from contextlib import suppress
 from prometheus_client import Gauge
 
 from crdbridge import logs
-from crdbridge.controller.allocator import map_large_buffers
-from crdbridge.controller.expiry import Expiry
-from crdbridge.controller.given_certificate import GivenCertificate
+from crdbridge.controller.certificates import Expiry, GivenCertificate
 from crdbridge.controller.membership import Membership
 from crdbridge.controller.settings import Settings
 from crdbridge.loader.resource import Resource, pipeline_of
@@ -23,6 +23,10 @@ from crdbridge.webhook.endpoint import Endpoint
 from crdbridge.webhook.listener import Listener
 from crdbridge.webhook.tls import Tls
 from crdbridge.webhook.watchdog import Watchdog
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGE_BYTES = 4 * 2**20
+
 
 try:
     from uvloop import run as run_loop
@@ -39,7 +43,7 @@ def run(resources: list[Resource], settings: Settings) -> None:
 
 
 async def _serve(catalog: Catalog, settings: Settings) -> None:
-    map_large_buffers()
+    _map_large_buffers()
     tls, is_draining = Tls(), False
     given = GivenCertificate(settings.tls_files, tls) if settings.tls_files else None
     membership = Membership(catalog, tls, settings.address, settings) if settings.address else None
@@ -119,3 +123,14 @@ async def _repeat(renew: Callable[[], None], seconds: float) -> None:
             renew()
         except Exception:
             logs.crash("cannot renew the certificate")
+
+
+def _map_large_buffers() -> None:
+    """Has glibc give the memory of a large review back.
+
+    Otherwise it comes to grow bodies of up to 32 MiB in its heap, and keeps the outgrown copies.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BYTES)

@@ -14,14 +14,14 @@ _LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
 
 @dataclass(frozen=True)
-class Address:
+class WebhookAddress:
     """How the apiserver reaches the webhook."""
 
     host: str
     client_config: Object
 
     @classmethod
-    def of_service(cls, text: str) -> "Address":
+    def of_service(cls, text: str) -> "WebhookAddress":
         match = re.fullmatch(rf"({_LABEL})/({_LABEL})(?::([0-9]{{1,5}}))?", text)
         if not match or not 0 < int(match[3] or 443) < 2**16:
             raise InputError(f"--service is NAMESPACE/NAME or NAMESPACE/NAME:PORT, not {show(text)}")
@@ -29,7 +29,7 @@ class Address:
         return cls(f"{match[2]}.{match[1]}.svc", {"service": service})
 
     @classmethod
-    def of_url(cls, text: str) -> "Address":
+    def of_url(cls, text: str) -> "WebhookAddress":
         if not re.fullmatch(
             r"https://([-.\w]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?(/[-.\w]+)*/convert", text, re.A
         ):
@@ -44,7 +44,7 @@ class Settings:
     host: str
     port: int
     admin_port: int
-    address: Address | None
+    address: WebhookAddress | None
     name: str
     namespace: str | None
     release: str
@@ -62,6 +62,8 @@ class Settings:
     kubeconfig: str | None
     context: str | None
     allow: list[str]
+    shows_values: bool = False
+    """In logs, holds and replies. For `dev`, where they are all the user's own."""
     fingerprint: str = ""
     """Of the APP, once it is loaded."""
 

@@ -7,14 +7,20 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import cache_from_source
+from pathlib import Path
 
+from crdbridge.controlplane.dev_extra import dev_extra
 from crdbridge.controlplane.plane import LocalPlane
 from crdbridge.controlplane.processes import Process, answers, free_ports, kill, wait_until
 from crdbridge.dev.app_contents import AppContents, read_app_contents
-from crdbridge.dev.file_edits import FileWatcher
+from crdbridge.documents.reading import SUFFIXES
 from crdbridge.state.replicas import LABEL, replicas_of
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.values import decode
+
+with dev_extra():
+    import watchfiles
 
 _PRINT_APPLIED_RELEASE = "-o=jsonpath={.metadata.annotations.crdbridge/release}"
 _GRACE_SECONDS = 5
@@ -44,7 +50,7 @@ def run(app: str, version: str | None, command: Sequence[str], say: Callable[[st
     contents = read_app_contents(app)
     if contents.error:
         raise InputError(contents.error)
-    watcher = FileWatcher()
+    watcher = _FileWatcher()
     watcher.watch(contents)
     say("Starting etcd and kube-apiserver")
     with LocalPlane(version) as plane:
@@ -64,10 +70,48 @@ def run(app: str, version: str | None, command: Sequence[str], say: Callable[[st
             return status if status >= 0 else 128 - status
 
 
+class _FileWatcher:
+    def __init__(self) -> None:
+        self._files: set[str] = set()
+        self._folders: set[str] = set()
+        self._batches: Iterator[set[tuple[watchfiles.Change, str]]] = iter(())
+
+    def watch(self, contents: AppContents) -> None:
+        """Watch these files and folders, as well as those of earlier calls."""
+        self._files |= contents.files
+        if contents.folders <= self._folders:
+            return
+        self._folders |= contents.folders
+        # Folders and not files, because editors save by replacing the file.
+        self._batches = watchfiles.watch(
+            *(folder for folder in self._folders if Path(folder).is_dir()),
+            watch_filter=self._matters,
+            recursive=False,
+            rust_timeout=100,
+            yield_on_timeout=True,
+        )
+        self.saw_edit()  # the generator starts to watch at its first step
+
+    def saw_edit(self) -> bool:
+        """Whether a file changed since the last call. Waits a moment for one."""
+        changed = {path for _, path in next(self._batches)}
+        for path in changed:
+            # Python trusts bytecode while the source has the same size and the same second.
+            with suppress(OSError):
+                Path(cache_from_source(path)).unlink()
+        return bool(changed)
+
+    def _matters(self, _: watchfiles.Change, path: str) -> bool:
+        may_join_the_app = path.endswith((".py", *SUFFIXES)) and not Path(path).name.startswith(".")
+        return path in self._files or may_join_the_app
+
+
 class _Webhook:
     """`crdbridge serve` in a child process, on ports that stay the same."""
 
-    def __init__(self, app: str, plane: LocalPlane, watcher: FileWatcher, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, app: str, plane: LocalPlane, watcher: _FileWatcher, say: Callable[[str], None]
+    ) -> None:
         self._app = app
         self._plane = plane
         self._watcher = watcher
@@ -92,7 +136,7 @@ class _Webhook:
             "settle": "2s",
             "log-format": "text",
         }
-        serve = [sys.executable, "-P", "-m", "crdbridge", "serve", self._app]
+        serve = [sys.executable, "-P", "-m", "crdbridge", "serve", self._app, "--show-values"]
         # Standard output belongs to the user's command, even if a converter prints.
         self._process = self._plane.processes.spawn(
             serve + [f"--{name}={value}" for name, value in flags.items()],

@@ -1,23 +1,20 @@
 """Running every check on every CRD, so that no failure hides another."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from hashlib import sha256
 
 from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
-from crdbridge.doctor.ca_bundle import check_bundle
-from crdbridge.doctor.checked_crd import CheckedCrd, Shell
-from crdbridge.doctor.installations import Installations, installations
+from crdbridge.doctor.checked_crd import CheckedCrd, Shell, finding
 from crdbridge.doctor.object_reads import ObjectReads
-from crdbridge.doctor.preserved_fields import check_legacy
-from crdbridge.doctor.reader import Reader
+from crdbridge.doctor.reader import Denied, Installations, OutOfTime, Reader, installations
 from crdbridge.doctor.replica_health import check_absent, check_replicas
-from crdbridge.doctor.service import check_service
-from crdbridge.doctor.unfinished_checks import UnfinishedChecks
-from crdbridge.doctor.version_list import check_versions
+from crdbridge.doctor.stanza_health import check_bundle, check_service
+from crdbridge.doctor.version_list import check_legacy, check_versions
 from crdbridge.doctor.writers import bundle_is_ours, check_writers
 from crdbridge.findings import Finding, waive
 from crdbridge.state.live_crds import read_crd
@@ -50,7 +47,7 @@ def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) ->
 
 
 def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations | None) -> list[Finding]:
-    checking = UnfinishedChecks(raw["metadata"]["name"], shell, reader.seconds)
+    checking = _UnfinishedChecks(raw["metadata"]["name"], shell, reader.seconds)
     found = checking.found
     with checking("the CRD"):
         checked, live = CheckedCrd(Crd(raw), shell), known or {}
@@ -60,7 +57,7 @@ def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations
             if known is None and checked.owner:
                 live = installations(reader, checked.owner[0])
             found += check_replicas(checked, live)
-        replicas = live.get(checked.owner, []) if checked.owner else []
+        replicas = list(live.get(checked.owner, {}).values()) if checked.owner else []
         objects = ObjectReads(checked, reader, has_replicas=bool(replicas))
         with checking("its objects"):
             found += objects.check()
@@ -98,3 +95,40 @@ def _bounded(findings: Iterable[Finding]) -> list[Finding]:
         elif seen[key] <= _OF_ONE_ID:
             kept.append(each)
     return kept
+
+
+class _UnfinishedChecks:
+    """Turns a check that cannot finish into a finding, so that the rest go on."""
+
+    def __init__(self, crd: str, shell: Shell, seconds: float) -> None:
+        self._crd, self._shell, self._seconds = crd, shell, seconds
+        self.found: list[Finding] = []
+
+    @contextmanager
+    def __call__(self, subject: str) -> Iterator[None]:
+        crd, shell = self._crd, self._shell
+        try:
+            yield
+        except Denied as error:
+            self.found.append(_forbidden(crd, subject, error, shell))
+        except OutOfTime as error:
+            fix = shell("crdbridge", "doctor", crd, f"--timeout={max(10 * self._seconds, 60):.0f}s")
+            message = f"did not finish with {subject}: {error}"
+            self.found.append(finding(crd, Id.NOT_CHECKED, message, fix))
+        except Exception as error:  # Whatever one CRD provokes, the others are still examined.
+            cause = str(error) if isinstance(error, CrdbridgeError) else repr(error)
+            fix = shell("crdbridge", "doctor", crd)
+            self.found.append(finding(crd, Id.NOT_CHECKED, f"cannot check {subject}: {cause}", fix, "error"))
+
+
+def _forbidden(crd: str, subject: str, error: Denied, shell: Shell) -> Finding:
+    verb, resource = error.verb, error.resource
+    if user := error.user:
+        role = f"crdbridge-doctor-{sha256(f'{user} {verb} {resource}'.encode()).hexdigest()[:8]}"
+        create = shell("kubectl", "create", "clusterrole", role, f"--verb={verb}", f"--resource={resource}")
+        bind = ["clusterrolebinding", role, f"--clusterrole={role}", f"--user={user}"]
+        fix = f"{create} && {shell('kubectl', 'create', *bind)}"
+    else:
+        fix = shell("kubectl", "auth", "can-i", verb, resource, "--all-namespaces")
+    message = f"cannot check {subject} without permission to {verb} {resource}: {error}"
+    return finding(crd, Id.FORBIDDEN, message, fix)

@@ -8,7 +8,7 @@ from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
 from crdbridge.safety.fixes import Command
-from crdbridge.safety.without_webhook import unlike_storage
+from crdbridge.safety.without_webhook import needs_webhook
 from crdbridge.state import records, versions
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import encode
@@ -32,6 +32,11 @@ class Shell:
     def _command(self, words: tuple[str, ...], context_flag: str) -> str:
         chosen = {"--kubeconfig": self.kubeconfig, context_flag: self.context}
         return shlex.join([*words, *(f"{flag}={value}" for flag, value in chosen.items() if value)])
+
+    def events(self, namespace: str) -> str:
+        return self(
+            "kubectl", "get", "events", f"--namespace={namespace}", "--field-selector=reason=HeldBack"
+        )
 
     def chain(self, *commands: Command) -> str:
         return " && ".join(self(*command) for command in commands)
@@ -65,7 +70,7 @@ class CheckedCrd:
     def leaving(self) -> Leaving:
         """Of a CRD whose webhook does not answer."""
         crd, condition = self.crd, "If the webhook is gone for good"
-        if not set(unlike_storage(crd)) & set(versions.in_use(crd)):
+        if not needs_webhook(crd):
             return Leaving(f"{condition}, detach the CRD", self.crdbridge("detach"))
         if versions.stored(crd) != [crd.storage]:
             return Leaving(f"It cannot be detached as it is: {fixes.bringing_a_webhook_back(crd)}", None)

@@ -1,21 +1,22 @@
-"""Whether every object can be read at every served version."""
+"""Whether every object can be read at every served version, and can still be applied."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-from crdbridge.catalogue import Id
+from crdbridge.catalogue import Id, Severity
 from crdbridge.doctor.checked_crd import CheckedCrd, as_json
-from crdbridge.doctor.listing import Failure, KindReader
-from crdbridge.doctor.reader import Denied, OutOfTime, Reader
+from crdbridge.doctor.reader import Denied, Failure, KindReader, OutOfTime, Reader
 from crdbridge.doctor.rollback import Rollback
-from crdbridge.doctor.stale_managers import StaleManagers
 from crdbridge.doctor.unreadable_objects import UnreadableObject, unreadable_objects
 from crdbridge.findings import Finding
 from crdbridge.state import stanza, versions
+from crdbridge.state.managed_fields import entries_of, is_stale, version_in
 from crdbridge_converters.schema.node import PRESERVE
-from crdbridge_converters.values import dig, name_of
+from crdbridge_converters.values import Object, dig, name_of, show
 
 _NAMED = 5
+_MANAGERS_NAMED = 3
 
 
 class ObjectReads:
@@ -78,7 +79,7 @@ class ObjectReads:
         yield self._checked.finding(Id.UNLISTABLE_OBJECT, message, fix, version=version, object=first.key)
 
     def _scan(self, version: str) -> Iterator[Finding]:
-        stale = StaleManagers(self._checked)
+        stale = _StaleManagers(self._checked)
         try:
             failure = self._kind.walk(version, stale.count)
         except OutOfTime:
@@ -175,3 +176,49 @@ class ObjectReads:
             message += "No served version can read it. Mend the converter"
             message += ", or serve the version that it is stored at and mend it there" if patch else ""
         return checked.finding(Id.UNLISTABLE_OBJECT, message, fix, version=version, object=unreadable.key)
+
+
+class _StaleManagers:
+    """managedFields entries that name a version which is going, or gone.
+
+    A tally, so that memory does not grow with the kind.
+    """
+
+    def __init__(self, checked: CheckedCrd) -> None:
+        self._checked = checked
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
+        self._managers: defaultdict[str, set[str]] = defaultdict(set)
+
+    def count(self, obj: Object) -> None:
+        stale = [entry for entry in entries_of(obj) if is_stale(entry, self._checked.crd)]
+        for entry in stale:
+            version = version_in(entry)
+            self._examples.setdefault(version, name_of(obj))
+            if len(self._managers[version]) < _MANAGERS_NAMED:
+                self._managers[version].add(entry.get("manager", ""))
+        self._counts.update(set(map(version_in, stale)))
+
+    def findings(self) -> Iterator[Finding]:
+        checked = self._checked
+        for version, count in self._counts.items():
+            gone = version not in checked.crd.versions
+            severity: Severity = "error" if gone else "warning"
+            harm = (
+                "which is gone, so every server-side apply of them fails"
+                if gone
+                else "which is not served. Once it is removed, every server-side apply of them will fail"
+            )
+            message = (
+                f"the managedFields of {count} object{'s' * (count != 1)} name {version}, {harm}. "
+                f"Among the managers: {', '.join(map(show, sorted(self._managers[version])))}. "
+                "If fields have moved since, give migrate the converters with --app"
+            )
+            yield checked.finding(
+                Id.STALE_MANAGED_FIELDS,
+                message,
+                checked.crdbridge("migrate"),
+                severity,
+                version=version,
+                object=self._examples[version],
+            )

@@ -5,8 +5,7 @@ from functools import cached_property
 
 from crdbridge.cluster import urls
 from crdbridge.doctor.checked_crd import CheckedCrd
-from crdbridge.doctor.installations import live_leases
-from crdbridge.doctor.reader import Reader
+from crdbridge.doctor.reader import KindReader, Reader, live_leases
 from crdbridge.state.managed_fields import entries_of
 from crdbridge.state.replicas import LABEL, READY, replicas_of
 from crdbridge_converters.errors import CrdbridgeError
@@ -25,11 +24,8 @@ class Rollback:
 
     def may_mend(self, key: str, version: str) -> bool:
         """Was the object last written before the running release started? It can be read at `version`."""
-        crd = self._checked.crd
-        namespace, _, name = key.rpartition("/")
-        path = urls.one_object(crd, version, {"metadata": {"namespace": namespace, "name": name}})
         with suppress(CrdbridgeError):
-            if self._started and (obj := self._reader.get(crd.name, path)):
+            if self._started and (obj := KindReader(self._reader, self._checked.crd).get(version, key)):
                 has_earlier_release = self._deployment_annotations.get(_REVISION) != "1"
                 return has_earlier_release and _last_written(obj) < self._started
         return False

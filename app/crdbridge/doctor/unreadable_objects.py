@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from string import ascii_lowercase, digits
 
 from crdbridge.cluster.api_errors import ApiError
-from crdbridge.doctor.listing import PAGE, Failure, KindReader
+from crdbridge.doctor.reader import PAGE, Failure, KindReader
 from crdbridge_converters.values import encode, name_of
 
 _NAME_CHARACTERS = f"-.{digits}{ascii_lowercase}"

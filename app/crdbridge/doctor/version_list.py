@@ -1,14 +1,17 @@
-"""What a CRD's own list of versions gives away."""
+"""What a CRD's own spec gives away: its versions, and whether it prunes."""
 
 import shlex
 from collections.abc import Iterator
 
 from crdbridge.catalogue import Id
 from crdbridge.doctor.checked_crd import CheckedCrd
+from crdbridge.doctor.reader import KindReader, Reader
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
+from crdbridge.safety.unknown_fields import PreservedFields
 from crdbridge.safety.without_webhook import between
 from crdbridge.state import versions
+from crdbridge.state.crd_state import State
 from crdbridge_converters.schema.paths import render
 
 _EXAMPLES = 5
@@ -16,6 +19,11 @@ _EXAMPLES = 5
 
 def check_versions(checked: CheckedCrd) -> Iterator[Finding]:
     crd = checked.crd
+    if State(crd.name, crd).is_being_deleted:
+        way_out = fixes.being_deleted(crd)
+        yield checked.finding(
+            Id.CRD_DELETING, f"{way_out.advice}, run the fix", checked.shell.chain(*way_out.commands)
+        )
     differing = [] if crd.has_webhook else list(_differing_versions(checked))
     yield from differing
     # With no webhook, migrate would prune what such a version holds.
@@ -65,3 +73,15 @@ def _differing_versions(checked: CheckedCrd) -> Iterator[Finding]:
         yield checked.finding(
             Id.VERSIONS_DIFFER, message, fix, None if lossy else "warning", version=name, path=places[0]
         )
+
+
+def check_legacy(checked: CheckedCrd, reader: Reader) -> Iterator[Finding]:
+    if checked.crd.prunes:
+        return
+    preserved, version = PreservedFields(checked.crd), versions.for_reading(checked.crd)
+    unread = version is None or KindReader(reader, checked.crd).walk(version, preserved.add)
+    message = f"preserveUnknownFields is true, which forbids a webhook and defaults. {preserved}"
+    message += ", of the objects that could be read" if unread else ""
+    export, apply = checked.kubectl("get", "--output=yaml"), checked.shell("crdbridge", "apply", "-")
+    fix = f"{export} | crdbridge modernize - | {apply}"
+    yield checked.finding(Id.PRESERVE_UNKNOWN_FIELDS, message, fix, path=min(preserved.holders, default=None))

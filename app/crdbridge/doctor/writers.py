@@ -13,6 +13,7 @@ from crdbridge.findings import Finding
 from crdbridge.lifecycle.crd_bodies import LAST_APPLIED
 from crdbridge.state import records, stanza
 from crdbridge.state.holds import Reason
+from crdbridge.state.managed_fields import entries_of
 from crdbridge.state.replicas import Replica
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig, show
@@ -25,9 +26,7 @@ _INSTALLERS = ("helm", "argocd", "kustomize-controller", "kubectl-client-side-ap
 def check_writers(checked: CheckedCrd, replicas: list[Replica]) -> Iterator[Finding]:
     """`replicas` are the owner's live ones."""
     crd = checked.crd
-    asking = {
-        key: who for key, who in stanza.INJECTORS.items() if crd.annotations.get(key, "false") != "false"
-    }
+    asking = stanza.requested_injections(crd)
     keepers = list(dict.fromkeys(filter(None, [stanza.injector(crd), *asking.values()])))
     holds = [each.held(crd.name) for each in replicas]
     displaced = any(hold and hold.reason == Reason.INJECTED for hold in holds)
@@ -110,7 +109,7 @@ def _installs(crd: Crd, entry: Object) -> bool:
 
 def _entries(crd: Crd, place: tuple[str, ...]) -> list[Object]:
     """The managedFields entries that own a field."""
-    entries = dig(crd.raw, "metadata", "managedFields") or ()
+    entries = entries_of(crd.raw)
     return [each for each in entries if dig(each, "fieldsV1", *(f"f:{key}" for key in place)) is not None]
 
 

@@ -1,64 +1,20 @@
-"""What a plan can ask for. These are plain data: `writes` and `rewriting` carry them out.
+"""What a plan can ask for: one type for each thing that can be done, with the checks that it must pass."""
 
-Each has a `description`, a `proposal` for the gate where it could do harm, and `outcome`: the state that it
-should leave. A dry run and the simulation follow the outcomes instead of a cluster.
-"""
-
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import Conflict, NotFound
+from crdbridge.cluster.client import Cluster
 from crdbridge.lifecycle.crd_bodies import merged
-from crdbridge.safety.proposal import Proposal
+from crdbridge.safety import checks
+from crdbridge.safety.checks import Findings
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object
-
-
-@dataclass(frozen=True)
-class Replace:
-    """Create the CRD, or write the whole of it."""
-
-    description: str
-    proposal: Proposal | None
-    body: Object
-    """It names the resourceVersion that was planned on, so it cannot replace anything else."""
-    creates_by_name: bool = False
-    """For a role that names the CRD, and so allows no POST."""
-
-    def outcome(self, state: State, now: float) -> State:
-        return _after_write(state, self.body, now)
-
-
-@dataclass(frozen=True)
-class Patch:
-    """Change a part of the CRD, with a JSON merge patch."""
-
-    description: str
-    proposal: Proposal | None
-    crd: Crd
-    """As it was planned on. The write fails if it has changed since."""
-    patch: Object
-
-    def outcome(self, state: State, now: float) -> State:
-        return _after_write(state, merged(self.crd.raw, self.patch), now)
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    """Write every object again at the storage version, repair its managedFields, and record that."""
-
-    description: str
-    proposal: Proposal
-    crd: Crd
-    may_drop: bool = True
-    """Leave a field without its owner, where nothing translates its path."""
-    without_webhook: bool = False
-    """Move the entries of served versions too, so that no write calls the webhook."""
-
-    def outcome(self, state: State, now: float) -> State:
-        annotations = {records.CLEANED: ",".join(versions.idle(self.crd)) or None}
-        patch = {"metadata": {"annotations": annotations}, "status": {"storedVersions": [self.crd.storage]}}
-        return replace(state, crd=Crd(merged(self.crd.raw, patch)), rewritten_at=now)
 
 
 @dataclass(frozen=True)
@@ -67,19 +23,168 @@ class Wait:
 
     description: str
     seconds: float
-    proposal: None = None
+
+
+@dataclass(frozen=True)
+class Action(ABC):
+    description: str
+    proposal: Proposal
+    """Where the goal ends, even if that takes more actions: nothing is begun that cannot be finished."""
+
+    @abstractmethod
+    def check(self, evidence: Evidence) -> Findings: ...
 
     def outcome(self, state: State, now: float) -> State:
+        """The state that it should leave. A dry run follows these instead of a cluster."""
         return state
 
 
-Action = Replace | Patch | Rewrite | Wait
+@dataclass(frozen=True)
+class CrdWrite(Action):
+    body: Object
+    """A JSON merge patch, but for `ApplyCrd`."""
+
+    def write(self, cluster: Cluster, **query: str) -> Object:
+        """Raises Conflict if the CRD is no longer the one that was planned on."""
+        try:
+            return self._send(cluster, **query)
+        except NotFound as error:
+            if self.proposal.old:  # It was deleted meanwhile.
+                raise Conflict(409, error.status) from None
+            raise
+
+    def outcome(self, state: State, now: float) -> State:
+        """The apiserver keeps the status, and adds the storage version to it."""
+        before, raw = state.crd, self._result()
+        stored = list(dict.fromkeys([*(before.stored_versions if before else ()), Crd(raw).storage]))
+        status = (before.raw.get("status", {}) if before else {}) | {"storedVersions": stored}
+        metadata = {"uid": "", "generation": 1} | raw["metadata"]
+        return state.followed_by(Crd(raw | {"metadata": metadata, "status": status}), now)
+
+    def _send(self, cluster: Cluster, **query: str) -> Object:
+        live = self.proposal.live
+        metadata = self.body.get("metadata", {}) | {"resourceVersion": live.revision}
+        return cluster.merge(urls.crds(live.name), self.body | {"metadata": metadata}, **query)
+
+    def _result(self) -> Object:
+        result: Object = merged(self.proposal.live.raw, self.body)
+        return result
 
 
-def _after_write(state: State, raw: Object, now: float) -> State:
-    """The apiserver keeps the status, and adds the storage version to it."""
-    before, written = state.crd, Crd(raw)
-    stored = list(dict.fromkeys([*(before.stored_versions if before else ()), written.storage]))
-    status = (before.raw.get("status", {}) if before else {}) | {"storedVersions": stored}
-    metadata = {"uid": "", "generation": 1} | raw["metadata"]
-    return state.followed_by(Crd(raw | {"metadata": metadata, "status": status}), now)
+@dataclass(frozen=True)
+class ApplyCrd(CrdWrite):
+    """Create the CRD, or write the whole of it. `body` names the resourceVersion that was planned on."""
+
+    creates_by_name: bool = False
+    """For a role that names the CRD, and so allows no POST."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_new_crd(self.proposal, evidence)
+
+    def _send(self, cluster: Cluster, **query: str) -> Object:
+        name, api_version = self.body["metadata"]["name"], self.body["apiVersion"]
+        if self.proposal.old:
+            return cluster.replace(urls.crds(name, api_version), self.body, **query)
+        if self.creates_by_name:
+            return cluster.create_named(urls.crds(name, api_version), self.body, **query)
+        return cluster.create(urls.crds(None, api_version), self.body, **query)
+
+    def _result(self) -> Object:
+        return self.body
+
+
+class Reattach(CrdWrite):
+    """Undo `detach --unserve`: name our webhook, and serve its versions again."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_new_crd(self.proposal, evidence)
+
+
+class Amend(CrdWrite):
+    """Write our own stanza or records, or serve the storage version.
+
+    No version, schema or running webhook goes, so there is no object to read, and a caBundle never waits.
+    """
+
+    def check(self, evidence: Evidence) -> Findings:
+        return iter(())
+
+
+class TakeOver(CrdWrite):
+    """Point the CRD at us, and away from a webhook that is running."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_new_converters(self.proposal, evidence)
+
+
+class RearrangeVersions(CrdWrite):
+    """Change which versions are served and stored, on the way to retiring one."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_migration(self.proposal, evidence)
+
+
+class RemoveVersion(CrdWrite):
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_removal(self.proposal, evidence)
+
+
+class Unserve(CrdWrite):
+    """Stop serving the versions that need the webhook, until a reinstall."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_unserving(self.proposal, evidence)
+
+
+class RemoveWebhook(CrdWrite):
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_detaching(self.proposal, evidence)
+
+
+@dataclass(frozen=True)
+class Rewrite(Action):
+    """Write every object again at the storage version, repair its managedFields, and record that."""
+
+    may_drop: bool = True
+    """Leave a field without its owner, where nothing translates its path."""
+    moves_every_manager: ClassVar[bool] = False
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_migration(self.proposal, evidence)
+
+    def outcome(self, state: State, now: float) -> State:
+        live = self.proposal.live
+        annotations = {records.CLEANED: ",".join(versions.idle(live)) or None}
+        patch = {"metadata": {"annotations": annotations}, "status": {"storedVersions": [live.storage]}}
+        return replace(state, crd=Crd(merged(live.raw, patch)), rewritten_at=now)
+
+
+class RewriteToUnserve(Rewrite):
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_unserving(self.proposal, evidence)
+
+
+class MoveEveryManager(RewriteToUnserve):
+    """Move the managedFields entries of served versions too, so that no write calls the webhook."""
+
+    moves_every_manager = True
+
+
+class TakeRequests(Action):
+    """Have this replica become ready, beside the ones that run."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_new_converters(self.proposal, evidence)
+
+
+class RollBack(TakeRequests):
+    def check(self, evidence: Evidence) -> Findings:
+        return checks.of_rollback(self.proposal, evidence)
+
+
+class RollOut(Action):
+    """A release's CRD and converters together, as `check` asks about them. Replicas do it in steps."""
+
+    def check(self, evidence: Evidence) -> Findings:
+        yield from checks.of_new_crd(self.proposal, evidence)
+        yield from checks.of_new_converters(self.proposal, evidence)

@@ -5,31 +5,43 @@ from dataclasses import dataclass
 from typing import Literal
 
 from crdbridge.catalogue import Id
-from crdbridge.cluster.api_errors import ApiError, Conflict, Forbidden, NotFound, Unauthorized
+from crdbridge.cluster.api_errors import ApiError, Conflict, Forbidden, Unauthorized
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding, errors, waive
-from crdbridge.lifecycle.actions import Replace
-from crdbridge.lifecycle.goals.file_applied import FileApplied
-from crdbridge.lifecycle.writes import write
+from crdbridge.lifecycle.actions import ApplyCrd
+from crdbridge.lifecycle.crd_bodies import conversion_after, replacement
+from crdbridge.lifecycle.loop import take_turn
 from crdbridge.safety import fixes
-from crdbridge.safety.assess import assess
-from crdbridge.safety.evidence import Evidence
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.state.crd_state import State
-from crdbridge.state.established import wait_established
-from crdbridge.state.live_crds import find_crd, serves_v1beta1
+from crdbridge.state.live_crds import find_crd, serves_v1beta1, wait_established
 from crdbridge.state.records import OWNER
 from crdbridge_converters.crd import V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
-from crdbridge_converters.values import Object, dig, same, show
+from crdbridge_converters.values import dig, same, show
 
+_STRICT = {"fieldValidation": "Strict"}
+"""Or a misspelt keyword would be dropped unseen."""
 _COMPARED = (("spec",), ("metadata", "labels"), ("metadata", "annotations"))
 
 
 @dataclass(frozen=True)
-class Prepared:
+class FileApplied:
+    """The goal of `apply`. It takes one write. Only the apiserver can say if that changes anything."""
+
     file: Crd
-    action: Replace
+
+    def plan(self, state: State, now: float) -> ApplyCrd:
+        if state.is_being_deleted:
+            raise CrdbridgeError(f"{state.name} is being deleted. Apply it once it has gone")
+        body = replacement(self.file, state.crd)
+        body["spec"]["conversion"] = conversion_after(self.file, state.crd)
+        return ApplyCrd("write the CRD", Proposal(state.crd, Crd(body)), body)
+
+
+@dataclass(frozen=True)
+class Applied:
     findings: list[Finding]
     outcome: Literal["created", "configured", "unchanged"]
 
@@ -43,57 +55,40 @@ def expect_applicable(file: Crd) -> None:
         raise InputError(f"{file.name}: metadata.labels is not a map")
 
 
-def prepare(cluster: Cluster, file: Crd, allow: list[str]) -> Prepared:
-    """Writes nothing."""
+def apply(cluster: Cluster, file: Crd, allow: list[str], *, dry_run: bool) -> Applied:
+    """If there are errors, nothing was written."""
     if file.legacy and not serves_v1beta1(cluster):
         raise CrdbridgeError(
             f"{file.name} is {V1BETA1}, which this cluster no longer serves. Changing only its apiVersion "
             "would prune fields: run `crdbridge modernize` on the file, and apply the result"
         )
-    return on_conflict(cluster.clock, lambda: _prepare(cluster, file, allow))
+    applied = on_conflict(cluster.clock, lambda: _take_turn(cluster, file, allow, dry_run))
+    if not dry_run and not errors(applied.findings):
+        wait_established(cluster, file.name, file.raw["apiVersion"])
+    return applied
 
 
-def carry_out(cluster: Cluster, prepared: Prepared, allow: list[str]) -> Prepared:
-    """What was written. If the CRD has since changed so that there are errors, nothing was."""
-    unused = [prepared]
-
-    def attempt() -> Prepared:
-        current = unused.pop() if unused else _prepare(cluster, prepared.file, allow)
-        if not errors(current.findings) and current.outcome != "unchanged":
-            _write(cluster, current.action)
-        return current
-
-    done = on_conflict(cluster.clock, attempt)
-    if not errors(done.findings):
-        wait_established(cluster, done.file.name, done.file.raw["apiVersion"])
-    return done
-
-
-def _write(cluster: Cluster, action: Replace, **query: str) -> Object:
+def _take_turn(cluster: Cluster, file: Crd, allow: list[str], dry_run: bool) -> Applied:
+    live, goal = find_crd(cluster, file.name, file.raw["apiVersion"]), FileApplied(file)
+    state, now = State(file.name, live), cluster.clock.monotonic()
+    findings = waive(_notes(live, file), allow, file, live) if live else []
+    action = goal.plan(state, now)
     try:
-        # Strict, or a misspelt keyword would be dropped unseen.
-        return write(cluster, action, fieldValidation="Strict", **query)
-    except NotFound as error:
-        raise Conflict(409, error.status) from None  # It was deleted meanwhile.
-
-
-def _prepare(cluster: Cluster, file: Crd, allow: list[str]) -> Prepared:
-    live = find_crd(cluster, file.name, file.raw["apiVersion"])
-    action = FileApplied(file).plan(State(file.name, live), cluster.clock.monotonic())
-    assert action.proposal
-    notes = waive(_notes(live, file), allow, file, live) if live else []
-    findings = [*notes, *assess(action.proposal, Evidence(cluster), allow)]
-    try:
-        result = _write(cluster, action, dryRun="All")
+        result = action.write(cluster, dryRun="All", **_STRICT)
     except (Unauthorized, Forbidden, Conflict):
         raise
     except ApiError as error:
         findings.append(Finding.of(Id.CRD_REFUSED, file.name, f"the apiserver refuses it: {error}"))
         result = action.body
-    if live is None:
-        return Prepared(file, action, findings, "created")
-    unchanged = all(same(dig(result, *place), dig(live.raw, *place)) for place in _COMPARED)
-    return Prepared(file, action, findings, "unchanged" if unchanged else "configured")
+    is_unchanged = live and all(same(dig(result, *place), dig(live.raw, *place)) for place in _COMPARED)
+
+    def write(*_: object) -> list[Finding]:
+        if not dry_run and not is_unchanged and not errors(findings):
+            action.write(cluster, **_STRICT)
+        return []
+
+    findings += take_turn(state, goal, now, Evidence(cluster, allow, shows_values=True), write).findings
+    return Applied(findings, "unchanged" if is_unchanged else "configured" if live else "created")
 
 
 def _notes(live: Crd, file: Crd) -> Iterator[Finding]:

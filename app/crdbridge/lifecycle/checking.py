@@ -9,16 +9,17 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import Document, read_objects
 from crdbridge.findings import Finding, waive
+from crdbridge.lifecycle.actions import RollOut
 from crdbridge.lifecycle.input_files import crds_by_name, crds_for, trees
+from crdbridge.lifecycle.loop import take_turn
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.importing import separate_imports
 from crdbridge.loader.resource import registry_of
-from crdbridge.safety.assess import assess
-from crdbridge.safety.evidence import Evidence
-from crdbridge.safety.proposal import Proposal
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.sandbox import sandbox
 from crdbridge.safety.views.comparison import Views
-from crdbridge.safety.views.offline_views import views_once_written
+from crdbridge.safety.views.todays_views import views_once_written
+from crdbridge.state.crd_state import State
 from crdbridge.state.live_crds import find_crd
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
@@ -49,6 +50,18 @@ class _Today:
     without_carry: frozenset[str] = frozenset()
 
 
+@dataclass(frozen=True)
+class Checked:
+    """The goal that `check` asks about."""
+
+    new: Crd
+    registry: Registry | None = None
+    offline: bool = True
+
+    def plan(self, state: State, now: float) -> RollOut:
+        return RollOut("roll out the release", Proposal(state.crd, self.new, self.registry, self.offline))
+
+
 def check_files(
     file: str | None,
     against: str | OldApp | Callable[[], Cluster],
@@ -72,21 +85,21 @@ def check_files(
             news = _crds_in(file) if file else news
             today = today or _Today(_crds_in(str(against)))
             _expect_shared(file or app, news, against, today.crds)
-        pipelines = _pipelines(app, registries, news) if app else {}
-        if isinstance(against, OldApp) and not today.views.keys() & pipelines.keys():
+        registries = _converting(app, registries, news) if app else {}
+        if isinstance(against, OldApp) and not today.views.keys() & registries.keys():
             raise InputError(
-                f"no converters to compare: {app} converts {', '.join(pipelines)}; "
+                f"no converters to compare: {app} converts {', '.join(registries)}; "
                 f"{against.app} converts {', '.join(today.views)}"
             )
         wanted = ((new, {**today.crds.get(name, new).versions, **new.versions}) for name, new in news.items())
         given = objects_by_crd(objects, documents, wanted)
-        return list(_findings(today, news, pipelines, given, exact, allow, progress))
+        return list(_findings(today, news, registries, given, exact, allow, progress))
 
 
 def _findings(
     today: _Today,
     news: dict[str, Crd],
-    pipelines: dict[str, Pipeline],
+    registries: dict[str, Registry],
     given: dict[str, list[Object]],
     exact: bool,
     allow: list[str],
@@ -97,24 +110,20 @@ def _findings(
         yield from waive([Finding.of(Id.CRD_OMITTED, name, message)], allow)
     with sandbox(all(new.legacy for new in news.values())) if exact else nullcontext() as plane:
         for name, new in news.items():
-            pipeline = pipelines.get(name)
-            proposal = Proposal(
-                today.crds.get(name),
-                new,
-                live=today.cluster is not None,
-                pipeline=pipeline,
-                changes_converters=pipeline is not None,
-            )
             evidence = Evidence(
                 today.cluster,
-                given.get(name, []),
-                plane,
+                allow,
+                shows_values=True,
+                given=given.get(name, []),
+                sandbox=plane,
                 thorough=True,
                 offline_views=_with_progress(today.views.get(name, []), progress),
                 old_converters_carry=name not in today.without_carry,
                 progress=progress,
             )
-            yield from _each_unconvertible_once(list(assess(proposal, evidence, allow)))
+            goal = Checked(new, registries.get(name), offline=today.cluster is None)
+            turn = take_turn(State(name, today.crds.get(name)), goal, 0, evidence)
+            yield from _each_unconvertible_once(turn.findings)
 
 
 def _of_old_app(old: OldApp, documents: list[Document]) -> _Today:
@@ -122,8 +131,8 @@ def _of_old_app(old: OldApp, documents: list[Document]) -> _Today:
         registries = _registries(old.app)
         crds = _crds_in(old.file) if old.file else {name: each.crd for name, each in registries.items()}
         views: dict[str, _Examples] = {}
-        for name, pipeline in _pipelines(old.app, registries, crds).items():
-            crd = crds[name]
+        for name, registry in _converting(old.app, registries, crds).items():
+            crd, pipeline = crds[name], Pipeline(registry, crds[name])
             given = [each.value for each in documents if _is_object_of(crd, each.value)]
             views[name] = [(name_of(obj), views_once_written(crd, pipeline, obj)) for obj in given]
             for obj in old.generate(pipeline, crd.served):
@@ -147,7 +156,7 @@ def _each_unconvertible_once(findings: list[Finding]) -> Iterator[Finding]:
     """The comparison of views says more than the check of one object does: that it converts today."""
     counted = {(each.version, name) for each in findings for name in each.counted_objects}
     for each in findings:
-        is_of_one_object = each.id == Id.OBJECT_UNCONVERTIBLE and not each.counted_objects
+        is_of_one_object = each.id == Id.OBJECT_UNCONVERTIBLE and each.is_of_one_object
         if not (is_of_one_object and isinstance(each.object, str) and (each.version, each.object) in counted):
             yield each
 
@@ -166,10 +175,11 @@ def _registries(app: str) -> dict[str, Registry]:
     return {registry.crd.name: registry for registry in map(registry_of, load_app(app))}
 
 
-def _pipelines(app: str, registries: dict[str, Registry], crds: dict[str, Crd]) -> dict[str, Pipeline]:
+def _converting(app: str, registries: dict[str, Registry], crds: dict[str, Crd]) -> dict[str, Registry]:
+    """Those of the registries that are for these CRDs."""
     if not registries.keys() & crds.keys():
         raise InputError(f"{app} converts {', '.join(registries)}, not {', '.join(crds)}")
     for name in registries.keys() & crds.keys():
         if lacking := [each for each in crds[name].served if each not in registries[name].versions]:
             raise InputError(f"{app} has no converters for {name} {', '.join(lacking)}")
-    return {name: Pipeline(registries[name], crd) for name, crd in crds.items() if name in registries}
+    return {name: registries[name] for name in crds if name in registries}

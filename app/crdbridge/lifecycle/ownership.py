@@ -30,10 +30,6 @@ class Installation:
         return {**self.extra_annotations, OWNER: self.owner}
 
 
-def points_at(live: Crd, address: Object) -> bool:
-    return live.has_webhook and stanza.target(stanza.client_config(live)) == stanza.target(address)
-
-
 def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
     """Why this installation must leave the CRD alone."""
     owner, injector = live.annotations.get(OWNER), stanza.injector(live)
@@ -51,7 +47,7 @@ def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
         return Hold(
             Reason.INJECTED, "OLM writes its spec.conversion. Serve OLM's certificate with --standalone"
         )
-    elsewhere = not owner and live.has_webhook and not points_at(live, me.address)
+    elsewhere = not owner and live.has_webhook and not stanza.points_at(live, me.address)
     if elsewhere and not installation.adopt:
         other = stanza.target(stanza.client_config(live))
         return Hold(Reason.WEBHOOK, f"it names another webhook, {other}. To take it over, serve with --adopt")
@@ -75,7 +71,7 @@ def is_ours(live: Crd, was_ours: bool, me: Replica, installation: Installation) 
         return True
     if stanza.injector(live) and not installation.has_given_certificate:
         return False
-    return points_at(live, me.address) or (was_ours and not live.has_webhook)
+    return stanza.points_at(live, me.address) or (was_ours and not live.has_webhook)
 
 
 def address_for(live: Crd | None, me: Replica, replicas: Replicas) -> Object:

@@ -1,21 +1,28 @@
-"""Whether a replica may take requests."""
+"""Whether a replica may take requests, and what it must prove first. Nothing here calls a cluster."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from crdbridge.lifecycle.ownership import points_at
+from crdbridge.lifecycle.actions import RollBack, TakeRequests
+from crdbridge.lifecycle.ownership import Installation
+from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.safety import fixes
+from crdbridge.safety.proposal import Proposal
 from crdbridge.state import stanza, versions
+from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
+from crdbridge.state.records import rank
 from crdbridge.state.replicas import READY, STALLED, Replica, Replicas
 from crdbridge_certs.inspecting import anchors
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.registry import Registry
 
 
 def untrusted(crds: Mapping[str, Crd], chain: bytes, replicas: Replicas, is_given: bool) -> dict[str, Hold]:
     """By CRD: those that send requests to us, and would refuse our certificate."""
     holds = {}
     for name, live in crds.items():
-        if not any(points_at(live, replica.address) for replica in replicas.values()):
+        if not any(stanza.points_at(live, replica.address) for replica in replicas.values()):
             continue
         # With no caBundle the apiserver uses its own roots, which may well know a given certificate.
         if is_given and not stanza.ca_bundle(live) and not stanza.injector(live):
@@ -33,11 +40,11 @@ def stalls(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str
             continue
         for name, report in replica.crds.items():
             needed = set(report.needs)
-            if (live := crds.get(name)) and points_at(live, replica.address):
+            if (live := crds.get(name)) and stanza.points_at(live, replica.address):
                 needed |= set(versions.in_use(live)) & set(report.versions)
             # A kind with one version is never converted.
             if name in me.crds or len(needed) > 1:
-                lacking.setdefault(name, set()).update(needed - set(me.versions(name)))
+                lacking.setdefault(name, set()).update(me.lacks(name, needed))
     return {
         name: Hold(Reason.STALLED, cannot_convert(name, sorted(names), me, crds.get(name)))
         for name, names in lacking.items()
@@ -67,8 +74,8 @@ def _lacking_beside(replica: Replica, other: Replica, crds: Mapping[str, Crd]) -
     for name, report in other.crds.items():
         used = report.needs
         if live := crds.get(name):
-            used = versions.in_use(live) if points_at(live, other.address) else []
-        names = sorted(set(used) & set(report.versions) - set(replica.versions(name)))
+            used = versions.in_use(live) if stanza.points_at(live, other.address) else []
+        names = replica.lacks(name, sorted(set(used) & set(report.versions)))
         # A kind with one version is never converted.
         if names and len(used) > 1:
             lacking[name] = names
@@ -77,14 +84,13 @@ def _lacking_beside(replica: Replica, other: Replica, crds: Mapping[str, Crd]) -
 
 def is_converted_by_another(source: str, desired: str, me: Replica, replicas: Replicas) -> bool:
     """Has a ready replica both these apiVersions, for a CRD for which we have not? A Lease names no kinds."""
-    for replica in replicas.values():
-        for name, report in replica.crds.items():
-            group = name.partition(".")[2]
-            theirs = {f"{group}/{version}" for version in report.versions}
-            ours = {f"{group}/{version}" for version in me.versions(name)}
-            if replica.state == READY and {source, desired} <= theirs and not {source, desired} <= ours:
-                return True
-    return False
+    groups, _, needed = zip(source.rpartition("/"), desired.rpartition("/"), strict=True)
+    return any(
+        {name.partition(".")[2]} == set(groups) and me.lacks(name, needed) and not other.lacks(name, needed)
+        for other in replicas.values()
+        if other.state == READY
+        for name in other.crds
+    )
 
 
 def cannot_convert(name: str, lacking: list[str], me: Replica, live: Crd | None) -> str:
@@ -96,3 +102,40 @@ def cannot_convert(name: str, lacking: list[str], me: Replica, live: Crd | None)
             f"retire all but one of its versions and run: crdbridge detach {name}"
         )
     return f"{problem}. {fixes.without(live, lacking, me.versions(name))}"
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The goal of a replica that has yet to answer a request: its views are those of the running ones."""
+
+    file: ReleaseFile
+    installation: Installation
+    me: Replica
+    registry: Registry
+
+    def plan(self, state: State, now: float) -> TakeRequests | None:
+        live = state.crd
+        if self._is_proved_by_another(state):
+            return None
+        if not live or not any(stanza.points_at(live, each.address) for each in state.replicas.values()):
+            return None
+        proposal = Proposal(live, self.file.once_applied(live, self.installation.attach), self.registry)
+        if any(_is_lower(self.file, each, live) for each in state.ready):
+            return RollBack("take requests", proposal)
+        return TakeRequests("take requests", proposal)
+
+    def may_have_something_to_prove(self, state: State) -> bool:
+        """By the Leases alone, where the CRD cannot be read."""
+        is_answered = any(state.name in each.crds and each.crds[state.name].needs for each in state.ready)
+        return is_answered and not self._is_proved_by_another(state)
+
+    def _is_proved_by_another(self, state: State) -> bool:
+        mine = (self.me.release, self.me.fingerprint)
+        return any((each.release, each.fingerprint) == mine for each in state.ready)
+
+
+def _is_lower(file: ReleaseFile, running: Replica, live: Crd) -> bool:
+    """Between equal releases, only a CRD file that the live one has replaced shows a rollback."""
+    if rank(file.release) != rank(running.release):
+        return rank(file.release) < rank(running.release)
+    return file.digest != running.digest(live.name) and file.is_behind(live)

@@ -40,6 +40,11 @@ class ReleaseFile:
             return None
         return wanted
 
+    def once_applied(self, live: Crd, attach: bool) -> Crd:
+        """The CRD that this release's converters will work under."""
+        wanted = None if attach else self.unapplied(live)
+        return wanted if isinstance(wanted, Crd) else live
+
     def annotations(self, live: Crd | None) -> dict[str, str | None]:
         """The annotations that say who wrote the CRD, as a merge patch."""
         written: dict[str, str | None] = {records.RELEASE: self.release, records.DIGEST: self.digest}

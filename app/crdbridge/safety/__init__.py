@@ -1,1 +1,1 @@
-"""Whether a change is safe. `assess.assess` is the only way in that gives a verdict."""
+"""Whether a change is safe. `checks` says which checks each kind of change gets."""

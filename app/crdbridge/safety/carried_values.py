@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crdbridge.catalogue import Id
-from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
 from crdbridge.safety.proposal import Proposal
-from crdbridge.state import versions
+from crdbridge.safety.time_limit import in_time
+from crdbridge.state.live_crds import stored_objects
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
 from crdbridge_converters.carry.reasons import Reason, reason_for
 from crdbridge_converters.errors import ConversionError
@@ -24,15 +24,18 @@ class _Field(NamedTuple):
     is_only_copy: bool
 
 
-def carried_values_in_cluster(cluster: Cluster, proposal: Proposal) -> Iterator[Finding]:
-    live, storage = proposal.old, proposal.new.storage
-    if live is None or not proposal.withdrawn or (not live.has_webhook and not proposal.pipeline):
-        return
-    if proposal.until_reinstall and proposal.stored == [storage]:
-        return  # No object is converted, and each keeps its annotations.
-    version = storage if storage in live.served and live.has_webhook else versions.for_reading(live)
-    if version:
-        yield from carried_values(proposal, cluster.items(urls.objects(live, version)))
+def objects_to_withdraw_from(cluster: Cluster, proposal: Proposal) -> Iterable[Object]:
+    """The stored objects, at the new storage version if they can be. None if no object can carry a loss."""
+    live, storage = proposal.live, proposal.new.storage
+    if not proposal.withdrawn or (not live.has_webhook and not proposal.registry):
+        return ()
+    return stored_objects(cluster, live, storage if storage in live.served and live.has_webhook else None)
+
+
+def incomplete_objects(proposal: Proposal, obj: Object) -> Iterator[Finding]:
+    if dig(obj, "metadata", "labels", INCOMPLETE):
+        message = "it cannot be converted whole to the version that would store it"
+        yield proposal.finding(Id.INCOMPLETE, message, object=name_of(obj))
 
 
 def carried_values(proposal: Proposal, objects: Iterable[Object]) -> Iterator[Finding]:
@@ -42,12 +45,8 @@ def carried_values(proposal: Proposal, objects: Iterable[Object]) -> Iterator[Fi
     counts: Counter[_Field] = Counter()
     first: dict[_Field, str] = {}
     for obj in objects:
-        if dig(obj, "metadata", "labels", INCOMPLETE):
-            message = "it cannot be converted whole to the version that would store it"
-            yield proposal.finding(Id.INCOMPLETE, message, object=name_of(obj))
-        if proposal.until_reinstall:
-            continue
-        for field in set(_carried_fields(proposal, obj)):
+        yield from incomplete_objects(proposal, obj)
+        for field in in_time(obj, set, _carried_fields(proposal, obj)):
             counts[field] += 1
             first.setdefault(field, name_of(obj))
     for field, count in sorted(counts.items()):
@@ -55,9 +54,8 @@ def carried_values(proposal: Proposal, objects: Iterable[Object]) -> Iterator[Fi
 
 
 def _carried_fields(proposal: Proposal, obj: Object) -> Iterator[_Field]:
-    assert proposal.old
     for version in proposal.withdrawn:
-        schema = proposal.old.versions[version].schema
+        schema = proposal.live.versions[version].schema
         for entry in entries_in(_as_it_would_be_stored(proposal, obj, version)):
             reason = reason_for(entry)
             if entry.version != version or reason not in (Reason.ONLY_COPY, Reason.OTHER_FORM):
@@ -78,7 +76,6 @@ def _as_it_would_be_stored(proposal: Proposal, obj: Object, version: str) -> Obj
 
 
 def _finding(proposal: Proposal, field: _Field, first: str, count: int) -> Finding:
-    assert proposal.old
     version = field.version
     place = {"version": version, "path": field.path, "object": first}
     loss = f"which nothing can read once {version} is gone (objects: {count})"
@@ -86,11 +83,11 @@ def _finding(proposal: Proposal, field: _Field, first: str, count: int) -> Findi
         message = f"carry has the only copy of how this value was written, {loss}"
         return proposal.finding(Id.CARRIED_FORM, message, None, **place)
     keep = (
-        f"clear it at {version}" if version in proposal.old.served else f"serve {version} and clear it there"
+        f"clear it at {version}" if version in proposal.live.served else f"serve {version} and clear it there"
     )
     fix = f"give {proposal.new.storage} a field for it, {keep}, or give it up with --allow carried-only"
     if proposal.pipeline is None:
-        # An earlier release marked as the only copy some values that a function does convert.
+        # An early build of 0.1.0 marked as the only copy some values that a function does convert.
         fix += ". If a function converts it, `retire` and `check` can tell with --app"
     message = f"carry holds the only copy of this field, {loss}"
     return proposal.finding(Id.CARRIED_ONLY, message, None, fix=fix, **place)

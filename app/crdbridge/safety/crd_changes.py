@@ -109,7 +109,7 @@ def _without_steps(proposal: Proposal, old: Crd) -> Iterator[Finding]:
     """To its objects, a version that stays in the CRD but is not converted is as good as removed."""
     if proposal.pipeline is None:
         return
-    used = versions.in_use(old) if proposal.live else versions.served_or_stored(old)
+    used = versions.served_or_stored(old) if proposal.offline else versions.in_use(old)
     for name in used:
         if name in proposal.new.versions and name not in proposal.pipeline.versions:
             message = f"has no step, while it is still {' and '.join(_uses(old, name)) or 'in use'}"

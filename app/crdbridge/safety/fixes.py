@@ -73,6 +73,15 @@ def bringing_a_webhook_back(live: Crd) -> str:
     return f"{problem}. Install its webhook again, or serve converters for it with `crdbridge serve --adopt`"
 
 
+def being_deleted(live: Crd) -> WayOut:
+    listing = ("kubectl", "get", live.name, "--all-namespaces", "--output=yaml")
+    advice = (
+        "it is being deleted, which cannot be undone, and goes once no finalizer keeps one of its objects. "
+        "To save those, and see their finalizers"
+    )
+    return WayOut(advice, (listing,))
+
+
 def finishing_retirement(live: Crd) -> WayOut | None:
     """None unless a `retire` is under way, or was cut off."""
     record, unfinished = records.retired(live), records.unfinished_retirement(live)

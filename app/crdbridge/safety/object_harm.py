@@ -1,31 +1,87 @@
-"""What a new CRD would do to an object."""
+"""What a new CRD would do to the objects, those in files and those that a cluster holds."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
-from crdbridge.safety.admission import Admission, DryRun, admit
-from crdbridge.safety.proposal import Proposal
-from crdbridge.state.managed_fields import stale_versions
+from crdbridge.safety.proposal import Evidence, Proposal
+from crdbridge.safety.time_limit import in_time
+from crdbridge.state import versions
+from crdbridge.state.live_crds import stored_objects
+from crdbridge.state.managed_fields import stale_versions, version_in, without_entries
 from crdbridge_converters.carry.entry import entries_in
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.cel_rules import compiles, has_rules, uncompilable_rules, unevaluated_rules
+from crdbridge_converters.schema.comparison.changes import changes
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.schema.pruning import as_decoded, dropped_nulls
+from crdbridge_converters.schema.pruning import as_decoded, dropped_nulls, prune
+from crdbridge_converters.schema.validation import keyword_violations, violations
 from crdbridge_converters.values import Object, clone, name_of
 
-_NOT_JUDGED = Admission({}, [], {})
+_BY_SCHEMA = (Id.OBJECT_REJECTED, Id.OBJECT_PRUNED, Id.OBJECT_ALREADY_INVALID)
+
+
+@dataclass(frozen=True)
+class _Admission:
+    """What the apiserver would do to one object at one version."""
+
+    admitted: Object
+    """The object, pruned and with its defaults."""
+    pruned: list[str]
+    refused: dict[str, str]
+    """Why, by path."""
+
+
+_NOT_JUDGED = _Admission({}, [], {})
+
+
+def could_harm(proposal: Proposal) -> bool:
+    """If not, there is no need to read the objects."""
+    old, new = proposal.old, proposal.new
+    if old is None:
+        return False
+    if old.versions.keys() != new.versions.keys() or proposal.moves_storage:
+        return True
+    if (old.has_webhook and not proposal.has_webhook) or set(new.served) - set(old.served):
+        return True
+    return any(_is_stricter(old, new, name) for name in new.versions)
+
+
+def _is_stricter(old: Crd, new: Crd, version: str) -> bool:
+    return bool(changes(old.versions[version].schema, new.versions[version].schema))
+
+
+def harm_to_stored(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
+    cluster, live = evidence.reachable, proposal.live
+    first = versions.for_reading(live)
+    if first is None:
+        yield proposal.finding(Id.OBJECTS_UNREAD, "no version is served, so no object was judged", "warning")
+        return
+    yield from harm_to(proposal, evidence, stored_objects(cluster, live), also_judged_at=live.versions)
+    if proposal.pipeline or not (live.has_webhook and proposal.has_webhook):
+        return
+    # With no converters at hand, the cluster's own webhook shows the objects at the other versions.
+    for version in live.served:
+        if (
+            version != first
+            and version in proposal.served_or_stored
+            and _is_stricter(live, proposal.new, version)
+        ):
+            found = harm_to(proposal, evidence, stored_objects(cluster, live, version))
+            yield from (each for each in found if each.id in _BY_SCHEMA and each.version == version)
 
 
 def harm_to(
-    proposal: Proposal, objects: Iterable[Object], dry_run: DryRun | None, also_judged_at: Iterable[str] = ()
+    proposal: Proposal, evidence: Evidence, objects: Iterable[Object], also_judged_at: Iterable[str] = ()
 ) -> Iterator[Finding]:
     """`also_judged_at` is the versions at which the same objects are judged apart from this."""
     seen = set()
     for obj in objects:
-        seen.add(_version_of(obj))
-        yield from _OneObject(proposal, obj, dry_run).findings()
+        seen.add(version_in(obj))
+        yield from in_time(obj, list, _OneObject(proposal, evidence, obj).findings())
         yield from managed_at_removed_versions(proposal, obj)
     unseen = [name for name in proposal.served_or_stored if name not in {*seen, *also_judged_at}]
     if seen and unseen and proposal.has_webhook and not proposal.pipeline:
@@ -35,14 +91,13 @@ def harm_to(
 
 def managed_at_removed_versions(proposal: Proposal, obj: Object) -> Iterator[Finding]:
     for version in sorted(stale_versions(obj, proposal.new).intersection(proposal.removed)):
-        assert proposal.old
         yield proposal.finding(
             Id.OBJECT_MANAGED_FIELDS,
             "names the removed version, so every server-side apply of the object would fail",
             object=name_of(obj),
             version=version,
             path="metadata.managedFields",
-            fix=fixes.without(proposal.old, [version], proposal.new.versions).as_fix(),
+            fix=fixes.without(proposal.live, [version], proposal.new.versions).as_fix(),
         )
 
 
@@ -54,19 +109,12 @@ def rules_left_out(proposal: Proposal) -> Iterator[Finding]:
             yield proposal.finding(Id.CEL_NOT_EVALUATED, each.message, version=name, path=path, fix=fix)
 
 
-def _version_of(obj: Object) -> str:
-    return str(obj["apiVersion"]).rpartition("/")[2]
-
-
 class _OneObject:
     """Judged at its own version, and at each one that it can be brought to."""
 
-    def __init__(self, proposal: Proposal, obj: Object, dry_run: DryRun | None) -> None:
-        self._proposal, self._dry_run = proposal, dry_run
-        self._version = _version_of(obj)
-        metadata = dict(obj.get("metadata") or {})
-        metadata.pop("managedFields", None)
-        self._obj = obj | {"metadata": metadata}
+    def __init__(self, proposal: Proposal, evidence: Evidence, obj: Object) -> None:
+        self._proposal, self._sandbox, self._shows_values = proposal, evidence.sandbox, evidence.shows_values
+        self._version, self._obj = version_in(obj), without_entries(obj)
 
     def findings(self) -> Iterator[Finding]:
         """A fault that several versions share is given once, as an error if it is one at any."""
@@ -89,7 +137,7 @@ class _OneObject:
     def _at_each_version(self) -> Iterator[Finding]:
         proposal, new, obj = self._proposal, self._proposal.new, self._obj
         if self._version in new.versions:
-            admission = admit(new, self._version, obj, self._dry_run)
+            admission = self._admit(new, self._version, obj)
             yield from self._harm(self._version, obj, admission)
             obj = admission.admitted
         if proposal.has_webhook and not proposal.pipeline:
@@ -102,7 +150,21 @@ class _OneObject:
             except ConversionError as error:
                 yield self._unconvertible(target, error)
             else:
-                yield from self._harm(target, view, admit(new, target, view, self._dry_run))
+                yield from self._harm(target, view, self._admit(new, target, view))
+
+    def _admit(self, crd: Crd, version: str, obj: Object) -> _Admission:
+        schema, admitted = crd.versions[version].schema, clone(obj)
+        pruned = [render(place) for place in prune(schema, admitted)]
+        schema.apply_defaults(admitted)
+        # A dry run has the last word on CEL.
+        broken = keyword_violations(schema, admitted) if self._sandbox else violations(schema, admitted)
+        refused = {
+            render(each.place): each.message if self._shows_values else f"breaks {each.keyword}"
+            for each in reversed(broken)
+        }
+        if self._sandbox:
+            refused = self._sandbox.dry_run(crd, version, admitted) | refused
+        return _Admission(admitted, pruned, dict(sorted(refused.items())))
 
     def _view(self, obj: Object, target: str) -> Object:
         if self._proposal.pipeline:
@@ -112,25 +174,28 @@ class _OneObject:
     def _unconvertible(self, target: str, error: ConversionError) -> Finding:
         old = self._proposal.old
         is_new = old is None or target not in old.versions or self._is_newly_stored(target)
-        error.subject, path, error.path = None, error.path, None
-        return self._finding(Id.OBJECT_UNCONVERTIBLE, str(error), target, path, None if is_new else "warning")
+        cause = error.cause(self._shows_values)
+        return self._finding(
+            Id.OBJECT_UNCONVERTIBLE, cause, target, error.path, None if is_new else "warning"
+        )
 
     def _is_newly_stored(self, version: str) -> bool:
         return self._proposal.moves_storage and version == self._proposal.new.storage
 
-    def _admission_today(self, version: str, obj: Object) -> Admission:
+    def _admission_today(self, version: str, obj: Object) -> _Admission:
         old = self._proposal.old
-        return admit(old, version, obj, self._dry_run) if old and version in old.versions else _NOT_JUDGED
+        return self._admit(old, version, obj) if old and version in old.versions else _NOT_JUDGED
 
-    def _unevaluated(self, version: str, admission: Admission) -> Iterator[Finding]:
+    def _unevaluated(self, version: str, admission: _Admission) -> Iterator[Finding]:
         schema = self._proposal.new.versions[version].schema
-        if self._dry_run or admission.refused or not has_rules(schema):
+        if self._sandbox or admission.refused or not has_rules(schema):
             return
         for each in unevaluated_rules(schema, as_decoded(schema, admission.admitted)):
             if compiles(each.rule):
-                yield self._finding(Id.CEL_NOT_EVALUATED, each.message, version, render(each.place))
+                message = each.message if self._shows_values else "a CEL rule was not evaluated"
+                yield self._finding(Id.CEL_NOT_EVALUATED, message, version, render(each.place))
 
-    def _harm(self, version: str, view: Object, admission: Admission) -> Iterator[Finding]:
+    def _harm(self, version: str, view: Object, admission: _Admission) -> Iterator[Finding]:
         proposal, old, new = self._proposal, self._proposal.old, self._proposal.new
         yield from self._unevaluated(version, admission)
         pruned = list(admission.pruned)

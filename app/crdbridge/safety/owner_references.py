@@ -6,7 +6,7 @@ from crdbridge.catalogue import Id
 from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
-from crdbridge.safety.proposal import Proposal
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge_converters.values import dig, name_of
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
@@ -14,7 +14,14 @@ _SECONDS = 20
 _NAMED = 5
 
 
-def owner_references(cluster: Cluster, proposal: Proposal, version: str) -> Iterator[Finding]:
+def owner_references(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
+    for version in proposal.withdrawn:
+        if version not in evidence.owner_references:
+            evidence.owner_references[version] = list(_search(evidence.reachable, proposal, version))
+        yield from evidence.owner_references[version]
+
+
+def _search(cluster: Cluster, proposal: Proposal, version: str) -> Iterator[Finding]:
     """In every kind that we may list."""
     crd = proposal.new
     unread: list[str] = []

@@ -1,12 +1,21 @@
 """Asking the apiserver to convert a real object."""
 
+from collections.abc import Sequence
+
 from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import ApiError, Forbidden, NotFound, Unauthorized
+from crdbridge.cluster.api_errors import (
+    ApiError,
+    ClusterError,
+    ConversionFailed,
+    Forbidden,
+    NotFound,
+    Unauthorized,
+)
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
-from crdbridge.safety.proposal import Proposal
+from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.state import versions
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object
@@ -17,31 +26,34 @@ _OBJECTS_TRIED = 5
 
 class _Unreadable(Exception):
     def __init__(self, version: str, cause: ApiError) -> None:
-        super().__init__(f"at {version}: {cause}")
-        self.version = version
+        self.version, self.cause = version, cause
 
 
-def conversion_failure(cluster: Cluster, proposal: Proposal) -> Finding | None:
-    """At the versions that stay served. A kind with no object to probe with passes."""
-    live = proposal.old
-    assert live
+def conversion_failure(proposal: Proposal, evidence: Evidence, names: Sequence[str]) -> Finding | None:
+    """At these versions. A kind with no object to probe with passes."""
+    live = proposal.live
     try:
-        _probe(cluster, live, _needed(proposal, live))
+        _probe(evidence.reachable, live, names)
     except _Unreadable as error:
-        message = f"the apiserver cannot read {live.name} {error}"
+        cause = error.cause.text(evidence.shows_values)
+        message = f"the apiserver cannot read {live.name} at {error.version}: {cause}"
         fix = fixes.as_shell(fixes.command("doctor", live))
         return proposal.finding(Id.CONVERSION_FAILS, message, version=error.version, fix=fix)
     return None
 
 
-def _needed(proposal: Proposal, live: Crd) -> list[str]:
-    if not proposal.until_reinstall:
-        return [name for name in live.served if name not in proposal.withdrawn]
-    # The webhook is going, and may have gone. Only a migration of the stored objects takes it.
-    return [live.storage] if proposal.stored == [live.storage] else list(live.served)
+def gives_no_answer(cluster: Cluster, live: Crd) -> bool:
+    """Does the apiserver itself say that it called the CRD's webhook in vain?"""
+    try:
+        _probe(cluster, live, live.served)
+    except _Unreadable as error:
+        return isinstance(error.cause, ConversionFailed) and error.cause.no_verdict
+    except ClusterError:
+        return False  # That says nothing of the webhook.
+    return False
 
 
-def _probe(cluster: Cluster, live: Crd, names: list[str]) -> None:
+def _probe(cluster: Cluster, live: Crd, names: Sequence[str]) -> None:
     first = versions.for_reading(live)
     if first is None:
         return

@@ -1,45 +1,53 @@
-"""What is put before the gate: what would become of a CRD, its objects and its converters."""
+"""What is put before the gate: a proposal, and the evidence to judge it by."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from crdbridge.catalogue import Id, Severity
+from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
 from crdbridge.state import versions
 from crdbridge.state.records import OWNER
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.values import dig
+from crdbridge_converters.registry import Registry
+from crdbridge_converters.values import Object, dig
+
+if TYPE_CHECKING:
+    from crdbridge.safety.sandbox import Sandbox
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """What would become of a CRD."""
+
     old: Crd | None
     new: Crd
-    live: bool = False
-    """`old` is the cluster's, not a file's."""
-    pipeline: Pipeline | None = None
-    """The converters, compiled against `new`, where they are at hand."""
-    from_file: bool = True
-    """`new` brings schemas of its own. Otherwise it is `old`, with its versions or its webhook rearranged."""
-    rewrites: bool = False
-    """Every object is written again, with its managedFields repaired, before any version goes."""
-    changes_crd: bool = True
-    """If not, `new` is written later, and is judged then."""
-    changes_converters: bool = False
-    """`pipeline` takes the running webhook's place."""
-    is_rollback: bool = False
-    until_reinstall: bool = False
-    """The withdrawn versions keep their place in the CRD and their carried values, to be served again."""
+    registry: Registry | None = None
+    """The converters, where they are at hand."""
+    offline: bool = False
+    """`old` is a file's, not the cluster's."""
+
+    @property
+    def live(self) -> Crd:
+        """For the actions that need a CRD to be there."""
+        assert self.old
+        return self.old
+
+    @cached_property
+    def pipeline(self) -> Pipeline | None:
+        return Pipeline(self.registry, self.new) if self.registry else None
 
     @property
     def has_webhook(self) -> bool:
-        """Afterwards. A file that says nothing of conversion leaves a cluster's stanza as it is."""
-        if self.new.has_webhook or (self.pipeline and self.from_file):
+        """Once a file is applied. One that says nothing of conversion leaves a cluster's stanza as it is."""
+        if self.new.has_webhook or self.registry:
             return True
         silent = not dig(self.new.spec, "conversion", "strategy")
         old = self.old
-        return bool(silent and old and old.has_webhook and (self.live or OWNER in old.annotations))
+        return bool(silent and old and old.has_webhook and (not self.offline or OWNER in old.annotations))
 
     @property
     def stored(self) -> list[str]:
@@ -65,8 +73,47 @@ class Proposal:
         return list(dict.fromkeys([*unserved, *self.removed]))
 
     @property
+    def still_served(self) -> list[str]:
+        return [name for name in self.live.served if name in self.new.served]
+
+    @property
     def moves_storage(self) -> bool:
         return self.old is not None and self.old.storage != self.new.storage
 
     def finding(self, id: Id, message: str, severity: Severity | None = None, **place: Any) -> Finding:
         return Finding.of(id, self.new.name, message, severity, **place)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the checks may look at beside the two CRDs, and whom they report to."""
+
+    cluster: Cluster | None = None
+    allow: Collection[str] = ()
+    shows_values: bool = False
+    """The findings go only to someone who may read the objects."""
+    unattended: bool = False
+    """For `serve`. Nobody is there to weigh what a stricter schema might do to clients, so only harm to what
+    is really stored is an error."""
+    given: Sequence[Object] = ()
+    """Objects from files."""
+    sandbox: "Sandbox | None" = None
+    thorough: bool = False
+    """Read the stored objects even where the two CRDs show that none can be harmed."""
+    offline_views: Iterable[tuple[str | Object, Mapping[str, Object]]] = ()
+    """What the old converters give, where no cluster does: each object's name, or itself, and its views."""
+    old_converters_carry: bool = True
+    earlier_view_errors: Sequence[Finding] = ()
+    """They stand until a whole comparison finds them gone."""
+    outage: str | None = None
+    """Why nothing converts the kind today, if that is known."""
+    progress: Callable[[int, int], None] = lambda done, total: None
+    """Told how many of the stored objects have had their views compared."""
+    owner_references: dict[str, list[Finding]] = field(default_factory=dict)
+    """By version, what the search of every kind has found. It is slow, so a command makes it once."""
+
+    @property
+    def reachable(self) -> Cluster:
+        """For the checks that run only in a cluster."""
+        assert self.cluster
+        return self.cluster

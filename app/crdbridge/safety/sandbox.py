@@ -9,10 +9,8 @@ from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
 from crdbridge.controlplane.dev_extra import dev_extra
 from crdbridge.findings import Finding
-from crdbridge.safety.admission import Refusals
 from crdbridge.safety.proposal import Proposal
-from crdbridge.state.established import wait_established
-from crdbridge.state.live_crds import serves_v1beta1
+from crdbridge.state.live_crds import serves_v1beta1, wait_established
 from crdbridge_converters.crd import KIND, V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.schema.node import PRESERVE
@@ -67,7 +65,8 @@ class Sandbox:
         self._cluster.create(urls.crds(None, body["apiVersion"]), body)
         self._copies[crd] = wait_established(self._cluster, f"copies.{group}")
 
-    def dry_run(self, crd: Crd, version: str, obj: Object) -> Refusals:
+    def dry_run(self, crd: Crd, version: str, obj: Object) -> dict[str, str]:
+        """Why the object is refused, by path."""
         if (copy := self._copies.get(crd)) is None:
             return {}
         given = obj.get("metadata") or {}
@@ -78,7 +77,7 @@ class Sandbox:
         except ApiError as error:
             if error.code not in _REFUSALS:
                 raise CrdbridgeError(f"the local control plane failed: {error}") from None
-            refused: Refusals = {}
+            refused: dict[str, str] = {}
             for cause in dig(error.status, "details", "causes") or [{"message": error.message}]:
                 if _SKIPPED_RULES not in cause["message"]:
                     path = cause.get("field", "").removeprefix("<nil>")

@@ -1,6 +1,6 @@
 """Versions that differ with no webhook between them. The apiserver then changes only `apiVersion`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import permutations
 
 from crdbridge.catalogue import Id
@@ -8,20 +8,31 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Proposal
-from crdbridge.state import versions
+from crdbridge.safety.unknown_fields import UnknownFields
+from crdbridge.state import records, versions
 from crdbridge.state.live_crds import stored_objects
-from crdbridge.state.managed_fields import stale_versions
+from crdbridge.state.managed_fields import entries_of, stale_versions
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.comparison.change import Change, Kind
 from crdbridge_converters.schema.comparison.changes import changes
 from crdbridge_converters.schema.paths import render
+from crdbridge_converters.values import dig
 
 _LOSSES = (Kind.FIELD_REMOVED, Kind.PRUNING_ENABLED)
 _FIX = "serve converters for it, and give them to check with --app"
+_SIGNS = {
+    "Argo CD": ("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "argocd-controller"),
+    "Flux": ("kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "kustomize-controller"),
+    "Helm": ("meta.helm.sh/release-name",),
+}
+"""The annotations, labels and field managers by which each tool is known. Helm never writes a CRD from a
+chart's `crds` folder again, and gives that one no annotation."""
 
 
 def differences_without_webhook(proposal: Proposal) -> Iterator[Finding]:
     """Each version is compared with the storage version, which every read and write passes through."""
+    if proposal.has_webhook:
+        return
     new, found = proposal.new, dict[tuple[object, ...], Finding]()
     for source, target in permutations(proposal.served_or_stored, 2):
         if target != new.storage and (source != new.storage or target not in new.served):
@@ -75,6 +86,11 @@ def unlike_storage(crd: Crd) -> list[str]:
     ]
 
 
+def needs_webhook(crd: Crd) -> bool:
+    """By the CRD's own records."""
+    return not set(unlike_storage(crd)).isdisjoint(versions.in_use(crd))
+
+
 def webhook_still_needed(cluster: Cluster, live: Crd) -> Iterator[Finding]:
     differing = unlike_storage(live)
     uses = dict.fromkeys(versions.stored(live), "stored") | dict.fromkeys(live.served, "served")
@@ -87,3 +103,56 @@ def webhook_still_needed(cluster: Cluster, live: Crd) -> Iterator[Finding]:
         yield Finding.of(
             Id.WEBHOOK_NEEDED, live.name, message, fix=fixes.without(live, needed, live.versions).as_fix()
         )
+
+
+def would_be_pruned(cluster: Cluster, live: Crd, storage: str) -> Iterator[Finding]:
+    """A rewrite drops each field that the storage version lacks."""
+    if live.has_webhook:
+        return
+    for version in versions.stored(live):
+        if version == storage:
+            continue
+        for path, holder in _fields_without_a_place(cluster, live, version, storage).items():
+            yield Finding.of(
+                Id.REWRITE_PRUNES,
+                live.name,
+                f"{storage} has no place for it and there is no webhook, so a rewrite drops it",
+                version=version,
+                path=path,
+                object=holder,
+                fix="serve converters for this CRD, or give up the field with --allow rewrite-prunes",
+            )
+
+
+def _fields_without_a_place(
+    cluster: Cluster, live: Crd, version: str, storage: str
+) -> Mapping[str, str | None]:
+    """Each path, with an object that has it. Where the version is not served, its schema says."""
+    source, target = live.versions[version].schema, live.versions[storage].schema
+    if version in live.served:
+        return UnknownFields(target, stored_objects(cluster, live, version)).holders
+    lost = (
+        each
+        for each in changes(source, target)
+        if each.kind in (Kind.FIELD_REMOVED, Kind.PRUNING_ENABLED) or (each.total and each.loses_data)
+    )
+    return dict.fromkeys(render(each.path) for each in lost)
+
+
+def undoes_unserving(live: Crd) -> str | None:
+    """The tool that would serve again a version that needs the webhook, if there is one."""
+    if records.RELEASE in live.annotations or not set(live.served) & set(unlike_storage(live)):
+        return None
+    labels = dig(live.raw, "metadata", "labels") or {}
+    found = {*live.annotations, *labels, *(entry.get("manager") for entry in entries_of(live.raw))}
+    return next((tool for tool, signs in _SIGNS.items() if found.intersection(signs)), None)
+
+
+def manifest_would_undo(proposal: Proposal) -> Iterator[Finding]:
+    if installer := undoes_unserving(proposal.live):
+        message = (
+            f"{installer} installs this CRD. If it does so again, {', '.join(proposal.withdrawn)} will be "
+            "served with no webhook that works"
+        )
+        fix = "in its manifest, give those versions served: false and take spec.conversion out"
+        yield proposal.finding(Id.MANIFEST_SERVES_AGAIN, message, fix=fix)

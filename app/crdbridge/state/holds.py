@@ -9,7 +9,9 @@ class Reason(StrEnum):
     """Users' alerts name these, so none may change or go. docs/operating.md explains each."""
 
     ABSENT = "absent"
+    CERTIFICATE = "certificate"
     CONVERSION = "conversion"
+    DELETING = "deleting"
     DETACHED = "detached"
     HARM = "harm"
     INJECTED = "injected"
@@ -22,6 +24,7 @@ class Reason(StrEnum):
     RETIREMENT = "retirement"
     ROLLOUT = "rollout"
     STALLED = "stalled"
+    UNKNOWN = "unknown"
     UNTRUSTED = "untrusted"
     VERSIONS = "versions"
     VIEWS = "views"

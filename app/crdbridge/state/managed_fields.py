@@ -10,6 +10,12 @@ def entries_of(obj: Object) -> list[Object]:
     return [entry for entry in entries if isinstance(entry, dict)] if isinstance(entries, list) else []
 
 
+def without_entries(obj: Object) -> Object:
+    metadata = dict(obj.get("metadata") or {})
+    metadata.pop("managedFields", None)
+    return obj | {"metadata": metadata}
+
+
 def version_in(entry: Object) -> str:
     return str(entry.get("apiVersion")).rpartition("/")[2]
 

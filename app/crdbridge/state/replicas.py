@@ -38,7 +38,7 @@ class Replica(msgspec.Struct, frozen=True):
     crds: dict[str, CrdReport] = {}
     migrates: bool = False
     fingerprint: str = ""
-    """Of its files and its crdbridge version."""
+    """Of its files and of crdbridge's own code."""
     carry_format: int = 1
     """The newest format of carry annotations that it reads."""
 
@@ -47,6 +47,10 @@ class Replica(msgspec.Struct, frozen=True):
 
     def versions(self, crd: str) -> list[str]:
         return self.crds[crd].versions if crd in self.crds else []
+
+    def lacks(self, crd: str, needed: Iterable[str]) -> list[str]:
+        """Those of the versions that it cannot convert."""
+        return [name for name in needed if name not in self.versions(crd)]
 
     def held(self, crd: str) -> Hold | None:
         return self.crds[crd].held if crd in self.crds else None

@@ -26,6 +26,10 @@ def target(config: Object) -> str:
     return str(config.get("url") or f"{dig(config, 'service', 'namespace')}/{dig(config, 'service', 'name')}")
 
 
+def points_at(crd: Crd, address: Object) -> bool:
+    return crd.has_webhook and target(client_config(crd)) == target(address)
+
+
 def ca_bundle(crd: Crd) -> bytes:
     return base64.b64decode(dig(crd.spec, "conversion", "webhook", "clientConfig", "caBundle") or "")
 
@@ -39,4 +43,9 @@ def injector(crd: Crd) -> str | None:
     by_olm = any(key.startswith("operatorframework.io/installed-alongside-") for key in crd.annotations)
     if crd.has_webhook and (by_olm or dig(crd.raw, "metadata", "labels", "olm.managed") == "true"):
         return OLM
-    return next((who for key, who in INJECTORS.items() if crd.annotations.get(key, "false") != "false"), None)
+    return next(iter(requested_injections(crd).values()), None)
+
+
+def requested_injections(crd: Crd) -> dict[str, str]:
+    """Each annotation that asks for a caBundle, and whom it asks."""
+    return {key: who for key, who in INJECTORS.items() if crd.annotations.get(key, "false") != "false"}

@@ -44,7 +44,7 @@ class Watchdog:
                 threshold = LOG_SECONDS
             elif seconds >= threshold:
                 threshold = 2 * seconds
-                if conversion := _conversion_at(sys._current_frames()[self._thread]):
+                if conversion := conversion_at(sys._current_frames()[self._thread]):
                     logs.warning("a conversion is blocking the server", seconds=round(seconds), **conversion)
 
     def unready(self) -> str | None:
@@ -58,7 +58,7 @@ class Watchdog:
         return f"the server has been blocked for {seconds:.0f} s" if seconds > limit else None
 
 
-def _conversion_at(innermost: FrameType) -> dict[str, str]:
+def conversion_at(innermost: FrameType) -> dict[str, str]:
     """Read from the stack, so that a conversion pays nothing to be watched. Empty if none is running."""
     found: dict[str, str] = {}
     users_file = None

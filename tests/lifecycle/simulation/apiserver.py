@@ -1,15 +1,16 @@
-"""One CRD and its objects, in memory. It has the three reads of `Cluster` that the gate makes."""
+"""One CRD and its objects, in memory."""
 
 from functools import cache
+from itertools import count
 
 from crdbridge.cluster.api_errors import ConversionFailed
-from crdbridge.state.crd_state import State
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.pruning import prune
 from crdbridge_converters.values import clone
-from tests.lifecycle.simulation.releases import NAME, Image
+from tests.lifecycle.simulation.releases import Image
 
+_ENTRY = {"manager": "client", "operation": "Update", "fieldsV1": {"f:spec": {"f:size": {}}}}
 ESTABLISHED = [{"type": "Established", "status": "True"}]
 
 
@@ -22,7 +23,7 @@ def managed_at(obj):
 
 
 def with_managers(obj, versions):
-    entries = [{"apiVersion": f"test.io/{name}"} for name in sorted(versions)]
+    entries = [_ENTRY | {"apiVersion": f"test.io/{name}"} for name in sorted(versions)]
     return obj | {"metadata": obj["metadata"] | {"managedFields": entries}}
 
 
@@ -36,15 +37,20 @@ class Apiserver:
         """`endpoints` gives the images of the replicas that take requests."""
         self._endpoints = endpoints
         self.crd = None
-        self.etcd = {}
+        self.etcd, self._revisions = {}, count()
 
-    def write_crd(self, action, now):
-        before = self.crd
-        raw = action.outcome(State(NAME, before), now).crd.raw
+    def write_crd(self, raw):
+        before, written = self.crd, Crd(raw)
+        stored = list(dict.fromkeys([*raw.get("status", {}).get("storedVersions", ()), written.storage]))
         revision = int(before.revision) + 1 if before else 1
         generation = before.raw["metadata"]["generation"] + (before.spec != raw["spec"]) if before else 1
-        metadata = raw["metadata"] | {"resourceVersion": str(revision), "generation": generation}
-        self.crd = Crd(raw | {"metadata": metadata, "status": raw["status"] | {"conditions": ESTABLISHED}})
+        metadata = raw["metadata"] | {"uid": "1", "resourceVersion": str(revision), "generation": generation}
+        status = {"conditions": ESTABLISHED, "storedVersions": stored}
+        self.crd = Crd(raw | {"metadata": metadata, "status": status})
+
+    def store(self, obj):
+        metadata = obj["metadata"] | {"resourceVersion": str(next(self._revisions))}
+        self.etcd[metadata["name"]] = obj | {"metadata": metadata}
 
     def versions_named(self):
         """By what is really in etcd, whatever the CRD records."""
@@ -64,17 +70,10 @@ class Apiserver:
             raise ConversionFailed(500, {"message": "conversion webhook failed"})
         return _pipeline(images[0].registry, tuple(crd.versions), crd.storage).convert(obj, version)
 
-    def get(self, path, **options):
+    def read(self, path, limit=None):
         version, _plural, *name = path.split("/")[3:]
         if version not in self.crd.served:
             return None
         if name:
             return self.converted(self.etcd[name[0]], version)
-        return {"items": [self.converted(obj, version) for obj in self.etcd.values()][: options.get("limit")]}
-
-    def items(self, path):
-        return self.get(path)["items"]
-
-    def request(self, method, path, **options):
-        """Discovery, for the search of ownerReferences. There are no other kinds."""
-        return {"/apis": {"groups": []}, "/api/v1": {"resources": []}}[path]
+        return {"items": [self.converted(obj, version) for obj in self.etcd.values()][:limit]}

@@ -9,7 +9,9 @@ from crdbridge.state.replicas import STALLED
 from tests.lifecycle.simulation.releases import own_field
 
 
-class Broken(AssertionError):
+class Broken(BaseException):
+    """No Exception, which a reconciler would turn into a hold."""
+
     def __init__(self, promise, detail):
         super().__init__(f"{promise}: {detail}")
         self.promise = promise

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from crdbridge.cluster.api_errors import ConversionFailed
+from crdbridge.controller.turns import LONGEST_PAUSE
 from crdbridge.findings import ALLOW, Finding
 from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
 from crdbridge.safety import fixes
@@ -14,7 +15,8 @@ from crdbridge_converters.errors import CrdbridgeError
 from tests.lifecycle.simulation.processes import SETTLE, command
 from tests.lifecycle.simulation.promises import Broken
 from tests.lifecycle.simulation.releases import Image
-from tests.lifecycle.simulation.world import LEASE_SECONDS, USER
+from tests.lifecycle.simulation.tasks import Task
+from tests.lifecycle.simulation.world import USER
 
 MOST_FIXES = 10
 
@@ -30,15 +32,15 @@ def roll_out(world, image):
     quiet_rounds = 0
     while quiet_rounds < 2:
         before = world.api.crd, world.leases()
-        world.pass_time(LEASE_SECONDS + 1)
-        for _ in range(len(world.api.etcd) + 1):
-            for thread in list(world.threads):
-                world.advance(thread)
+        world.pass_time(LONGEST_PAUSE + 1)
+        for _ in range(len(world.api.etcd) + 8):
+            for task in list(world.tasks):
+                world.advance(task)
         if any(pod.image == image and pod.lease.state == READY for pod in world.pods.values()):
             for name in [name for name, pod in world.pods.items() if pod.image != image]:
                 world.stop(name)
         quiet_rounds = quiet_rounds + 1 if before == (world.api.crd, world.leases()) else 0
-        if world.now > 100_000:
+        if world.now > 10_000_000:
             raise Broken("recovers", "the replicas never come to rest")
 
 
@@ -61,7 +63,9 @@ def _reach(world, wanted):
 def _advice(world):
     """The wanted release's holds, and else what `doctor` says of a retirement that was cut off."""
     pods = [pod for pod in world.pods.values() if pod.image == world.wanted]
-    holds = [pod.stall for pod in pods] + [pod.lease.held(world.api.crd.name) for pod in world.pods.values()]
+    holds = [pod.holds.get("readiness") for pod in pods] + [
+        pod.lease.held(world.api.crd.name) for pod in world.pods.values()
+    ]
     for hold in holds:
         if hold and hold.reason != Reason.ROLLOUT:
             return hold.message
@@ -116,13 +120,11 @@ def _retire(world, version, storage, allow=()):
         goal = Retirement(version, storage_after(crd, version, storage), SETTLE)
     except CrdbridgeError as error:
         return _expect_news(world, str(error))
-    work = command(world, goal, allow)
-    try:
-        while True:
-            next(work)
-            world.promises.check_replicas()
-    except StopIteration as end:
-        refusals = end.value
+    task = Task(USER, lambda: command(world, goal, allow))
+    while not task.is_done:
+        task.advance()
+        world.promises.check_replicas()
+    refusals = task.result
     if not refusals:
         return None
     first = refusals[0]

@@ -5,23 +5,25 @@ from contextlib import suppress
 from itertools import count
 
 from crdbridge.cluster.api_errors import ConversionFailed
-from crdbridge.lifecycle.actions import Patch
+from crdbridge.lifecycle.crd_bodies import merged
 from crdbridge.state.replicas import DRAINING
 from tests.lifecycle.simulation.apiserver import Apiserver, managed_at, with_managers
 from tests.lifecycle.simulation.processes import SETTLE, Pod
 from tests.lifecycle.simulation.promises import Promises
 from tests.lifecycle.simulation.releases import Image, own_field
+from tests.lifecycle.simulation.tasks import Task
 from tests.support.schemas import widget
 
 LEASE_SECONDS = 15
+_STEP_SECONDS = 0.1
 USER = "user"
-"""Whose threads the commands are."""
+"""Whose tasks the commands are."""
 
 
 class World:
     def __init__(self, seed):
         self.random, self.now, self.history = random.Random(seed), 0.0, []
-        self.pods, self.threads = {}, []
+        self.pods, self.tasks = {}, []
         self.api = Apiserver(lambda: [pod.image for pod in self.pods.values() if pod.takes_requests])
         self.promises = Promises(self)
         self.images = [Image(1, ("v1", "v2"), "v1")]
@@ -40,7 +42,7 @@ class World:
         name = f"{self.random.choice('abc')}{next(self._numbers)}"
         self.note(f"start {name}: {image}")
         pod = self.pods[name] = Pod(self, name, image)
-        self.threads += [(name, thread) for thread in pod.threads()]
+        self.tasks += [Task(name, pod.reconcile), Task(name, pod.migrate)]
 
     def stop(self, name):
         """A replica that has drained deletes its Lease. One that is killed leaves it behind."""
@@ -51,13 +53,15 @@ class World:
             self._left_behind[name] = (pod.lease, self.now + LEASE_SECONDS)
 
     def cut_off(self, owner):
-        self.threads = [each for each in self.threads if each[0] != owner]
+        for task in [each for each in self.tasks if each.owner == owner]:
+            task.kill()
+            self.tasks.remove(task)
 
-    def advance(self, thread):
-        try:
-            next(thread[1])
-        except StopIteration:
-            self.threads.remove(thread)
+    def advance(self, task):
+        self.pass_time(_STEP_SECONDS)
+        task.advance()
+        if task.is_done:
+            self.tasks.remove(task)
         self.promises.check_replicas()
         self.promises.check_objects()
 
@@ -65,23 +69,26 @@ class World:
         self.now += seconds
         for due, obj in self._slow_writes:
             if due <= self.now:
-                self.api.etcd[obj["metadata"]["name"]] = obj
+                self.api.store(obj)
         self._slow_writes = [each for each in self._slow_writes if each[0] > self.now]
 
-    def write_crd(self, action, allow=()):
+    def write_crd(self, raw, allow=()):
         before = self.api.crd
-        self.api.write_crd(action, self.now)
+        self.api.write_crd(raw)
         crd = self.api.crd
-        self.note(f"{action.description}: {list(crd.versions)}, serves {crd.served}, stores {crd.storage}")
+        self.note(f"{list(crd.versions)}, serves {crd.served}, stores {crd.storage}")
+        if before and before.has_webhook and not crd.has_webhook:
+            self.note("the webhook is out")
         for pod in self.pods.values():
-            pod.watched = pod.watched.followed_by(crd, self.now)
+            pod.state = pod.state.followed_by(crd, self.now)
         self.promises.check_objects()
         if before:
             self.promises.check_write(before, crd, allow)
 
     def annotate(self, key, value):
         patch = {"metadata": {"annotations": {key: value}}}
-        self.write_crd(Patch(f"annotate {key}={value}", None, self.api.crd, patch))
+        self.note(f"annotate {key}={value}")
+        self.write_crd(merged(self.api.crd.raw, patch))
 
     def write_object(self, name, version, value):
         """`value` is for the version's own field, and None clears it."""
@@ -91,7 +98,7 @@ class World:
             obj["spec"].pop(own_field(version), None)
             if value:
                 obj["spec"][own_field(version)] = value
-            api.etcd[name] = with_managers(api.converted(obj, api.crd.storage), managed_at(obj) | {version})
+            api.store(with_managers(api.converted(obj, api.crd.storage), managed_at(obj) | {version}))
             self.note(f"write {name} at {version}: {value}")
             self.promises.values.pop((name, version), None)
             if value:

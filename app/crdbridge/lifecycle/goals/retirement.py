@@ -1,21 +1,23 @@
 """The goal of `retire`: a version gone from the CRD, and every object still whole."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from crdbridge.lifecycle.actions import Patch, Rewrite
+from crdbridge.lifecycle.actions import (
+    RearrangeVersions,
+    RemoveVersion,
+    Rewrite,
+)
 from crdbridge.lifecycle.crd_bodies import rearranged
-from crdbridge.lifecycle.goals.migration import once_settled, rewrite_of, with_replicas_help
-from crdbridge.lifecycle.plan import Step
+from crdbridge.lifecycle.goals.migration import once_settled, rewriting, with_replicas_help
+from crdbridge.lifecycle.loop import Planned
 from crdbridge.safety.proposal import Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.replicas import STALLED
 from crdbridge_converters.crd import Crd, in_version_order
 from crdbridge_converters.errors import CrdbridgeError
-from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
-from crdbridge_converters.values import encode, show
+from crdbridge_converters.values import Object, encode, show
 
 
 def is_retired(live: Crd, version: str) -> bool:
@@ -48,8 +50,8 @@ def storage_after(live: Crd, version: str, asked: str | None) -> str:
 
 def _unconverted(storage: str, crd: Crd, state: State) -> Hold | None:
     """A replica may run without a cleaned version, and would fail once that is served again."""
-    active = [each for each in state.replicas.values() if each.state != STALLED]
-    lacking = sorted({each.release or "unknown" for each in active if storage not in each.versions(crd.name)})
+    active = state.active.values()
+    lacking = sorted({each.release or "unknown" for each in active if each.lacks(crd.name, [storage])})
     if not lacking or storage not in versions.cleaned(crd):
         return None
     return Hold(
@@ -66,7 +68,7 @@ class Retirement:
     settle: float
     registry: Registry | None = None
 
-    def plan(self, state: State, now: float) -> Step:
+    def plan(self, state: State, now: float) -> Planned:
         crd, version, storage = state.crd, self.version, self.storage
         if crd is None or version not in crd.versions:
             return None
@@ -74,30 +76,28 @@ class Retirement:
             return Hold(
                 Reason.RETIREMENT, f"something else has removed {storage} from {crd.name}. Run this again"
             )
-        # The gate judges the whole of what is left, so nothing is begun that cannot be finished.
         final = rearranged(crd, crd.versions.keys() - {version}, {*crd.served, storage}, storage)
-        pipeline = Pipeline(self.registry, final) if self.registry else None
-        rest = Proposal(crd, final, live=True, pipeline=pipeline, from_file=False, rewrites=True)
+        rest = Proposal(crd, final, self.registry)
         if hold := _unconverted(storage, crd, state):
             return hold
         if storage not in crd.served:
             served = rearranged(crd, crd.versions, {*crd.served, storage}, crd.storage)
-            return self._write(f"serve {storage}", rest, crd, served)
+            return RearrangeVersions(f"serve {storage}", rest, self._patch(crd, served))
         if storage != crd.storage:
             stored = rearranged(crd, crd.versions, crd.served, storage)
-            return self._write(f"make {storage} the storage version", rest, crd, stored)
+            return RearrangeVersions(f"make {storage} the storage version", rest, self._patch(crd, stored))
         if version in crd.served and versions.stored(crd) != [storage]:
-            return once_settled(rewrite_of(crd, rest), state, now, self.settle)
+            return once_settled(Rewrite(rewriting(crd), rest), state, now, self.settle)
         if version in crd.served:
             unserved = rearranged(crd, crd.versions, set(crd.served) - {version}, storage)
-            return self._write(f"stop serving {version}", rest, crd, unserved)
+            return RearrangeVersions(f"stop serving {version}", rest, self._patch(crd, unserved))
         # The record alone is not trusted: a restored backup brings old entries back.
         if state.rewritten_at is None or version in versions.in_use(crd):
-            rewrite = Rewrite(f"move managedFields from {version} to {storage}", rest, crd)
+            rewrite = Rewrite(f"move managedFields from {version} to {storage}", rest)
             return with_replicas_help(rewrite, state, now, self.settle, self.registry)
-        return self._write(f"remove {version} from the CRD", replace(rest, rewrites=False), crd, final)
+        return RemoveVersion(f"remove {version} from the CRD", rest, self._patch(crd, final))
 
-    def _write(self, description: str, rest: Proposal, crd: Crd, changed: Crd) -> Patch:
+    def _patch(self, crd: Crd, changed: Crd) -> Object:
         """Each write also records the retirement, so that no replica undoes it."""
         earlier = records.retired(crd)
         gone = [name for name in earlier.versions if name not in crd.versions] if earlier else []
@@ -105,5 +105,4 @@ class Retirement:
         retired = records.Retired(release, sorted({self.version, *gone}), self.storage)
         cleaned = [name for name in versions.cleaned(crd) if name in versions.idle(changed)]
         annotations = {records.RETIRED: encode(retired).decode(), records.CLEANED: ",".join(cleaned) or None}
-        patch = {"metadata": {"annotations": annotations}, "spec": {"versions": changed.spec["versions"]}}
-        return Patch(description, rest, crd, patch)
+        return {"metadata": {"annotations": annotations}, "spec": {"versions": changed.spec["versions"]}}

@@ -1,8 +1,8 @@
 """Rewriting every object of a kind, and recording on the CRD that it was done."""
 
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections import Counter, deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -14,34 +14,30 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding, errors
 from crdbridge.lifecycle.actions import Rewrite
-from crdbridge.lifecycle.rewriting.one_object import Refused, Rewriter, Rewritten, WebhookFailed
+from crdbridge.lifecycle.rewriting.one_object import (
+    Refused,
+    RewriteOptions,
+    Rewriter,
+    Rewritten,
+    WebhookFailed,
+)
 from crdbridge.lifecycle.rewriting.repair import Repairer
-from crdbridge.lifecycle.rewriting.several_objects import several_at_once
 from crdbridge.state import records, versions
-from crdbridge.state.live_crds import read_crd
+from crdbridge.state.live_crds import count_objects, read_crd
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.registry import Registry
-from crdbridge_converters.values import Object, dig, name_of
+from crdbridge_converters.values import Object, name_of
 
 _PAGE = 100
+AT_ONCE = 8
+"""Also the most objects whose managedFields a failing webhook can erase before the work stops."""
 
 
 class Observer(Protocol):
     """Follows long work. It does the waiting too, and so can end the work by raising."""
 
-    def say(self, message: str) -> None: ...
     def advance(self, done: int, total: int) -> None: ...
     def wait(self, seconds: float) -> None: ...
-
-
-@dataclass(frozen=True)
-class RewriteOptions:
-    rate: float = 200
-    """Objects a second, at most."""
-    registry: Registry | None = None
-    """Converters, which translate the paths in managedFields."""
-    dry_run: bool = False
 
 
 @dataclass
@@ -73,8 +69,7 @@ class AllObjects:
         self, cluster: Cluster, action: Rewrite, options: RewriteOptions, observer: Observer
     ) -> None:
         self._cluster, self._options, self._observer = cluster, options, observer
-        self._live, self._may_drop = action.crd, action.may_drop
-        self._without_webhook = action.without_webhook
+        self._action, self._live = action, action.proposal.live
         self._outcome = Outcome()
         self._dropped: Counter[tuple[str, str, str]] = Counter()
 
@@ -84,7 +79,7 @@ class AllObjects:
         try:
             self._rewrite_each()
         except (ConversionFailed, WebhookFailed) as error:
-            raise ConversionFails(self._live.name, error) from None
+            raise ConversionFails(self._live.name, error.text(self._options.shows_values)) from None
         outcome.findings += [self._unowned(*key, count) for key, count in sorted(self._dropped.items())]
         if not errors(outcome.findings) and not self._options.dry_run:
             on_conflict(self._cluster.clock, self._trim_stored_versions)
@@ -98,12 +93,10 @@ class AllObjects:
         if version is None:
             raise CrdbridgeError(f"{live.name} serves no version, so its objects cannot be rewritten")
         pipeline = Pipeline(options.registry, live) if options.registry else None
-        repairer = Repairer(live, version, pipeline, self._may_drop, self._without_webhook)
-        rewriter = Rewriter(self._cluster, live, version, repairer, options.dry_run)
-        path = urls.objects(live, version)
-        first = self._cluster.request("GET", path, limit=1)
-        total = len(first["items"]) + (dig(first, "metadata", "remainingItemCount") or 0)
-        with closing(several_at_once(rewriter, self._paced(path))) as writes:
+        repairer = Repairer(live, version, pipeline, self._action.may_drop, self._action.moves_every_manager)
+        rewriter = Rewriter(self._cluster, live, version, repairer, options)
+        total = count_objects(self._cluster, live, version)
+        with closing(several_at_once(rewriter, self._paced(urls.objects(live, version)))) as writes:
             for obj, write in writes:
                 self._count(obj, write)
                 outcome.objects += 1
@@ -166,3 +159,33 @@ class AllObjects:
             annotations = {records.CLEANED: ",".join(versions.idle(live)) or None}
             metadata = {"resourceVersion": live.revision, "annotations": annotations}
             self._cluster.merge(urls.crds(live.name), {"metadata": metadata})
+
+
+Write = tuple[Object, Future[Rewritten]]
+
+
+def several_at_once(rewriter: Rewriter, objects: Iterable[Object]) -> Generator[Write, None, None]:
+    """Each object with its finished write, in order. The first goes alone, in case every write fails.
+
+    However it ends, it waits for the writes under way, and raises WebhookFailed with all that they report.
+    """
+    under_way: deque[Write] = deque()
+    with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="rewrite") as pool:
+        try:
+            for index, obj in enumerate(objects):
+                under_way.append((obj, pool.submit(rewriter.rewrite, obj)))
+                while under_way and (index == 0 or len(under_way) == AT_ONCE or under_way[0][1].done()):
+                    yield from _oldest(under_way)
+            while under_way:
+                yield from _oldest(under_way)
+        finally:
+            errors = [write.exception() for _, write in under_way]
+            if failures := [str(error) for error in errors if isinstance(error, WebhookFailed)]:
+                raise WebhookFailed("; ".join(failures))
+
+
+def _oldest(under_way: deque[Write]) -> Generator[Write, None, None]:
+    """It stays in the queue while it is handled, so that its failure is reported with the others."""
+    wait([under_way[0][1]])
+    yield under_way[0]
+    under_way.popleft()

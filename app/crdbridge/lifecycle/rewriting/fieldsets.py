@@ -7,20 +7,22 @@ from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, MAP_TYPE, Sche
 from crdbridge_converters.schema.paths import Every, render
 from crdbridge_converters.values import Object, canonical, decode, dig
 
-Field = tuple[str, ...]
+FieldPath = tuple[str, ...]
 """Such as ("f:spec", "f:jobs", 'k:{"name":"a"}', "f:timeout")."""
 
 _ATOMIC = Schema({MAP_TYPE: "atomic"})
 
 
-class Node(NamedTuple):
+class Ownable(NamedTuple):
+    """A part of an object that a manager can own."""
+
     value: Any
     is_leaf: bool
     implied: bool
     """A parent that an apply does not own merely by setting something in it."""
 
 
-def parse(tree: Object, at: Field = ()) -> Iterator[Field]:
+def parse(tree: Object, at: FieldPath = ()) -> Iterator[FieldPath]:
     for element, below in tree.items():
         if element == ".":
             yield at
@@ -30,7 +32,7 @@ def parse(tree: Object, at: Field = ()) -> Iterator[Field]:
         yield from parse(below, field) if below else (field,)
 
 
-def serialise(fields: Collection[Field]) -> Object:
+def serialise(fields: Collection[FieldPath]) -> Object:
     tree: Object = {}
     inner = parents(fields)
     for field in sorted(fields):
@@ -42,25 +44,25 @@ def serialise(fields: Collection[Field]) -> Object:
     return tree
 
 
-def parents(fields: Iterable[Field]) -> set[Field]:
+def parents(fields: Iterable[FieldPath]) -> set[FieldPath]:
     return {field[:length] for field in fields for length in range(1, len(field))}
 
 
-def as_path(field: Field) -> str:
+def as_path(field: FieldPath) -> str:
     return render(tuple(element[2:] if element[0] == "f" else Every.ITEM for element in field))
 
 
-def nodes(value: Any, schema: Schema, at: Field = ()) -> dict[Field, Node]:
+def nodes(value: Any, schema: Schema, at: FieldPath = ()) -> dict[FieldPath, Ownable]:
     found = {}
     for element, key, child in _parts(value, schema):
         below = nodes(value[key], child, (*at, element))
-        found[(*at, element)] = Node(value[key], not below, bool(below) and key in schema.properties)
+        found[(*at, element)] = Ownable(value[key], not below, bool(below) and key in schema.properties)
         found.update(below)
     return found
 
 
 def extract(
-    value: Any, schema: Schema, wanted: Collection[Field], at: Field = (), keys: Collection[str] = ()
+    value: Any, schema: Schema, wanted: Collection[FieldPath], at: FieldPath = (), keys: Collection[str] = ()
 ) -> Any:
     """The part of a value that is wanted, and its list items' keys. `wanted` includes its own parents."""
     parts = _parts(value, schema)

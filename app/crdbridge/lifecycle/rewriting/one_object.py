@@ -1,6 +1,7 @@
 """Writing one object again, without losing a concurrent write or its managedFields."""
 
 import shlex
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from crdbridge.cluster import urls
@@ -16,12 +17,25 @@ from crdbridge.cluster.api_errors import (
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.lifecycle.rewriting.repair import Repair, Repairer, identity, merged
+from crdbridge.safety.time_limit import in_time
 from crdbridge.state.managed_fields import entries_of
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
+from crdbridge_converters.registry import Registry
 from crdbridge_converters.values import Object, encode, name_of
 
 _PATIENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class RewriteOptions:
+    rate: float = 200
+    """Objects a second, at most."""
+    registry: Registry | None = None
+    """Converters, which translate the paths in managedFields."""
+    dry_run: bool = False
+    shows_values: bool = True
+    """What is reported goes only to someone who may read the objects."""
 
 
 class WebhookFailed(CrdbridgeError):
@@ -38,9 +52,11 @@ class Rewritten(NamedTuple):
 
 
 class Rewriter:
-    def __init__(self, cluster: Cluster, live: Crd, version: str, repairer: Repairer, dry_run: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, live: Crd, version: str, repairer: Repairer, options: RewriteOptions
+    ) -> None:
         self._cluster, self._live, self._version, self._repairer = cluster, live, version, repairer
-        self._dry_run = dry_run
+        self._dry_run, self._shows_values = options.dry_run, options.shows_values
 
     def rewrite(self, listed: Object) -> Rewritten:
         """Raises Refused, WebhookFailed, or an error that would fail every other object too."""
@@ -48,7 +64,7 @@ class Rewriter:
 
         def attempt() -> Rewritten:
             nonlocal obj
-            repair = self._repairer.repair(obj)
+            repair = in_time(obj, self._repairer.repair, obj)
             if repair.must_wait:
                 return Rewritten(Repair([], deferred=True))
             if obj is not listed and not repair.changed:
@@ -61,7 +77,7 @@ class Rewriter:
                     return Rewritten(Repair([]))
                 # An admission webhook can answer with these codes too.
                 if newer["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]:
-                    raise Refused(str(error)) from None
+                    raise Refused(error.text(self._shows_values)) from None
                 if isinstance(error, Conflict) and error.may_be_own_write:
                     self._expect_entries(obj, repair, newer)
                 obj = newer
@@ -74,7 +90,7 @@ class Rewriter:
                 isinstance(error, Forbidden) and error.by_rbac
             ):
                 raise
-            raise Refused(str(error)) from None
+            raise Refused(error.text(self._shows_values)) from None
 
     def _write(self, obj: Object, repair: Repair) -> Rewritten:
         reply = self._patch(obj, repair.entries, repair.changed)
@@ -101,6 +117,8 @@ class Rewriter:
                 break
             clock.sleep(0.5)
         done = "only in part" if self._restore(erased, plain.entries) else "not"
+        if not self._shows_values:  # The entries hold the keys of list items, and the members of sets.
+            return f"They could {done} be written back, so each manager regains its fields by its next apply"
         kind = f"{self._live.plural}.{self._version}.{self._live.group}"
         place = ["--namespace", obj["metadata"]["namespace"]] if self._live.namespaced else []
         patch = encode({"metadata": {"managedFields": repair.entries}}).decode()

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from crdbridge.catalogue import Id
-from crdbridge.safety.views.candidate import Candidate, without_managed_fields
+from crdbridge.safety.views.candidate import Candidate
 from crdbridge.safety.views.value_changes import ValueChange, with_changes
 from crdbridge.state import versions
+from crdbridge.state.managed_fields import without_entries
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import Object, Place, dig
@@ -40,7 +41,7 @@ class _OneObject:
     def __init__(self, candidate: Candidate, views: Views, base: str) -> None:
         self._candidate, self._base = candidate, base
         self._old, self._new = candidate.old, candidate.new
-        self._today = {name: without_managed_fields(view) for name, view in views.items()}
+        self._today = {name: without_entries(view) for name, view in views.items()}
         self._stored = candidate.stored(views[base], base)
         self._coming: dict[str, Object] = {}
         """The release's views."""

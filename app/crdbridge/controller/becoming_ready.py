@@ -1,10 +1,9 @@
 """Deciding when a replica becomes ready, and when it has fallen behind and is ready no longer."""
 
 from crdbridge import logs
+from crdbridge.controller.certificates import Trust
 from crdbridge.controller.context import Context
-from crdbridge.controller.prover import Prover
-from crdbridge.controller.reconciler import Reconciler
-from crdbridge.controller.trust import Trust
+from crdbridge.controller.reconcilers import ProofReconciler, ReleaseReconciler
 from crdbridge.lifecycle import readiness
 from crdbridge.state.holds import Hold
 from crdbridge.state.replicas import READY, STALLED, STARTING
@@ -16,34 +15,27 @@ _ESTABLISHING_SECONDS = 10
 
 class Startup:
     def __init__(
-        self, context: Context, tls: Tls, trust: Trust, reconciler: Reconciler, prover: Prover
+        self, context: Context, tls: Tls, trust: Trust, release: ReleaseReconciler, proof: ProofReconciler
     ) -> None:
         self._context, self._tls, self._trust = context, tls, trust
-        self._reconciler, self._prover = reconciler, prover
-        self._holds: dict[str, Hold] = {}
+        self._release, self._proof = release, proof
+        self._held: set[str] = set()
 
     def try_to_become_ready(self) -> str | None:
         """Returns why not."""
         context = self._context
-        self._prover.note_start(context.leases.watched())
         if not self._tls.chain:
             return "waiting for a CA that every CRD trusts"
         # Asked first, so that the holds are decided on every CRD that was installed by then.
         is_installed = all(map(self._is_installed, context.crds))
-        before = self._holds
-        self._holds = holds = self._find_holds()
-        for name in holds.keys() | before.keys():
-            context.holds.set(name, "readiness", holds.get(name))
-        if holds:
+        if holds := self._find_holds():
             return "\n".join(hold.message for hold in holds.values())
         if not is_installed:
             return "installing the CRDs"
-        if unfinished := self._prover.unfinished():
+        if unfinished := self._proof.unfinished():
             return f"comparing the views of {', '.join(unfinished)}"
-        if self._prover.holds():  # A comparison has ended since they were looked at.
-            return "comparing views"
         context.leases.announce(state=READY)
-        self._prover.note_ready()
+        self._proof.is_over = True
         logs.info("ready", release=context.settings.release)
         return None
 
@@ -59,23 +51,24 @@ class Startup:
     def _find_holds(self) -> dict[str, Hold]:
         context, leases = self._context, self._context.leases
         crds = self._live_crds()
-        unproved = self._prover.holds()
-        for name in context.crds:
-            leases.report_hold(name, "readiness", unproved.get(name))
-        holds = unproved | readiness.stalls(crds, leases.me, leases.watched())
-        if not holds:
+        unproved, holds = self._proof.holds(), readiness.stalls(crds, leases.me, leases.watched())
+        if not unproved and not holds:
             # A stalled replica holds nothing back, so it must stop being one before it looks again.
             leases.announce(state=STARTING, stalled="")
             holds = readiness.stalls(crds, leases.me, leases.listed())
-        if holds:
-            leases.announce(state=STALLED, stalled=next(iter(holds.values())).message)
+        if stalling := unproved | holds:
+            leases.announce(state=STALLED, stalled=next(iter(stalling.values())).message)
         is_given = bool(context.settings.tls_files)
         usable = {name: live for name, live in crds.items() if name not in self._trust.unusable_crds()}
-        return readiness.untrusted(usable, self._tls.chain, leases.watched(), is_given) | holds
+        holds = readiness.untrusted(usable, self._tls.chain, leases.watched(), is_given) | holds
+        for name in self._held | holds.keys():
+            context.holds.set(name, "readiness", holds.get(name))
+        self._held = set(holds)
+        return holds | stalling
 
     def _is_installed(self, name: str) -> bool:
         """A CRD whose names are refused is never established, and must not hold the others up."""
-        if not self._reconciler.has_settled(name):
+        if name not in self._release.settled:
             return False
         state = self._context.crds[name].state
         waited = self._context.cluster.clock.monotonic() - state.versions_since

@@ -1,22 +1,24 @@
-"""Reading every stored object at each served version, through the running webhook, a page at a time."""
+"""Today's views: read through the running webhook, or worked out from the old converters."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import CacheCannotFill, ConversionFailed, TimedOut
+from crdbridge.cluster.api_errors import CacheCannotFill, ClusterError, ConversionFailed, TimedOut
 from crdbridge.cluster.client import Cluster
+from crdbridge.safety.views.candidate import view_of
 from crdbridge.safety.views.comparison import Views
+from crdbridge.state.live_crds import count_objects
+from crdbridge_converters.carry.entry import INCOMPLETE
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.errors import CrdbridgeError
-from crdbridge_converters.values import Object, dig, name_of
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.pruning import as_stored
+from crdbridge_converters.values import Object, clone, dig, name_of
 
 _RETRIES = 4
 _TRIES_WITHOUT_ANSWER = 3
 _TRIES_WHILE_WRITTEN = 10
-
-
-class NotAllRead(CrdbridgeError):
-    """The running webhook does not answer, or no version can list the objects."""
 
 
 class _Listing:
@@ -25,7 +27,7 @@ class _Listing:
     def __init__(self, cluster: Cluster, live: Crd, version: str) -> None:
         self._items = cluster.items(urls.objects(live, version), retries=_RETRIES)
         self.next: Object | None = None
-        self.failure: CrdbridgeError | None = None
+        self.failure: ClusterError | None = None
         self.advance()
 
     def advance(self) -> None:
@@ -43,13 +45,12 @@ class LiveViews:
         """About how many objects there are, or 0 if the apiserver does not say."""
         version = self._live.storage if self._live.storage in self._versions else self._versions[0]
         try:
-            page = self._cluster.request("GET", urls.objects(self._live, version), limit=1, retries=_RETRIES)
-        except (ConversionFailed, CacheCannotFill, TimedOut):
+            return count_objects(self._cluster, self._live, version, retries=_RETRIES)
+        except (ConversionFailed, CacheCannotFill):
             return 0
-        return len(page["items"]) + int(dig(page, "metadata", "remainingItemCount") or 0)
 
     def __iter__(self) -> Iterator[Views]:
-        """Raises NotAllRead."""
+        """Raises ClusterError rather than leave an object out."""
         listings = {name: _Listing(self._cluster, self._live, name) for name in self._versions}
         while heads := {name: each.next for name, each in listings.items() if each.next}:
             first = min(heads.values(), key=name_of)
@@ -59,7 +60,7 @@ class LiveViews:
                 listings[name].advance()
         failures = [each.failure for each in listings.values() if each.failure]
         if len(failures) == len(listings):
-            raise NotAllRead(str(failures[0]))
+            raise failures[0]
 
     def _completed(self, listed: Views, obj: Object) -> Views:
         """The lists were made at different moments, and one object that does not convert ends a list."""
@@ -83,31 +84,54 @@ class LiveViews:
         for version in latest:
             path = urls.objects(self._live, version, dig(obj, "metadata", "namespace"))
             selector = f"metadata.name={obj['metadata']['name']}"
-            try:
-                listed = self._cluster.request(
-                    "GET", path, fieldSelector=selector, retries=_RETRIES, **exactly
-                )
-            except (ConversionFailed, CacheCannotFill):
-                continue
+            listed = self._cluster.request("GET", path, fieldSelector=selector, retries=_RETRIES, **exactly)
             if listed["items"]:
                 views[version] = listed["items"][0]
-        return views if _are_of_one_moment(views) else {}
+        return views
 
     def _get(self, obj: Object, version: str) -> Object | None:
         """None if it is gone, or the running webhook refuses it."""
-        silence: CrdbridgeError | None = None
-        for _ in range(_TRIES_WITHOUT_ANSWER):
+        for tries_left in reversed(range(_TRIES_WITHOUT_ANSWER)):
             try:
                 return self._cluster.get(urls.one_object(self._live, version, obj), retries=_RETRIES)
-            except TimedOut as error:
-                raise NotAllRead(str(error)) from None
             except ConversionFailed as error:
                 if not error.no_verdict:
-                    return None
-                silence = error
+                    break
+                if not tries_left:
+                    raise
                 self._cluster.clock.sleep(0.5)
-        raise NotAllRead(str(silence))
+        return None
 
 
 def _are_of_one_moment(views: Views) -> bool:
     return len({view["metadata"]["resourceVersion"] for view in views.values()}) <= 1
+
+
+def views_once_written(crd: Crd, pipeline: Pipeline, obj: Object) -> Views:
+    """What an apiserver would give, with these converters as its webhook. None if it cannot be stored."""
+    version = crd.version_of(obj)
+    if version not in crd.versions:
+        return {}
+    try:
+        written = pipeline.convert(as_stored(crd.versions[version].schema, obj), crd.storage)
+    except ConversionError:
+        return {}
+    stored = as_stored(crd.versions[crd.storage].schema, written)
+    views = {}
+    for name in crd.served:
+        with suppress(ConversionError):
+            views[name] = view_of(stored, name, pipeline)
+    for view in views.values():
+        _label_if_unwritable(view, pipeline)
+    return views
+
+
+def _label_if_unwritable(view: Object, pipeline: Pipeline) -> None:
+    """As carry does where it is on, so that a write that fails today is not blamed on the release."""
+    if pipeline.registry.carry:
+        return
+    try:
+        pipeline.convert(clone(view), pipeline.storage)
+    except ConversionError:
+        metadata = view["metadata"]
+        metadata["labels"] = (metadata.get("labels") or {}) | {INCOMPLETE: pipeline.storage}

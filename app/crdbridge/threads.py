@@ -1,13 +1,40 @@
-"""A fixed number of threads that work on any number of CRDs, by name."""
+"""Running calls that block: one on a thread of its own, or a queue of them for any number of CRDs."""
 
+import asyncio
 import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
 
 from crdbridge import logs
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 _AFTER_A_CRASH = 30
+
+
+def start(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> tuple[threading.Thread, Future[_T]]:
+    """On a daemon thread, so that a call which never returns does not hold up the exit."""
+    result: Future[_T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work(*args, **kwargs))
+        except Exception as error:
+            result.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return thread, result
+
+
+async def off_loop(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+    """As `asyncio.to_thread`, on a daemon thread."""
+    _, result = start(work, *args, **kwargs)
+    return await asyncio.wrap_future(result)
 
 
 class WorkQueue:

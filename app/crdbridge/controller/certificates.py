@@ -1,0 +1,254 @@
+"""The two ways to be trusted by the apiserver: our own CA, or a certificate that someone else keeps."""
+
+import base64
+import re
+import ssl
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from cryptography import x509
+from prometheus_client.core import GaugeMetricFamily
+
+from crdbridge import logs
+from crdbridge.cluster import api_errors, urls
+from crdbridge.cluster.client import Cluster
+from crdbridge.cluster.mirror import Mirror
+from crdbridge.controller.context import Context
+from crdbridge.controller.leases import Leases
+from crdbridge.controller.reconcilers import StanzaReconciler
+from crdbridge.controller.settings import Settings
+from crdbridge.state import stanza
+from crdbridge.state.replicas import DRAINING, LABEL
+from crdbridge.threads import off_loop
+from crdbridge.webhook.tls import Tls
+from crdbridge_certs.inspecting import anchors, authority, certificates, expires
+from crdbridge_certs.interfaces import Bundle, Conflict, Keys
+from crdbridge_certs.issuing import Pair
+from crdbridge_certs.rotator import Policy, Rotator
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import InputError
+
+_SLOTS = (("ca.crt", "ca.key"), ("next.crt", "next.key"))
+_CUT_SHORT = re.compile(rb"\n-(?!----END )[^\n]*\Z")
+"""A chain that stops within a BEGIN line, which OpenSSL takes for a comment."""
+
+
+class Trust(Protocol):
+    def authorities(self) -> frozenset[bytes] | None:
+        """What a caBundle should hold, or None where that is not ours to say."""
+
+    def unusable_crds(self) -> Collection[str]:
+        """Those that trust no replica and refuse our writes. Waiting for one would only harm the others."""
+
+    async def step(self) -> bool:
+        """True while a change is under way."""
+
+    def renew(self) -> None:
+        """What can be done for the certificate without the apiserver."""
+
+
+class GivenTrust:
+    def __init__(self, tls: Tls, leases: Leases, stanzas: StanzaReconciler) -> None:
+        self._tls, self._leases, self._stanzas = tls, leases, stanzas
+
+    def authorities(self) -> None:
+        return None
+
+    def unusable_crds(self) -> Collection[str]:
+        return ()
+
+    async def step(self) -> bool:
+        ours = self._stanzas.ours().values()
+        # So that a release that turns to the rotator keeps this replica trusted until it stops.
+        vouching = anchors(self._tls.chain, {ca for live in ours for ca in stanza.trusted(live)})
+        await off_loop(self._leases.announce, authorities=sorted(ca.decode() for ca in vouching))
+        broken = [live for live in ours if not self._stanzas.is_intact(live)]
+        for live in broken:
+            self._stanzas.repair(live, None)
+        return bool(broken)
+
+    def renew(self) -> None:
+        """The process reloads the files, in a cluster or not."""
+
+
+class OwnTrust:
+    """The rotator, and its store."""
+
+    def __init__(
+        self, tls: Tls, context: Context, stanzas: StanzaReconciler, changed: Callable[[], None]
+    ) -> None:
+        cluster, settings = context.cluster, context.settings
+        self._tls, self._leases, self._stanzas = tls, context.leases, stanzas
+        self._secret = Secret(cluster, settings)
+        self._ours: dict[str, Crd] = {}
+        self._unusable: dict[str, Crd] = {}
+        policy = Policy(settings.name, settings.ca_lifetime, settings.cert_lifetime)
+        self.rotator = Rotator(policy, self, cluster.clock)
+        secrets = urls.core("secrets", settings.home)
+        Mirror.of_one(cluster, secrets, self._secret.name, lambda _: changed()).start()
+
+    def authorities(self) -> frozenset[bytes]:
+        return self.rotator.wanted
+
+    def unusable_crds(self) -> Collection[str]:
+        return self._unusable.keys()
+
+    async def step(self) -> bool:
+        progress = await self.rotator.step(self._hosts(), passive=self._leases.me.state == DRAINING)
+        for live in self._unusable.values():
+            self._stanzas.repair(live, self.rotator.wanted)
+        return progress.change_under_way or bool(self._unusable)
+
+    def renew(self) -> None:
+        self.rotator.renew(self._hosts())
+
+    def _hosts(self) -> frozenset[str]:
+        """While a Service's name changes, either name may lead to any replica."""
+        return frozenset(replica.host for replica in self._leases.watched().values() if replica.host)
+
+    async def bundles(self) -> list[Bundle]:
+        self._ours = self._stanzas.ours()
+        self._unusable = {
+            name: live
+            for name, live in self._ours.items()
+            if self._stanzas.is_refused(name) and self.rotator.wanted.isdisjoint(stanza.trusted(live))
+        }
+        return [
+            Bundle(name, live.revision, stanza.trusted(live), self._stanzas.is_intact(live))
+            for name, live in self._ours.items()
+            if name not in self._unusable
+        ]
+
+    async def secret(self) -> tuple[Keys, str | None]:
+        return await off_loop(self._secret.read)
+
+    async def claims(self) -> set[bytes]:
+        replicas = await off_loop(self._leases.listed)
+        return {
+            ca for replica in replicas.values() for ca in certificates("".join(replica.authorities).encode())
+        }
+
+    async def write_bundle(self, bundle: Bundle, certificates: frozenset[bytes]) -> None:
+        self._stanzas.repair(self._ours[bundle.name], certificates)
+
+    async def write_secret(self, keys: Keys, revision: str | None) -> None:
+        await off_loop(self._secret.write, keys, revision)
+
+    async def claim(self, certificates: frozenset[bytes]) -> None:
+        await off_loop(self._leases.announce, authorities=sorted(ca.decode() for ca in certificates))
+
+    def serve(self, leaf: Pair) -> None:
+        self._tls.use(leaf.certificate, leaf.key)
+        logs.info("serving a new certificate")
+
+
+class SecretUnusable(api_errors.ClusterError):
+    pass
+
+
+class Secret:
+    """It holds the CAs. This is stored data: docs/formats.md describes it."""
+
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self._cluster, self._labels = cluster, {LABEL: settings.name}
+        self.name, self._namespace = f"{settings.name}-tls", settings.home
+        self._path = urls.core("secrets", settings.home, self.name)
+
+    def read(self) -> tuple[Keys, str | None]:
+        try:
+            secret = self._cluster.get(self._path, timeout=10)
+        except api_errors.ApiError as error:
+            raise self._unusable("read", error) from None
+        if secret is None:
+            return Keys(), None
+        data = secret.get("data") or {}
+        pairs = (authority(*(base64.b64decode(data.get(key) or "") for key in slot)) for slot in _SLOTS)
+        return Keys(*pairs), secret["metadata"]["resourceVersion"]
+
+    def write(self, keys: Keys, revision: str | None) -> None:
+        data = _encoded(_SLOTS[0], keys.current) | _encoded(_SLOTS[1], keys.next)
+        metadata = {"name": self.name, "labels": self._labels, "resourceVersion": revision}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
+        try:
+            if revision:
+                self._cluster.merge(self._path, secret | {"data": data}, timeout=10)
+            else:
+                filled = {key: value for key, value in data.items() if value}
+                self._cluster.create_named(self._path, secret | {"data": filled}, timeout=10)
+        except api_errors.ApiError as error:
+            if isinstance(error, api_errors.Conflict) or (
+                revision and isinstance(error, api_errors.NotFound)
+            ):
+                raise Conflict from None
+            raise self._unusable("write", error) from None
+        logs.info("publishing a new CA" if keys.next else "switching to the new CA", secret=self.name)
+
+    def _unusable(self, verb: str, error: api_errors.ApiError) -> SecretUnusable:
+        problem = f"cannot {verb} the Secret {self._namespace}/{self.name}, so no CA can be renewed"
+        deleting = f"kubectl delete secret {self.name} --namespace={self._namespace}"
+        way_out = f". If it is immutable, have a new one made with: {deleting}" if error.code == 422 else ""
+        return SecretUnusable(f"{problem}: {error.without_values()}{way_out}")
+
+
+def _encoded(slot: tuple[str, str], pair: Pair | None) -> dict[str, str | None]:
+    """As a merge patch of the Secret's data."""
+    if pair is None:
+        return dict.fromkeys(slot)
+    return {
+        slot[0]: base64.b64encode(pair.certificate).decode(),
+        slot[1]: base64.b64encode(pair.key).decode(),
+    }
+
+
+class GivenCertificate:
+    """The files of `--tls-cert` and `--tls-key`."""
+
+    def __init__(self, files: tuple[Path, Path], tls: Tls) -> None:
+        self._files, self._tls = files, tls
+        self._pair: tuple[bytes, bytes] | None = None
+        self._complaint = ""
+        self._load()
+
+    def reload(self) -> None:
+        """A pair that is half written leaves the old one in service."""
+        try:
+            self._load()
+        except InputError as error:
+            if self._complaint != str(error):
+                logs.warning("keeping the certificate in service", reason=str(error))
+            self._complaint = str(error)
+
+    def _load(self) -> None:
+        cert, key = self._files
+        try:
+            pair = (cert.read_bytes(), key.read_bytes())
+            if pair == self._pair:
+                return
+            if _CUT_SHORT.search(pair[0]):
+                raise InputError(f"{cert} stops in the middle of a certificate")
+            expires = x509.load_pem_x509_certificates(pair[0])[0].not_valid_after_utc
+            self._tls.use(*pair)
+        except (ssl.SSLError, ValueError):
+            raise InputError(f"{cert} and {key} are not a PEM certificate and its unencrypted key") from None
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+        self._pair, self._complaint = pair, ""
+        logs.info("serving a certificate", file=str(cert), expires=expires)
+
+
+class Expiry:
+    """When the certificates in service expire, as metrics. Each is absent while there is none."""
+
+    def __init__(self, tls: Tls, trust: Trust | None) -> None:
+        self._tls, self._trust = tls, trust
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        if self._tls.chain:
+            yield _gauge("certificate", self._tls.expires)
+        if isinstance(self._trust, OwnTrust) and (authority := self._trust.rotator.authority):
+            yield _gauge("ca", expires(authority.certificate))
+
+
+def _gauge(what: str, time: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"crdbridge_{what}_expiry_timestamp_seconds", f"When the {what} expires.", time)
