@@ -2,7 +2,7 @@
 
 import yaml
 
-from crdbridge.v1beta1.backporting import backport
+from crdbridge.v1beta1.modernizing import backport
 from crdbridge_converters.crd import Crd
 from tests.support.serving import cli
 from tests.v1beta1.crds import V1BETA1, saved

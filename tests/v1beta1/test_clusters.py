@@ -7,7 +7,7 @@ import pytest
 from crdbridge.controlplane.processes import free_ports
 from crdbridge.documents.reading import read_crds
 from crdbridge.testing import ControlPlane
-from crdbridge.v1beta1.backporting import backport
+from crdbridge.v1beta1.modernizing import backport
 from tests.support.api import CRDS, connect
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget

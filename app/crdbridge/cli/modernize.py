@@ -26,9 +26,8 @@ def command(
     Example: crdbridge modernize legacy.yaml > crd.yaml
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.v1beta1.crd_files import Sources
+    from crdbridge.v1beta1.crd_files import Sources, observe
     from crdbridge.v1beta1.modernizing import modernize
-    from crdbridge.v1beta1.observing import observe
 
     expect_one_stdin(*files, *(objects or ()))
     sources = Sources(files)

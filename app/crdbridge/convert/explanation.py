@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from textwrap import shorten
 from typing import Any
 
-from crdbridge.convert.spellings import spellings_in
+from crdbridge.convert.losses import spellings_in
 from crdbridge.documents.reading import Document
 from crdbridge.safety.views.value_changes import ABSENT, changes_between
 from crdbridge_converters.carry.annotations import take_prefixed

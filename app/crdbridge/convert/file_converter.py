@@ -4,11 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from crdbridge.convert.dropped_fields import dropped_fields
 from crdbridge.convert.explanation import explain_carry, explain_steps
+from crdbridge.convert.kustomizations import faults_of
+from crdbridge.convert.losses import dropped_fields, spellings_in, without_entries
 from crdbridge.convert.manifest_files import ManifestFiles
-from crdbridge.convert.spellings import spellings_in, without_entries
-from crdbridge.convert.stale_patches import faults_of
 from crdbridge.documents.crd_objects import refuse_misspelt
 from crdbridge.documents.editing import edited
 from crdbridge.documents.reading import Document

@@ -1,15 +1,19 @@
-"""Finding kustomize's patches and replacements, and the files that hold them."""
+"""Finding kustomize's patches and replacements, and their lines that are for another version."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from crdbridge.documents.parsing import Unreadable, parse
 from crdbridge.documents.reading import Document, Text, read_text
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Every, Path, render
 from crdbridge_converters.values import Place, dig
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -23,7 +27,7 @@ _EMBEDDED: dict[tuple[str, str], Place] = {
 
 
 @dataclass(frozen=True)
-class Node:
+class WrittenValue:
     """A value in a file. One that is absent, or not of the shape that is asked for, has nothing in it."""
 
     document: Document
@@ -33,36 +37,36 @@ class Node:
     def value(self) -> Any:
         return dig(self.document.value, *self.place)
 
-    def at(self, *place: str | int) -> "Node":
+    def at(self, *place: str | int) -> "WrittenValue":
         return replace(self, place=(*self.place, *place))
 
-    def items(self) -> list["Node"]:
+    def items(self) -> list["WrittenValue"]:
         return [self.at(index) for index in range(len(self.value))] if isinstance(self.value, list) else []
 
     def where(self) -> str:
         return self.document.where(self.place)
 
 
-class Field(NamedTuple):
+class PatchedField(NamedTuple):
     """One that a patch or a replacement names."""
 
     steps: Place
     where: str
 
 
-class Patch(NamedTuple):
+class KustomizePatch(NamedTuple):
     """Or one end of a replacement."""
 
     what: str
-    selector: Node | None
-    header: Node | None
+    selector: WrittenValue | None
+    header: WrittenValue | None
     """A strategic merge patch, whose own apiVersion, kind and name select where there is no selector."""
-    fields: list[Field]
+    fields: list[PatchedField]
 
 
-class Patches:
+class KustomizePatches:
     def __init__(self) -> None:
-        self.found: list[Patch] = []
+        self.found: list[KustomizePatch] = []
         self.files: dict[str, str] = {}
         """By its real path, each file that holds patches and no whole object, with the line that names it."""
         self.unread: list[str] = []
@@ -70,7 +74,7 @@ class Patches:
 
     def add_kustomization(self, file: str) -> None:
         """Raises InputError if the file itself is unreadable."""
-        for root in _nodes_in(read_text(file)):
+        for root in _values_in(read_text(file)):
             self._add_lists(root)
             for entry in root.at("transformers").items():
                 self._add_transformers(entry)
@@ -78,16 +82,16 @@ class Patches:
     def add_embedded(self, obj: Document) -> None:
         group = str(obj.value.get("apiVersion")).partition("/")[0]
         if place := _EMBEDDED.get((group, str(obj.value.get("kind")))):
-            self._add_lists(Node(obj, place))
+            self._add_lists(WrittenValue(obj, place))
 
-    def _add_lists(self, holder: Node) -> None:
+    def _add_lists(self, holder: WrittenValue) -> None:
         for name in ("patches", "patchesJson6902", "patchesStrategicMerge"):
             for entry in holder.at(name).items():
                 self._add_patch(entry)
         for entry in holder.at("replacements").items():
             self._add_replacements(entry)
 
-    def _add_transformers(self, entry: Node) -> None:
+    def _add_transformers(self, entry: WrittenValue) -> None:
         """The built-in transformers have the options of the lists that stand for them."""
         configs = []
         if _is_inline(entry):
@@ -104,22 +108,22 @@ class Patches:
                 case "ReplacementTransformer":
                     self._add_lists(config)
 
-    def _add_patch(self, entry: Node) -> None:
+    def _add_patch(self, entry: WrittenValue) -> None:
         if isinstance(entry.value, str):
             bodies = self._inline(entry) if _is_inline(entry) else self._in_file(entry)
         else:
             bodies = self._inline(entry.at("patch")) + self._in_file(entry.at("path"))
         selector = entry.at("target") if isinstance(entry.at("target").value, dict) else None
         if selector and not bodies:
-            self.found.append(Patch("patch", selector, None, []))
+            self.found.append(KustomizePatch("patch", selector, None, []))
         for body in bodies:
             if isinstance(body.value, list):
                 fields = [field for operation in body.items() for field in _operation_fields(operation)]
-                self.found.append(Patch("patch", selector, None, fields))
+                self.found.append(KustomizePatch("patch", selector, None, fields))
             else:
-                self.found.append(Patch("patch", selector, body, list(_leaves(body, ()))))
+                self.found.append(KustomizePatch("patch", selector, body, list(_leaves(body, ()))))
 
-    def _add_replacements(self, entry: Node) -> None:
+    def _add_replacements(self, entry: WrittenValue) -> None:
         replacements = [entry]
         for body in self._in_file(entry.at("path")):
             replacements += body.items() or [body]
@@ -131,38 +135,40 @@ class Patches:
                 for rejected in target.at("reject").items():
                     self._add_end("replacement's reject", rejected, [])
 
-    def _add_end(self, what: str, selector: Node, paths: list[Node]) -> None:
+    def _add_end(self, what: str, selector: WrittenValue, paths: list[WrittenValue]) -> None:
         if isinstance(selector.value, dict):
             fields = [
-                Field(_dotted(path.value), path.where()) for path in paths if isinstance(path.value, str)
+                PatchedField(_dotted(path.value), path.where())
+                for path in paths
+                if isinstance(path.value, str)
             ]
-            self.found.append(Patch(what, selector, None, fields))
+            self.found.append(KustomizePatch(what, selector, None, fields))
 
-    def _inline(self, text: Node) -> list[Node]:
+    def _inline(self, text: WrittenValue) -> list[WrittenValue]:
         """Lines count from the one after the key, as they do under `|`."""
         if not isinstance(text.value, str):
             return []
         line = text.document.outline(text.place).line
         lines_above = line if "\n" in text.value else line - 1
         try:
-            return _nodes_in(Text(text.document.source, "\n" * lines_above + text.value))
+            return _values_in(Text(text.document.source, "\n" * lines_above + text.value))
         except InputError as error:
             self.unread.append(str(error))
             return []
 
-    def _in_file(self, name: Node) -> list[Node]:
+    def _in_file(self, name: WrittenValue) -> list[WrittenValue]:
         if not isinstance(name.value, str):
             return []
         self.files.setdefault(os.path.realpath(_file_named(name)), name.where())
         return self._read(name)
 
-    def _read(self, name: Node) -> list[Node]:
+    def _read(self, name: WrittenValue) -> list[WrittenValue]:
         file = _file_named(name)
         if not os.path.isfile(file):
             self.unread.append(f"{name.where()}: there is no file {file}")
             return []
         try:
-            return _nodes_in(read_text(file))
+            return _values_in(read_text(file))
         except InputError as error:
             self.unread.append(str(error))
             return []
@@ -172,7 +178,7 @@ def kustomizations_around(paths: Sequence[str], files: Iterable[str]) -> list[st
     """Those beside or above the files, up to a repository's root: kustomize takes patches from below only."""
     folders = set()
     for file in files:
-        for folder in Path(os.path.abspath(file)).parents:
+        for folder in PurePath(os.path.abspath(file)).parents:
             if folder in folders:
                 break
             folders.add(folder)
@@ -186,42 +192,42 @@ def kustomizations_around(paths: Sequence[str], files: Iterable[str]) -> list[st
     ]
 
 
-def _as_named(file: Path, paths: Sequence[str]) -> str:
+def _as_named(file: PurePath, paths: Sequence[str]) -> str:
     """Absolute if the user's paths are."""
     return str(file) if all(map(os.path.isabs, paths)) else os.path.relpath(file)
 
 
-def _nodes_in(text: Text) -> list[Node]:
+def _values_in(text: Text) -> list[WrittenValue]:
     """Unlike a manifest, a patch may be a list."""
     try:
-        return [Node(Document(parsed.value, text, parsed)) for parsed in parse(text.content)]
+        return [WrittenValue(Document(parsed.value, text, parsed)) for parsed in parse(text.content)]
     except Unreadable as error:
         raise InputError(f"{text.source}:{error.line}: {error}") from None
 
 
-def _is_inline(entry: Node) -> bool:
+def _is_inline(entry: WrittenValue) -> bool:
     """Some lists take a file's name or its content."""
     return isinstance(entry.value, str) and ("\n" in entry.value or entry.value.startswith("{"))
 
 
-def _file_named(name: Node) -> str:
-    return os.path.normpath(Path(name.document.source).parent / str(name.value).replace("\0", ""))
+def _file_named(name: WrittenValue) -> str:
+    return os.path.normpath(PurePath(name.document.source).parent / str(name.value).replace("\0", ""))
 
 
-def _operation_fields(operation: Node) -> Iterator[Field]:
+def _operation_fields(operation: WrittenValue) -> Iterator[PatchedField]:
     """Of a JSON patch."""
     source, path = operation.at("from"), operation.at("path")
     if isinstance(source.value, str):
-        yield Field(_pointed(source.value), source.where())
+        yield PatchedField(_pointed(source.value), source.where())
     if isinstance(path.value, str):
         value = operation.at("value")
         if isinstance(value.value, dict | list) and value.value:
             yield from _leaves(value, _pointed(path.value))
         else:
-            yield Field(_pointed(path.value), path.where())
+            yield PatchedField(_pointed(path.value), path.where())
 
 
-def _leaves(node: Node, steps: Place) -> Iterator[Field]:
+def _leaves(node: WrittenValue, steps: Place) -> Iterator[PatchedField]:
     if isinstance(node.value, dict) and node.value:
         for name in node.value:
             yield from _leaves(node.at(name), (*steps, name))
@@ -229,7 +235,7 @@ def _leaves(node: Node, steps: Place) -> Iterator[Field]:
         for index, item in enumerate(items):
             yield from _leaves(item, (*steps, index))
     else:
-        yield Field(steps, node.where())
+        yield PatchedField(steps, node.where())
 
 
 def _pointed(pointer: str) -> Place:
@@ -239,3 +245,93 @@ def _pointed(pointer: str) -> Place:
 def _dotted(path: str) -> Place:
     """As in `spec.jobs.[name=a].timeout`, or `metadata.labels.[a.b/c]`."""
     return tuple(step.strip("[]") for step in re.findall(r"\[[^\]]*\]|[^.]+", path))
+
+
+def faults_of(
+    patch: KustomizePatch, pipeline: Pipeline, target: str, names: Collection[str]
+) -> Iterator[str]:
+    """A line for each thing to change. `names` are those of the CRD's objects in the files."""
+    crd, selector, header = pipeline.crd, patch.selector, patch.header
+    if selector and not _may_select(selector, crd, names):
+        return
+    written_for = crd.version_of(header.value) if header else None
+    if not selector and not written_for:
+        return
+    old = [version for version in crd.versions if version != target]
+    if selector and not _matches(selector.at("version").value, target):
+        old = [version for version in old if _matches(selector.at("version").value, version)]
+        if old:
+            selects = f"this {patch.what} selects {crd.kind} {', '.join(old)}"
+            yield f"{selector.at('version').where()}: {selects}, so it no longer matches at {target}"
+    if header and written_for in old:
+        old = [str(written_for)]
+        where = header.at("apiVersion").where()
+        yield f"{where}: this patch is written for {crd.kind} {written_for}, not {target}"
+    # A patch that says it is for the new version is taken at its word for fields that exist there.
+    is_updated = written_for == target or (selector is not None and selector.at("version").value == target)
+    for field in patch.fields:
+        if is_updated and is_declared(pipeline, field.steps, target):
+            continue
+        # Where a version has no step, nothing tells what became of its fields.
+        for version in (each for each in old if each in pipeline.versions):
+            if fate := fate_of(pipeline, field.steps, version, target):
+                yield f"{field.where}: this {patch.what} names a field of {crd.kind} {version}: {fate}"
+                break
+
+
+def _may_select(selector: WrittenValue, crd: Crd, names: Collection[str]) -> bool:
+    """At any version. One that names neither group nor kind is held to the names in the files."""
+    group, kind, name = (selector.at(key).value for key in ("group", "kind", "name"))
+    if group or kind:
+        return _matches(group, crd.group) and _matches(kind, crd.kind)
+    return any(_matches(name, each) for each in names)
+
+
+def _matches(pattern: Any, text: str) -> bool:
+    """A selector's field is a regular expression for the whole text. Left out, it matches anything."""
+    try:
+        return not pattern or bool(re.fullmatch(str(pattern), text))
+    except re.error:
+        return False
+
+
+def followed(pipeline: Pipeline, path: Path, source: str, target: str) -> Path:
+    """As far as rules tell. What a function does with it is not known."""
+    for direction in pipeline.route_between(source, target):
+        path = direction.follow(path)
+    return path
+
+
+def fate_of(pipeline: Pipeline, steps: Sequence[str | int], source: str, target: str) -> str | None:
+    """What became of a source's field, in words. None if the source lacks it, or the target has it as it was.
+
+    A step into a list may be anything that picks items.
+    """
+    old, new = (pipeline.crd.versions[version].schema for version in (source, target))
+    path = _path_in(old, steps)
+    before = old.at(path)
+    if before is None:
+        return None
+    moved = followed(pipeline, path, source, target)
+    after = new.at(moved)
+    if after is None:
+        return f"{target} has no {render(path)}"
+    if moved != path:
+        return f"{render(path)} is {render(moved)} at {target}"
+    old_type, new_type = before.raw.get("type"), after.raw.get("type")
+    if old_type and new_type and old_type != new_type:
+        return f"{render(path)} has the type {new_type} at {target}"
+    return None
+
+
+def is_declared(pipeline: Pipeline, steps: Sequence[str | int], version: str) -> bool:
+    schema = pipeline.crd.versions[version].schema
+    return schema.at(_path_in(schema, steps)) is not None
+
+
+def _path_in(schema: Schema, steps: Sequence[str | int]) -> Path:
+    path: Path = ()
+    for step in steps:
+        parent = schema.at(path)
+        path += (Every.ITEM if parent and parent.items else str(step),)
+    return path

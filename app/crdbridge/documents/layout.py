@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from crdbridge.documents import scalars
+from crdbridge.documents import parsing as scalars
 
 _COMMENT = re.compile(r"#.*")
 

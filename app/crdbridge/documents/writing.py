@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from crdbridge.documents.scalars import TAG, plain
+from crdbridge.documents.parsing import TAG, plain
 
 _BREAKS = re.compile("[\x85\u2028\u2029]")
 

@@ -29,20 +29,20 @@ class Model(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Definitions(Model):
+class DefinitionsModel(Model):
     define: dict[str, list[Any]] | None = Field(None, description="Lists of rules by name, for `use`.")
     include: list[str] | None = Field(
         None, description="Files in this file's folder, or below it, whose definitions it uses."
     )
 
 
-class File(Definitions):
+class FileModel(DefinitionsModel):
     crd: str = Field(description="The CRD's file, relative to this one.")
     carry: bool = Field(True, description="Keep in annotations what a version cannot express.")
     steps: list[Any] | None = Field(description="The conversions, each between two versions.")
 
 
-class Step(Model):
+class StepModel(Model):
     between: Annotated[list[str], Field(min_length=2, max_length=2)] = Field(
         description="Up is from the first version to the second."
     )

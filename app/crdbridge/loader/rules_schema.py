@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from crdbridge.loader.rules_models import USE, File, Model, RuleForm, Step, keys_of, rule_forms
+from crdbridge.loader.rules_models import USE, FileModel, Model, RuleForm, StepModel, keys_of, rule_forms
 from crdbridge_converters.rules.base import Rule
 
 SHIPPED = Path(__file__).with_name("rules.schema.json")
@@ -22,7 +22,7 @@ class _Generator(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     """One document of a rules file. It cannot check paths or CEL, which need the CRD."""
-    file, step = _schema_of(File), _schema_of(Step)
+    file, step = _schema_of(FileModel), _schema_of(StepModel)
     _choice(file["properties"]["steps"], "array")["items"] = _reference("step")
     _choice(file["properties"]["define"], "object")["additionalProperties"]["items"] = _reference("rule")
     _choice(step["properties"]["rules"], "array")["items"] = _reference("rule")

@@ -1,15 +1,27 @@
-"""The file side of `modernize` and `bundle`: reading CRDs, and writing them back with their comments."""
+"""The input and output of `modernize` and `bundle`: CRDs with their comments, and real objects."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from crdbridge.cluster.client import Cluster
+from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.editing import edited
-from crdbridge.documents.reading import Document, Text, crd_in, crds_among, documents_in, files_in, read_text
+from crdbridge.documents.reading import (
+    Document,
+    Text,
+    crd_in,
+    crds_among,
+    documents_in,
+    files_in,
+    read_objects,
+    read_text,
+)
 from crdbridge.documents.writing import dump_yaml
-from crdbridge.v1beta1.backporting import backport
-from crdbridge.v1beta1.modernizing import modernize
-from crdbridge.v1beta1.rewritten_crd import Rewrite
+from crdbridge.state.live_crds import read_crd, stored_objects
+from crdbridge.v1beta1.modernizing import backport, modernize
+from crdbridge.v1beta1.schema_nodes import Rewrite
+from crdbridge.v1beta1.structural import ObservedField
 from crdbridge_converters.crd import KIND, V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.values import Object, Place, clone, dig, show
@@ -117,3 +129,17 @@ def _rewrite_file(
         values.append(value)
         moves.append(moved)
     return values, edited(documents, values, moves)
+
+
+def observe(crds: list[Crd], files: list[str], cluster: Cluster | None) -> dict[str, ObservedField]:
+    """By the name of each CRD."""
+    observed = {crd.name: ObservedField() for crd in crds}
+    given = objects_by_crd(files, read_objects(files), ((crd, crd.versions) for crd in crds))
+    for name, objects in given.items():
+        for obj in objects:
+            observed[name].add(obj)
+    if cluster:
+        for name in observed:
+            for obj in stored_objects(cluster, read_crd(cluster, name)):
+                observed[name].add(obj)
+    return observed

@@ -1,12 +1,14 @@
-"""Carried values that record only how a value was written, such as `90s` for `1m30s`."""
+"""What a conversion loses without carry: data, or only a spelling such as `90s` for `1m30s`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
-from crdbridge.safety.views.value_changes import ValueChange, changes_between
+from crdbridge.convert.kustomizations import followed
+from crdbridge.documents.reading import Document
+from crdbridge.safety.views.value_changes import ABSENT, ValueChange, changes_between
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT, Carried
 from crdbridge_converters.carry.entry import Entry, entries_in, kind_of
 from crdbridge_converters.carry.reasons import Reason, reason_for
@@ -14,8 +16,32 @@ from crdbridge_converters.durations import parse_duration
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.quantity_text import parse_quantity
-from crdbridge_converters.schema.paths import Path, generic
-from crdbridge_converters.values import Object, canonical, clone, decode, same
+from crdbridge_converters.schema.paths import Path, generic, render
+from crdbridge_converters.values import Object, canonical, clone, decode, name_of, same, show
+
+
+def dropped_fields(pipeline: Pipeline, original: Document, converted: Object) -> Iterator[str]:
+    """A line for each value that converting back does not give again."""
+    crd = pipeline.crd
+    source, target = str(crd.version_of(original.value)), str(crd.version_of(converted))
+    subject = f"{crd.kind} {name_of(original.value)}"
+    try:
+        returned = pipeline.convert(clone(converted), source)
+    except ConversionError as error:
+        yield f"warning: {original.where()}: cannot tell what is dropped, as converting back fails: {error}"
+        return
+    changes = changes_between(original.value, returned, pipeline.registry.inherited_annotations())
+    added = {generic(change.place) for change in changes if change.is_addition}
+    for change in changes:
+        if change.is_addition or change.before is None:
+            continue
+        field = f"{original.where(change.place)}: {subject}, {render(change.place)}: {show(change.before)}"
+        if change.after is not ABSENT:
+            verb = "respelt" if mean_the_same(change.before, change.after) else "dropped"
+            yield f"{verb} {field} would come back as {show(change.after)}"
+        # A one-way move leaves the value in its new field.
+        elif followed(pipeline, generic(change.place), source, target) not in added:
+            yield f"dropped {field}"
 
 
 def spellings_in(pipeline: Pipeline, obj: Object) -> set[str]:

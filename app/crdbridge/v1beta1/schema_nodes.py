@@ -1,9 +1,9 @@
-"""Walking a schema's nodes, and dropping the keywords that no apiserver takes."""
+"""Walking a schema's nodes: their keywords, the types that they allow, and notes on what is changed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from crdbridge.v1beta1.rewritten_crd import SchemaLocation
 from crdbridge_converters.schema.node import (
     CEL,
     EMBEDDED,
@@ -13,10 +13,11 @@ from crdbridge_converters.schema.node import (
     MAP_TYPE,
     PRESERVE,
     TYPES,
+    types_of,
 )
-from crdbridge_converters.schema.paths import Every, Segment
+from crdbridge_converters.schema.paths import Every, Path, Segment, render
 from crdbridge_converters.schema.validation import is_pattern
-from crdbridge_converters.values import Object, dig, show
+from crdbridge_converters.values import Object, Place, dig, show
 
 JUNCTORS = ("allOf", "anyOf", "oneOf")
 """Kubernetes' word for the keywords that combine schemas. `not` is one too, but holds no list."""
@@ -36,6 +37,39 @@ _UNSUPPORTED = {
     "patternProperties",
     "additionalItems",
 }
+Types = frozenset[str]
+NULL = frozenset(("null",))
+ANY = TYPES | NULL
+WHOLE_OR_STRING = frozenset(("integer", "string"))
+NUMBER = frozenset(("integer", "number"))
+_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", type(None): "null"}
+
+
+@dataclass
+class Rewrite:
+    value: Object
+    notes: dict[str, Place] = field(default_factory=dict)
+    """Each change of meaning, with its place in the source."""
+    moves: dict[Place, Place] = field(default_factory=dict)
+    """Where each moved part came from, so that its comments follow."""
+
+
+@dataclass(frozen=True)
+class SchemaLocation:
+    """A schema node: its place in the CRD, and the path that it describes in objects."""
+
+    rewrite: Rewrite
+    place: Place
+    path: Path = ()
+
+    def child(self, *keys: str | int, segment: Segment | None = None) -> "SchemaLocation":
+        """`keys` lead to it in the CRD. A junctor's branch has no `segment`: it describes the same path."""
+        path = self.path if segment is None else (*self.path, segment)
+        return SchemaLocation(self.rewrite, (*self.place, *keys), path)
+
+    def note(self, message: str, *keys: str) -> None:
+        """Tell the CRD's author of a change of meaning at this node, or at its keyword `keys`."""
+        self.rewrite.notes.setdefault(f"{render(self.path) or '(root)'}: {message}", (*self.place, *keys))
 
 
 def keys_of(segment: Segment) -> tuple[str, ...]:
@@ -113,3 +147,40 @@ def drop_unusable_list_type(node: Object, location: SchemaLocation) -> None:
         )
         node[LIST_TYPE] = "atomic"
         node.pop(LIST_KEYS, None)
+
+
+def type_of(value: Any) -> str:
+    if type(value) in _NAMES:
+        return _NAMES[type(value)]
+    return "integer" if value.is_integer() else "number"
+
+
+def container_type(segment: Segment) -> str:
+    """The type that a value must have for this segment to lead into it."""
+    return "array" if segment is Every.ITEM else "object"
+
+
+def allowed(node: Object, path: Path = ()) -> Types:
+    """The types that the node and its junctors allow at a path under it."""
+    if not path:
+        own = types_of(node)
+        # The apiserver applies no junctor to a null.
+        null = NULL if own == TYPES or node.get("nullable") else frozenset()
+        return (own & _by_junctors(node, path)) | null
+    segment = path[0]
+    if container_type(segment) not in types_of(node):
+        return frozenset()
+    below = children(node)
+    child = below.get(segment)
+    if child is None and segment is not Every.ITEM:
+        child = below.get(Every.VALUE)
+    by_child = ANY if child is None else allowed(child, path[1:])
+    return by_child & _by_junctors(node, path)
+
+
+def _by_junctors(node: Object, path: Path) -> Types:
+    found = ANY.intersection(*(allowed(branch, path) for branch in node.get("allOf") or ()))
+    for junctor in ("anyOf", "oneOf"):
+        if node.get(junctor):
+            found &= frozenset().union(*(allowed(branch, path) for branch in node[junctor]))
+    return found
