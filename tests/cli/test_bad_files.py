@@ -44,6 +44,7 @@ BAD = {
     ),
     "a duplicate key": (lambda text: "extra: 1\nextra: 2\n" + text, ":2: ", "extra"),
     "an alias bomb": (lambda text: BOMB + text, ":", "alias"),
+    "aliases of nothing": (lambda text: BOMB.replace("x", "{}").partition("a5:")[0] + text, ":", "alias"),
     "a tab": (lambda text: "extra:\n\tmore: 1\n" + text, ":2: ", "tab"),
     "a list": (lambda text: "- a\n- b\n", ":1: ", "list"),
 }

@@ -51,13 +51,14 @@ def test_no_carry_leaves_out_the_annotations(convert):
     assert (plain["metadata"], plain["spec"]) == ({"name": "a"}, {"schedule": "@daily", "seconds": 60})
 
 
-def test_in_place_keeps_comments_encoding_mode_and_links(convert, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_in_place_keeps_comments_encoding_mode_and_links(convert, tmp_path, encoding):
     real = tmp_path / "real.yaml"
-    real.write_text(f"{OLD}---\n{OTHER}", "utf-16", newline="\r\n")
+    real.write_text(f"\ufeff{OLD}---\n{OTHER}", encoding, newline="\r\n")
     real.chmod(0o640)
     (tmp_path / "app/link.yaml").symlink_to(real)
     assert convert("app", "--to", "v2", "--in-place").returncode == 0
-    assert real.read_bytes() == f"{NEW}---\n{OTHER}".replace("\n", "\r\n").encode("utf-16")
+    assert real.read_bytes() == f"\ufeff{NEW}---\n{OTHER}".replace("\n", "\r\n").encode(encoding)
     assert real.stat().st_mode & 0o777 == 0o640
     assert (tmp_path / "app/link.yaml").is_symlink()
 

@@ -160,6 +160,20 @@ def test_a_patch_that_cannot_be_read_is_named(run, patches, reason):
     assert re.search(f"this patch was not checked: repo/prod/kustomization.yaml:.*{reason}", convert(run))
 
 
+def test_a_patch_that_aliases_repeat_is_reported_once_where_it_is_written(run):
+    write_overlay(f"patches:\n- patch: &p |\n{indent(MERGE, '    ')}" + "- patch: *p\n" * 3, None)
+    assert reported(convert(run)) == [(K, 4), (K, 8)]
+
+
+def test_aliases_in_a_kustomization_or_its_patch_are_limited(run):
+    bomb = "a0: &a0 {}\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(4))
+    write_overlay("patches:\n- path: p.yaml\n", bomb)
+    assert re.search(r"not checked: repo/prod/p.yaml:\d: aliases expand past the limit", convert(run))
+    write_overlay(bomb, None)
+    status, _, errors = run("convert", "app", "repo", "--to", "v2")
+    assert status == 2 and re.search(r"kustomization.yaml:\d: aliases expand past the limit", errors)
+
+
 @pytest.mark.parametrize(
     "entries", ["3", "[3, null, [a]]", "[{path: 3, patch: [], target: x, targets: [1]}]"]
 )
@@ -188,6 +202,11 @@ def test_excluded_files_are_not_read(run, glob):
     errors = convert(run, "repo", "--exclude", glob.format(os.getcwd()))
     assert "converted repo/base/widget.yaml" in errors
     assert "warning" not in errors
+
+
+def test_a_fifo_in_a_folder_can_be_excluded(run):
+    os.mkfifo("repo/p.yaml")
+    assert "converted repo/base/widget.yaml" in convert(run, "repo", "--exclude", "p.yaml")
 
 
 def test_a_folder_above_the_named_one_excludes_nothing(run):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crdbridge.convert.losses import mean_the_same
+from crdbridge.convert.effects import mean_the_same
 from tests.support.widgets import CRD, RULES, write_app
 
 ROOT = Path(__file__).parents[2]

@@ -20,11 +20,14 @@ def edit(text, *values):
 @pytest.mark.parametrize(
     ("before", "value", "after"),
     [
-        ("# é😀\na:   on # why\nb: 0755\n", {"b": 493, "c": True}, "# é😀\nc:   on # why\nb: 0755\n"),
-        ("a: 1 # one\n# two\nb: 2\n", {"b": 2}, "# one\n# two\nb: 2\n"),
+        ("# é😀\na:   on\nb: 0755 # why\n", {"b": 493, "c": True}, "# é😀\nc:   on\nb: 0755 # why\n"),
+        ("a: on # why\n", {"c": True}, "# why (was on a)\nc: true\n"),
+        ("a: 1 # one\n# two\nb: 2\n", {"b": 2}, "# one (was on a)\n# two\nb: 2\n"),
         ("a: 1  # one\nb: 2", {"a": "on", "b": 2, "c": [1]}, 'a: "on"  # one\nb: 2\nc:\n- 1'),
         ("l:\n    -   a: 1\n        b: 2\n", {"l": [{"b": 2}, 3]}, "l:\n    -   b: 2\n    - 3\n"),
         ("l:\n- a # a\n- b # b\n", {"l": ["new", "a", "b"]}, "l:\n- new\n- a # a\n- b # b\n"),
+        ("{a: [1], b: 1, # c\n d: 1}\n", {"a": [1], "b": 1}, "a: [1]\nb: 1  # c\n"),
+        ("{a: { # a\n k: 1}, b: 1, # b\n d: 1}\n", {"a": {"k": 1}, "b": 1}, "a:  # a\n  k: 1\nb: 1  # b\n"),
         ("m: {a: 1} # c\n", {"m": {"b": 1}}, "m: {b: 1}  # c\n"),
         ("a: | # c\n  # text\n\nb: 1\n", {"a": "# text\n", "b": 2}, "a: | # c\n  # text\n\nb: 2\n"),
         ("a: &x [1]\nb: *x\nc: 1\n", {"a": [1], "b": [1], "c": 2}, "a: &x [1]\nb: *x\nc: 2\n"),
@@ -32,7 +35,7 @@ def edit(text, *values):
         (
             "a: &x {k: 1}\nb:\n  <<: *x\n  # c\n  j: 2\n",
             {"a": {"k": 1}, "b": {"j": 2}},
-            "a: &x {k: 1}\n# c\nb:\n  j: 2\n",
+            "a: &x {k: 1}\nb:\n  # c\n  j: 2\n",
         ),
         ("  a: 1\n  b:\n", {"a": 2, "b": None}, "  a: 2\n  b:\n"),
         ('{\n\t"b": 1,\n\t"a": "é"\n}\n', {"a": "é", "b": 2}, '{\n\t"b": 2,\n\t"a": "é"\n}\n'),
@@ -55,6 +58,7 @@ VALUES = st.recursive(
 OBJECTS = st.dictionaries(KEYS, VALUES, min_size=1)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(OBJECTS, OBJECTS)
 def test_any_edit_gives_the_values_and_keeps_the_comments(old, new):

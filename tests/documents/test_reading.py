@@ -1,14 +1,22 @@
 import gzip
 import json
+import os
+from pathlib import Path
 
 import pytest
 
-from crdbridge.documents.reading import MAX_BYTES, read_crd, read_crds, read_documents, read_objects
+from crdbridge.documents.reading import MAX_BYTES, files_in, read_crd, read_crds, read_documents, read_objects
 from crdbridge_converters.errors import InputError
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.widgets import CRD
 
 BOMB = "a0: &a0 [xxxxxxxx]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+
+
+def multiplied(value, levels, form="[{}]"):
+    """Each level has ten aliases of the one before."""
+    lines = [f"a{n + 1}: &a{n + 1} {form.format(f'*a{n},' * 10)}\n" for n in range(levels)]
+    return f"a0: &a0 {value}\n" + "".join(lines)
 
 
 @pytest.fixture
@@ -33,10 +41,21 @@ def test_json_may_be_concatenated_with_tabs_and_surrogate_escapes(file):
 
 
 def test_aliases_are_copies(file):
-    file.write_text("a: &x {k: 1}\nb: *x\n")
+    file.write_text("a: &x {k: [1]}\nb: *x\nc: {<<: *x}\nd: {<<: [*x]}\n")
     value = read_documents(file)[0].value
-    value["a"]["k"] = 2
-    assert value["b"] == {"k": 1}
+    value["a"]["k"].append(2)
+    assert value["b"] == value["c"] == value["d"] == {"k": [1]}
+
+
+def test_a_template_may_be_merged_into_many_items(file):
+    fields = ", ".join(f"k{n}: x" for n in range(40))
+    file.write_text(f"a: &a {{{fields}}}\nitems:\n" + "- {<<: *a, name: b}\n" * 500)
+    assert [len(item) for item in read_documents(file)[0].value["items"]] == [41] * 500
+
+
+def test_json_may_hold_characters_that_yaml_may_not(file):
+    file.write_text('{"a": "\x7f"}')
+    assert read_documents(file)[0].value == {"a": "\x7f"}
 
 
 BAD = [
@@ -49,9 +68,14 @@ BAD = [
     ('{"a": "\\ud83d"}', "1: the document holds"),
     (BOMB, "aliases expand past the limit"),
     *(
-        ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(depth)), "nested deeper")
-        for depth in (300, 3000)
+        (multiplied(value, 5), "values for a file of this size")
+        for value in ("{}", "[]", "''", "", "{<<: {}}")
     ),
+    (multiplied("{k: {}}", 5, "{{<<: {{k: [{}]}}}}"), "values for a file of this size"),
+    ("a: &a {k: " + "x" * 10**5 + "}\nb: [" + "*a," * 200 + "]", "limit of 16 MiB"),
+    ("a: &a [" + "0," * 3000 + "]\nb: [" + "*a," * 90 + "]", "limit of 253,0"),
+    (multiplied('"' + "a\\n" * 200 + '"', 3), "values for a file of this size"),
+    ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(3000)), "nested deeper"),
     ("a: &a [*a]\n", "1: the alias *a"),
     ("a: " + "[" * 100_000, "1: nested deeper"),
     ('{"a": ' + "[" * 100_000, "1: nested deeper"),
@@ -85,6 +109,13 @@ def test_missing_and_mis_encoded_files_are_refused(file):
         read_documents(file)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_an_encoding_that_kubectl_does_not_read_is_not_guessed(file, encoding):
+    file.write_text("a: 1\n", encoding)
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        read_documents(file)
+
+
 def test_size_limit_counts_unpacked_bytes(tmp_path):
     (tmp_path / "f.gz").write_bytes(gzip.compress(b" " * 2**20) * (MAX_BYTES // 2**20 + 1))
     with pytest.raises(InputError, match="limit of 64 MiB"):
@@ -97,6 +128,39 @@ def test_folders_are_walked_and_lists_flattened(tmp_path):
         (tmp_path / name).write_text("kind: List\nitems:\n- kind: A\n- kind: B\n")
     found = [(obj.value["kind"], obj.where()) for obj in read_objects([tmp_path])]
     assert found == [("A", f"{tmp_path}/sub/a.yml:3"), ("B", f"{tmp_path}/sub/a.yml:4")]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("in/z/a.yaml", "out/b.yaml"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+
+
+def test_links_to_folders_are_followed_and_each_file_is_read_once(folder, caplog):
+    for link, target in {"in/out": "../out", "in/a": "z", "in/z/loop": "..", "out/back": "../in"}.items():
+        os.symlink(target, link)
+    assert list(files_in(["in"])) == ["in/z/a.yaml", "in/out/b.yaml"]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("target", ["..", "gone", "link"])
+def test_a_link_that_is_not_followed_is_named(folder, caplog, target):
+    os.symlink(target, "in/link")
+    assert list(files_in(["in"])) == ["in/z/a.yaml"]
+    assert "skipped 'in/link'" in caplog.text
+
+
+@pytest.mark.parametrize("target", ["../fifo", "gone", "p.yaml", None])
+def test_a_folders_manifest_that_is_no_regular_file_is_named(folder, target):
+    os.mkfifo("fifo" if target else "in/p.yaml")
+    if target:
+        os.symlink(target, "in/p.yaml")
+    with pytest.raises(
+        InputError, match=r"in/p\.yaml: cannot be read: it is (not a regular file|a link that)"
+    ):
+        list(files_in(["in"]))
 
 
 @pytest.mark.parametrize(
@@ -117,6 +181,7 @@ def test_read_crd_needs_one_sound_crd(file, text, message):
 
 
 @needs_corpus
+@pytest.mark.slow
 def test_real_crds_are_read():
     assert "kafkas.kafka.strimzi.io" in [
         crd.name for crd in read_crds([CORPUS / "conversions/strimzi-kafka"])

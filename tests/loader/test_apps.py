@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -23,6 +24,15 @@ def test_a_folder_skips_what_is_not_a_converter(tmp_path):
     (tmp_path / "values.yaml").write_text("crd: {install: true}\n")
     (tmp_path / "template.yaml").write_text("a: {{ .b }}\n")
     assert len(load_app(str(tmp_path))) == 1
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, lambda path: path.symlink_to("gone")])
+@pytest.mark.parametrize("name", ["more.yaml", "more.py"])
+def test_a_folders_converters_that_cannot_be_read_are_named(tmp_path, make, name):
+    write_app(tmp_path)
+    make(tmp_path / name)
+    with pytest.raises(InputError, match=f"{name}: cannot be read"):
+        load_app(str(tmp_path))
 
 
 def test_a_mounted_configmap_is_loaded_once(tmp_path):

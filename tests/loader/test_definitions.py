@@ -142,6 +142,7 @@ def test_includes_nest_to_a_limit(tmp_path):
         load_app(write(tmp_path, {"common.yaml": "include: [0.yaml]", **files}))
 
 
+@pytest.mark.slow
 def test_the_fingerprint_covers_an_included_file_that_has_no_rule_of_its_own(tmp_path):
     files = {"common.yaml": "include: [a.yaml]\ndefine: {schedule: [use: a]}"}
     files["a.yaml"] = COMMON.replace("  schedule", "  a")

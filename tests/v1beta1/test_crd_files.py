@@ -180,6 +180,7 @@ def errors(old, new):
 
 
 @needs_corpus
+@pytest.mark.slow
 def test_check_passes_every_real_crd_against_its_modernized_self():
     for old in map(read_crd, (CORPUS / "legacy").glob("*/*.crd.yaml")):
         assert errors(old, modernize(old).value) == [], old.name

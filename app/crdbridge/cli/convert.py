@@ -7,33 +7,49 @@ from typing import Annotated, Literal
 import typer
 
 from crdbridge.cli.options import App, Files
-from crdbridge.cli.terminal import say
+from crdbridge.cli.terminal import checked_output, say
 from crdbridge_converters.errors import InputError
+
+_OUTPUT = "Output options"
+_CARRY = "Carry options"
 
 
 def command(
     app: App,
     files: Files,
     to: Annotated[str, typer.Option(metavar="VERSION", help="The version to convert to.")],
-    output: Annotated[
-        Literal["yaml", "json"] | None,
-        typer.Option("--output", "-o", help="YAML by default. JSON is one object a line."),
-    ] = None,
-    in_place: Annotated[
-        bool, typer.Option("--in-place", help="Edit the files, keeping their comments.")
-    ] = False,
-    no_carry: Annotated[
-        bool, typer.Option("--no-carry", help="Drop what VERSION cannot hold, and list it.")
-    ] = False,
-    no_carry_spelling: Annotated[
-        bool,
-        typer.Option("--no-carry-spelling", help="Carry data, but not a spelling such as 90s for 1m30s."),
-    ] = False,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Files or folders to leave out. Repeatable.")
     ] = None,
+    output: Annotated[
+        Literal["yaml", "json"] | None,
+        typer.Option(
+            "--output", "-o", help="YAML by default. JSON is one object a line.", rich_help_panel=_OUTPUT
+        ),
+    ] = None,
+    in_place: Annotated[
+        bool,
+        typer.Option("--in-place", help="Edit the files, keeping their comments.", rich_help_panel=_OUTPUT),
+    ] = False,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Show what each rule did, and what is carried and why.")
+        bool,
+        typer.Option(
+            "--explain", help="Show what each rule did, and what is carried and why.", rich_help_panel=_OUTPUT
+        ),
+    ] = False,
+    no_carry: Annotated[
+        bool,
+        typer.Option(
+            "--no-carry", help="Drop what VERSION cannot hold, and list it.", rich_help_panel=_CARRY
+        ),
+    ] = False,
+    no_carry_spelling: Annotated[
+        bool,
+        typer.Option(
+            "--no-carry-spelling",
+            help="Carry data, but not a spelling such as 90s for 1m30s.",
+            rich_help_panel=_CARRY,
+        ),
     ] = False,
 ) -> None:
     """Convert manifests to another version, with no cluster. Other kinds pass through.
@@ -41,12 +57,11 @@ def command(
     Example: crdbridge convert converters.py manifests/ --to v1 --in-place
     """
     from crdbridge.convert.file_converter import FileConverter
-    from crdbridge.convert.manifest_files import ManifestFiles
     from crdbridge.documents.reading import STDIN
     from crdbridge.documents.writing import dump_yaml
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import registry_of
-    from crdbridge_converters.values import encode, show
+    from crdbridge_converters.values import encode
 
     if in_place and output:
         raise InputError("--in-place keeps each file's format, so it takes no --output")
@@ -57,28 +72,22 @@ def command(
         for resource in resources:
             registry_of(resource).carry = False
     converter = FileConverter(
-        resources, to, carry_spellings=not no_carry_spelling, explain=say if explain else None
+        resources,
+        to,
+        files,
+        exclude or (),
+        carry_spellings=not no_carry_spelling,
+        explain=say if explain else None,
     )
-    manifests = ManifestFiles(files, exclude or ())
     objects = []
     with redirect_stdout(sys.stderr):  # A converter's print() must not end up in the manifests.
         if in_place:
-            for file in converter.rewrite(manifests):
+            for file in converter.rewrite():
                 say(f"converted {file}")
         else:
-            objects = converter.objects(manifests)
-    for reason in manifests.skipped + converter.skipped:
-        say(f"skipped {reason}")
-    for line in converter.dropped:
+            objects = converter.objects()
+    for line in converter.notes:
         say(line)
-    for glob in manifests.exclusions.unused():
-        say(f"warning: --exclude {show(glob)} matches no file")
-    if in_place:
-        for line in converter.stale_patches(manifests):
-            say(f"warning: {line}")
-    if not converter.matched:
-        kinds = ", ".join(f"{crd.kind}.{crd.group}" for crd in (registry_of(each).crd for each in resources))
-        say(f"warning: nothing to convert: found no {kinds}")
     lines = (encode(obj) + b"\n" for obj in objects)
-    sys.stdout.buffer.write(b"".join(lines) if output == "json" else dump_yaml(objects).encode())
-    sys.stdout.flush()
+    with checked_output():
+        sys.stdout.buffer.write(b"".join(lines) if output == "json" else dump_yaml(objects).encode())

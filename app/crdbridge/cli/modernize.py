@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from crdbridge.cli.options import Context, Files, Kubeconfig, expect_one_stdin
-from crdbridge.cli.terminal import say
+from crdbridge.cli.options import CLUSTER, Context, Files, Kubeconfig, expect_one_stdin
+from crdbridge.cli.terminal import checked_output, say
 
 
 def command(
@@ -14,7 +14,9 @@ def command(
     objects: Annotated[
         list[str] | None, typer.Option(metavar="FILE...", help="Real objects, whose data must be kept.")
     ] = None,
-    cluster: Annotated[bool, typer.Option("--cluster", help="Read the cluster's objects too.")] = False,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Read the cluster's objects too.", rich_help_panel=CLUSTER)
+    ] = False,
     prune: Annotated[
         bool, typer.Option("--prune", help="Keep unknown fields only where free-form or seen in objects.")
     ] = False,
@@ -37,5 +39,5 @@ def command(
         if prune and not crd.prunes and not seen[crd.name].types:
             say(f"warning: no {crd.kind} was seen in --objects or --cluster, so fields in use may be pruned")
     text = sources.rewritten(lambda crd: modernize(crd, seen[crd.name], prune), say)
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.flush()
+    with checked_output():
+        sys.stdout.buffer.write(text.encode())

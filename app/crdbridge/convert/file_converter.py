@@ -1,32 +1,78 @@
 """Converting the objects in files, with no cluster."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from itertools import product
+from pathlib import PurePath
 
-from crdbridge.convert.explanation import explain_carry, explain_steps
-from crdbridge.convert.kustomizations import faults_of
-from crdbridge.convert.losses import dropped_fields, spellings_in, without_entries
-from crdbridge.convert.manifest_files import ManifestFiles
+from crdbridge.convert.effects import (
+    dropped_fields,
+    explain_carry,
+    explain_steps,
+    moves_of,
+    spellings_in,
+    without_entries,
+)
+from crdbridge.convert.kustomizations import NAMES, KustomizePatches, faults_of
 from crdbridge.documents.crd_objects import refuse_misspelt
-from crdbridge.documents.editing import edited
-from crdbridge.documents.reading import Document
+from crdbridge.documents.editing import Moves, commented_places, edited
+from crdbridge.documents.reading import Document, files_in, read_documents
 from crdbridge.documents.replacing import replace_files
 from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge_converters.errors import ConversionError, CrdbridgeError, InputError
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.schema.paths import parse
+from crdbridge_converters.schema.paths import parse, walk
 from crdbridge_converters.values import Object, clone, dig, same, show
 
 
+class _Exclusions:
+    """`--exclude`: files that are not read."""
+
+    def __init__(self, globs: Sequence[str], paths: Sequence[str]) -> None:
+        """`paths` are the files and folders that the user named."""
+        self._globs = globs
+        self._paths = [PurePath(os.path.abspath(path)) for path in paths]
+        self._used: set[str] = set()
+
+    def cover(self, file: str) -> bool:
+        names = set(self._names_of(PurePath(os.path.abspath(file))))
+        matching = {glob for glob in self._globs if any(_matches(name, glob) for name in names)}
+        self._used |= matching
+        return bool(matching)
+
+    def unused(self) -> list[str]:
+        return [glob for glob in self._globs if glob not in self._used]
+
+    def _names_of(self, file: PurePath) -> Iterator[str]:
+        """The ways to write the file and its folders. Those above what the user named do not count."""
+        yield file.name
+        for named in self._paths:
+            for each in (file, *file.parents):
+                if each.is_relative_to(named):
+                    yield from (each.name, str(each.relative_to(named)), os.path.relpath(each))
+
+
+def _matches(name: str, glob: str) -> bool:
+    pattern = os.path.relpath(glob) if os.path.isabs(glob) else os.path.normpath(glob)
+    # `**/` stands for no folder too.
+    return fnmatchcase(name, pattern) or fnmatchcase(name, pattern.replace("**/", ""))
+
+
 class FileConverter:
+    """For one call of `objects` or `rewrite`."""
+
     def __init__(
         self,
         resources: Sequence[Resource],
         target: str,
+        paths: Sequence[str],
+        exclude: Sequence[str],
         *,
-        carry_spellings: bool = True,
-        explain: Callable[[str], None] | None = None,
+        carry_spellings: bool,
+        explain: Callable[[str], None] | None,
     ) -> None:
         """`target` is a version, or `group/version` to leave other groups alone.
 
@@ -43,39 +89,58 @@ class FileConverter:
             raise InputError(
                 f"--to: {show(target)} is not served and has no step, so nothing converts to it: add a step"
             )
-        self.matched: defaultdict[Pipeline, set[str]] = defaultdict(set)
+        self._paths, self._exclusions = paths, _Exclusions(exclude, paths)
+        self._patches = KustomizePatches()
+        self._matched: defaultdict[Pipeline, set[str]] = defaultdict(set)
         """The names of the objects that belonged to each resource."""
-        self.dropped: list[str] = []
-        """A line for each value that was lost because carry is off."""
-        self.skipped: list[str] = []
-        """A reason for each document in a folder that was no Kubernetes object."""
+        self.notes: list[str] = []
+        """A line for each thing that was skipped, each value that was lost, and each warning."""
 
-    def objects(self, files: ManifestFiles) -> list[Object]:
+    def objects(self) -> list[Object]:
         """Every object, those of other kinds as they are."""
         converted = []
-        for documents, named in files.read():
+        for documents, named in self._read():
             for document in documents:
                 converted += [self._convert(obj) for obj in self._kubernetes_objects(document, named)]
         return converted
 
-    def rewrite(self, files: ManifestFiles) -> list[str]:
+    def rewrite(self) -> list[str]:
         """Edit the files, once all have converted. Returns those that changed."""
         contents = {}
-        for documents, named in files.read():
+        for documents, named in self._read():
             values = [self._convert_document(document, named) for document in documents]
             if not same(values, [document.value for document in documents]):
-                contents[documents[0].text] = edited(documents, values)
+                moves = list(map(self._moves, documents, values))
+                contents[documents[0].text] = edited(documents, values, moves)
         replace_files(contents)
+        self._warn(f"this patch was not checked: {reason}" for reason in self._patches.unread)
+        self._warn(
+            line
+            for pipeline, patch in product(self._pipelines, self._patches.found)
+            if self._version in pipeline.versions
+            for line in faults_of(patch, pipeline, self._version, self._matched[pipeline])
+        )
         return [text.source for text in contents]
 
-    def stale_patches(self, files: ManifestFiles) -> list[str]:
-        """After converting, a line for each place in a kustomize patch that is for another version."""
-        lines = [f"this patch was not checked: {reason}" for reason in files.patches.unread]
-        for pipeline in self._pipelines:
-            if self._version in pipeline.versions:
-                for patch in files.patches.found:
-                    lines += faults_of(patch, pipeline, self._version, self.matched.get(pipeline, ()))
-        return list(dict.fromkeys(lines))
+    def _warn(self, lines: Iterable[str]) -> None:
+        self.notes += [f"warning: {line}" for line in dict.fromkeys(lines)]
+
+    def _read(self) -> Iterator[tuple[list[Document], bool]]:
+        """Each file of whole objects, and whether the user named it and not a folder that holds it."""
+        named = set(self._paths)
+        files = list(files_in(self._paths, self._exclusions.cover))
+        self._patches.add_those_around(self._paths, files, self._exclusions.cover)
+        for file in files:
+            if user := self._patches.files.get(os.path.realpath(file)):
+                self.notes.append(f"skipped {file}: not a whole object: {user} uses it as a patch")
+                continue
+            documents = read_documents(file)
+            # A kustomization needs no `kind`, even where a shell's `*.yaml` names it.
+            yield documents, file in named and os.path.basename(file) not in NAMES
+        self._warn(f"--exclude {show(glob)} matches no file" for glob in self._exclusions.unused())
+        if not self._matched:
+            kinds = ", ".join(f"{each.crd.kind}.{each.crd.group}" for each in self._pipelines)
+            self._warn([f"nothing to convert: found no {kinds}"])
 
     def _convert_document(self, document: Document, named: bool) -> Object:
         """One object, or a List with its items converted."""
@@ -93,24 +158,38 @@ class FileConverter:
                 whole["apiVersion"] = f"{crd.group}/{self._version}"
         return whole
 
+    def _moves(self, document: Document, converted: Object) -> Moves:
+        """Of the fields that have comments."""
+        if same(document.value, converted) or not (commented := commented_places(document)):
+            return {}
+        moves = {}
+        for obj, pipeline in product(document.objects(), self._pipelines):
+            if pipeline.crd.version_of(obj.value) not in (None, self._version):
+                prefix = obj.prefix
+                places = [place for place, _ in walk(obj.value) if place and prefix + place in commented]
+                for to, source in moves_of(pipeline, obj.value, dig(converted, *prefix), places).items():
+                    moves[prefix + to] = source and prefix + source
+        return moves
+
     def _kubernetes_objects(self, document: Document, named: bool) -> Iterator[Document]:
         """A folder may hold rules and chart values too. In a named file a missing `kind` is a mistake."""
         for obj in document.objects():
             missing = [key for key in ("apiVersion", "kind") if not _is_name(obj.value.get(key))]
             if not missing:
+                self._patches.add_embedded(obj)
                 yield obj
                 continue
             reason = f"{obj.where()}: not a Kubernetes object: it has no {' or '.join(missing)}"
             if named:
                 raise InputError(reason)
-            self.skipped.append(reason)
+            self.notes.append(f"skipped {reason}")
 
     def _convert(self, obj: Document) -> Object:
         for pipeline in self._pipelines:
             if (version := pipeline.crd.version_of(obj.value)) is None:
                 refuse_misspelt(obj, pipeline.crd)
                 continue
-            self.matched[pipeline].add(str(dig(obj.value, "metadata", "name")))
+            self._matched[pipeline].add(str(dig(obj.value, "metadata", "name")))
             self._report(explain_steps(pipeline, obj, self._version))
             converted = obj.value
             if version != self._version or version not in pipeline.versions:
@@ -126,7 +205,7 @@ class FileConverter:
         except ConversionError as error:
             raise CrdbridgeError(f"{obj.where(_place_of(error.path))}: {error}") from None
         if not pipeline.registry.carry:
-            self.dropped += dropped_fields(pipeline, obj, converted)
+            self.notes += dropped_fields(pipeline, obj, converted)
         return converted
 
     def _report(self, explanation: Iterator[str]) -> None:

@@ -1,14 +1,15 @@
 """Finding kustomize's patches and replacements, and their lines that are for another version."""
 
 import os
+import pathlib
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePath
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
-from crdbridge.documents.parsing import Unreadable, parse
-from crdbridge.documents.reading import Document, Text, read_text
+from crdbridge.convert.effects import followed
+from crdbridge.documents.reading import STDIN, Document, Text, any_documents_in, read_text
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.pipeline import Pipeline
@@ -47,11 +48,8 @@ class WrittenValue:
         return self.document.where(self.place)
 
 
-class PatchedField(NamedTuple):
-    """One that a patch or a replacement names."""
-
-    steps: Place
-    where: str
+_PatchedFields = Iterator[tuple[Place, WrittenValue]]
+"""Each field of an object that a patch names, and where the patch does so."""
 
 
 class KustomizePatch(NamedTuple):
@@ -59,9 +57,20 @@ class KustomizePatch(NamedTuple):
 
     what: str
     selector: WrittenValue | None
-    header: WrittenValue | None
-    """A strategic merge patch, whose own apiVersion, kind and name select where there is no selector."""
-    fields: list[PatchedField]
+    body: WrittenValue | None = None
+    """A JSON patch, or a strategic merge patch. That has an apiVersion, a kind and a name of its own."""
+    field_paths: Sequence[WrittenValue] = ()
+    """A replacement's."""
+
+    def fields(self) -> _PatchedFields:
+        for path in self.field_paths:
+            if isinstance(path.value, str):
+                yield _dotted(path.value), path
+        if self.body and isinstance(self.body.value, list):
+            for operation in self.body.items():
+                yield from _operation_fields(operation)
+        elif self.body:
+            yield from _leaves(self.body, ())
 
 
 class KustomizePatches:
@@ -71,13 +80,30 @@ class KustomizePatches:
         """By its real path, each file that holds patches and no whole object, with the line that names it."""
         self.unread: list[str] = []
         """A reason for each patch that could not be read."""
+        self._parsed: dict[Text | str, list[WrittenValue]] = {}
+        """Aliases and repeated paths can name one patch any number of times, and it is parsed once."""
 
-    def add_kustomization(self, file: str) -> None:
-        """Raises InputError if the file itself is unreadable."""
-        for root in _values_in(read_text(file)):
-            self._add_lists(root)
-            for entry in root.at("transformers").items():
-                self._add_transformers(entry)
+    def add_those_around(
+        self, paths: Sequence[str], files: list[str], is_excluded: Callable[[str], bool]
+    ) -> None:
+        """Those of the kustomizations that may use the `files`, which were found in the user's `paths`.
+
+        An excluded one is read too, since only it can say that a file beside it is a patch.
+        """
+        # A folder's manifests do not include the one name that has no suffix.
+        unsuffixed = [str(file) for path in paths for file in pathlib.Path(path).rglob("Kustomization")]
+        files = [file for file in files if file != STDIN] + list(filterfalse(is_excluded, unsuffixed))
+        for file in _kustomizations_around(paths, files):
+            try:
+                documents = any_documents_in(read_text(file))
+            except InputError:
+                if is_excluded(file):
+                    continue
+                raise
+            for root in map(WrittenValue, documents):
+                self._add_lists(root)
+                for entry in root.at("transformers").items():
+                    self._add_transformers(entry)
 
     def add_embedded(self, obj: Document) -> None:
         group = str(obj.value.get("apiVersion")).partition("/")[0]
@@ -114,14 +140,9 @@ class KustomizePatches:
         else:
             bodies = self._inline(entry.at("patch")) + self._in_file(entry.at("path"))
         selector = entry.at("target") if isinstance(entry.at("target").value, dict) else None
-        if selector and not bodies:
-            self.found.append(KustomizePatch("patch", selector, None, []))
-        for body in bodies:
-            if isinstance(body.value, list):
-                fields = [field for operation in body.items() for field in _operation_fields(operation)]
-                self.found.append(KustomizePatch("patch", selector, None, fields))
-            else:
-                self.found.append(KustomizePatch("patch", selector, body, list(_leaves(body, ()))))
+        self.found += [KustomizePatch("patch", selector, body) for body in bodies]
+        if not bodies:
+            self.found.append(KustomizePatch("patch", selector))
 
     def _add_replacements(self, entry: WrittenValue) -> None:
         replacements = [entry]
@@ -137,24 +158,15 @@ class KustomizePatches:
 
     def _add_end(self, what: str, selector: WrittenValue, paths: list[WrittenValue]) -> None:
         if isinstance(selector.value, dict):
-            fields = [
-                PatchedField(_dotted(path.value), path.where())
-                for path in paths
-                if isinstance(path.value, str)
-            ]
-            self.found.append(KustomizePatch(what, selector, None, fields))
+            self.found.append(KustomizePatch(what, selector, field_paths=paths))
 
     def _inline(self, text: WrittenValue) -> list[WrittenValue]:
         """Lines count from the one after the key, as they do under `|`."""
         if not isinstance(text.value, str):
             return []
-        line = text.document.outline(text.place).line
+        line = text.document.outline(text.place).value_line
         lines_above = line if "\n" in text.value else line - 1
-        try:
-            return _values_in(Text(text.document.source, "\n" * lines_above + text.value))
-        except InputError as error:
-            self.unread.append(str(error))
-            return []
+        return self._values_in(Text(text.document.source, "\n" * lines_above + text.value))
 
     def _in_file(self, name: WrittenValue) -> list[WrittenValue]:
         if not isinstance(name.value, str):
@@ -167,42 +179,33 @@ class KustomizePatches:
         if not os.path.isfile(file):
             self.unread.append(f"{name.where()}: there is no file {file}")
             return []
-        try:
-            return _values_in(read_text(file))
-        except InputError as error:
-            self.unread.append(str(error))
-            return []
+        return self._values_in(file)
+
+    def _values_in(self, source: Text | str) -> list[WrittenValue]:
+        """Of a text or a file."""
+        if source not in self._parsed:
+            self._parsed[source] = []
+            try:
+                text = source if isinstance(source, Text) else read_text(source)
+                self._parsed[source] += map(WrittenValue, any_documents_in(text))
+            except InputError as error:
+                self.unread.append(str(error))
+        return self._parsed[source]
 
 
-def kustomizations_around(paths: Sequence[str], files: Iterable[str]) -> list[str]:
+def _kustomizations_around(paths: Sequence[str], files: Iterable[str]) -> list[str]:
     """Those beside or above the files, up to a repository's root: kustomize takes patches from below only."""
     folders = set()
     for file in files:
-        for folder in PurePath(os.path.abspath(file)).parents:
+        for folder in pathlib.Path(os.path.abspath(file)).parents:
             if folder in folders:
                 break
             folders.add(folder)
             if os.path.exists(folder / ".git"):
                 break
-    return [
-        _as_named(folder / name, paths)
-        for folder in sorted(folders)
-        for name in NAMES
-        if os.path.isfile(folder / name)
-    ]
-
-
-def _as_named(file: PurePath, paths: Sequence[str]) -> str:
-    """Absolute if the user's paths are."""
-    return str(file) if all(map(os.path.isabs, paths)) else os.path.relpath(file)
-
-
-def _values_in(text: Text) -> list[WrittenValue]:
-    """Unlike a manifest, a patch may be a list."""
-    try:
-        return [WrittenValue(Document(parsed.value, text, parsed)) for parsed in parse(text.content)]
-    except Unreadable as error:
-        raise InputError(f"{text.source}:{error.line}: {error}") from None
+    found = [folder / name for folder in sorted(folders) for name in NAMES if os.path.isfile(folder / name)]
+    # Messages name them by absolute paths if the user did.
+    return [str(file) if all(map(os.path.isabs, paths)) else os.path.relpath(file) for file in found]
 
 
 def _is_inline(entry: WrittenValue) -> bool:
@@ -211,23 +214,23 @@ def _is_inline(entry: WrittenValue) -> bool:
 
 
 def _file_named(name: WrittenValue) -> str:
-    return os.path.normpath(PurePath(name.document.source).parent / str(name.value).replace("\0", ""))
+    return os.path.normpath(pathlib.Path(name.document.source).parent / str(name.value).replace("\0", ""))
 
 
-def _operation_fields(operation: WrittenValue) -> Iterator[PatchedField]:
+def _operation_fields(operation: WrittenValue) -> _PatchedFields:
     """Of a JSON patch."""
     source, path = operation.at("from"), operation.at("path")
     if isinstance(source.value, str):
-        yield PatchedField(_pointed(source.value), source.where())
+        yield _pointed(source.value), source
     if isinstance(path.value, str):
         value = operation.at("value")
         if isinstance(value.value, dict | list) and value.value:
             yield from _leaves(value, _pointed(path.value))
         else:
-            yield PatchedField(_pointed(path.value), path.where())
+            yield _pointed(path.value), path
 
 
-def _leaves(node: WrittenValue, steps: Place) -> Iterator[PatchedField]:
+def _leaves(node: WrittenValue, steps: Place) -> _PatchedFields:
     if isinstance(node.value, dict) and node.value:
         for name in node.value:
             yield from _leaves(node.at(name), (*steps, name))
@@ -235,7 +238,7 @@ def _leaves(node: WrittenValue, steps: Place) -> Iterator[PatchedField]:
         for index, item in enumerate(items):
             yield from _leaves(item, (*steps, index))
     else:
-        yield PatchedField(steps, node.where())
+        yield steps, node
 
 
 def _pointed(pointer: str) -> Place:
@@ -251,7 +254,8 @@ def faults_of(
     patch: KustomizePatch, pipeline: Pipeline, target: str, names: Collection[str]
 ) -> Iterator[str]:
     """A line for each thing to change. `names` are those of the CRD's objects in the files."""
-    crd, selector, header = pipeline.crd, patch.selector, patch.header
+    crd, selector = pipeline.crd, patch.selector
+    header = patch.body if patch.body and isinstance(patch.body.value, dict) else None
     if selector and not _may_select(selector, crd, names):
         return
     written_for = crd.version_of(header.value) if header else None
@@ -269,13 +273,13 @@ def faults_of(
         yield f"{where}: this patch is written for {crd.kind} {written_for}, not {target}"
     # A patch that says it is for the new version is taken at its word for fields that exist there.
     is_updated = written_for == target or (selector is not None and selector.at("version").value == target)
-    for field in patch.fields:
-        if is_updated and is_declared(pipeline, field.steps, target):
+    for steps, written in patch.fields():
+        if is_updated and _is_declared(pipeline, steps, target):
             continue
         # Where a version has no step, nothing tells what became of its fields.
         for version in (each for each in old if each in pipeline.versions):
-            if fate := fate_of(pipeline, field.steps, version, target):
-                yield f"{field.where}: this {patch.what} names a field of {crd.kind} {version}: {fate}"
+            if fate := _fate_of(pipeline, steps, version, target):
+                yield f"{written.where()}: this {patch.what} names a field of {crd.kind} {version}: {fate}"
                 break
 
 
@@ -295,14 +299,7 @@ def _matches(pattern: Any, text: str) -> bool:
         return False
 
 
-def followed(pipeline: Pipeline, path: Path, source: str, target: str) -> Path:
-    """As far as rules tell. What a function does with it is not known."""
-    for direction in pipeline.route_between(source, target):
-        path = direction.follow(path)
-    return path
-
-
-def fate_of(pipeline: Pipeline, steps: Sequence[str | int], source: str, target: str) -> str | None:
+def _fate_of(pipeline: Pipeline, steps: Sequence[str | int], source: str, target: str) -> str | None:
     """What became of a source's field, in words. None if the source lacks it, or the target has it as it was.
 
     A step into a list may be anything that picks items.
@@ -324,7 +321,7 @@ def fate_of(pipeline: Pipeline, steps: Sequence[str | int], source: str, target:
     return None
 
 
-def is_declared(pipeline: Pipeline, steps: Sequence[str | int], version: str) -> bool:
+def _is_declared(pipeline: Pipeline, steps: Sequence[str | int], version: str) -> bool:
     schema = pipeline.crd.versions[version].schema
     return schema.at(_path_in(schema, steps)) is not None
 

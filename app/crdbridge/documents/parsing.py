@@ -1,19 +1,46 @@
-"""Parsing YAML and JSON text into values as kubectl does, with the place that each was written in."""
+"""Parsing YAML and JSON text into values, with the place that each was written in.
+
+Scalars are kubectl's, which are neither YAML 1.1's nor 1.2's as Python's libraries have them.
+"""
 
 import base64
 import json
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import yaml
 
-from crdbridge_converters.values import MAX_DEPTH, TOO_DEEP, checked_clone, encode, show
+from crdbridge_converters.values import MAX_DEPTH, TOO_DEEP, checked_clone, show
 
 TAG = "tag:yaml.org,2002:"
-MAX_ALIASED = 16 * 2**20
+MAX_ALIASED_TEXT = 16 * 2**20
+MAX_ALIASED_VALUES = 250_000
+MAX_ALIASED_PER_WRITTEN = 100
+"""As in kubectl. It keeps a small file small, of which a folder may have any number."""
+
+_MEANINGS = {
+    True: ("y", "yes", "true", "on"),
+    False: ("n", "no", "false", "off"),
+    None: ("", "~", "null"),
+    math.inf: (".inf", "+.inf", "-.inf"),
+}
+_WORDS: dict[str, Any] = dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan) | {
+    form: value
+    for value, words in _MEANINGS.items()
+    for word in words
+    for form in (word, word.title(), word.upper())
+}
+_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,3999})")
+_OCTAL = re.compile(r"[-+]?0[0-7]+")
+_PREFIXED = re.compile(r"[-+]?0([xX][0-9a-fA-F]+|[oO][0-7]+|[bB][01]+)")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_SEPARATOR = re.compile(r"(?<=[0-9])_(?=[0-9])")
+_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
 
 _BLANK = re.compile(r"[\s\ufeff]*")
 _JOINED_BOM = re.compile(r"^---(\r?\n)\ufeff", re.MULTILINE)
@@ -25,68 +52,6 @@ _HINTS = {
     r"""[{\[,]\s*(?:\w+: +)?[\w.*()-]+\[""": 'inside {...} or [...], quote a value that has "["',
 }
 _TEMPLATE = re.compile(r"^(?:[ \t-]*|[^#\n\"']*: +[^#\s\"']*)\{\{", re.MULTILINE)
-
-
-def _spellings(*words: str) -> list[str]:
-    return [form for word in words for form in (word, word.title(), word.upper())]
-
-
-_WORDS: dict[str, Any] = {
-    **dict.fromkeys(_spellings("y", "yes", "true", "on"), True),
-    **dict.fromkeys(_spellings("n", "no", "false", "off"), False),
-    **dict.fromkeys(_spellings("", "~", "null"), None),
-    **dict.fromkeys(_spellings(".inf", "+.inf", "-.inf"), math.inf),
-    **dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan),
-}
-_DECIMAL = re.compile(r"[-+]?(0|[1-9][0-9]{0,3999})")
-_OCTAL = re.compile(r"[-+]?0[0-7]+")
-_PREFIXED = re.compile(r"[-+]?0([xX][0-9a-fA-F]+|[oO][0-7]+|[bB][01]+)")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_SEPARATOR = re.compile(r"(?<=[0-9])_(?=[0-9])")
-_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
-
-
-def plain(text: str) -> Any:
-    """The value of a scalar that has no quotes and no tag."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if text[0] not in "+-.0123456789":
-        return text
-    digits = _SEPARATOR.sub("", text) if text[0] == "." else text.replace("_", "")
-    if _DECIMAL.fullmatch(digits):
-        return int(digits)
-    base = 8 if _OCTAL.fullmatch(digits) else 0
-    if (base or _PREFIXED.fullmatch(digits)) and -(2**63) <= (whole := int(digits, base)) < 2**64:
-        return whole
-    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        # kubectl sends `1e3` and `1000.0` as `1000`.
-        return int(number) if number.is_integer() and abs(number) <= 2**53 else number
-    return text
-
-
-def tagged(text: str, tag: str) -> Any:
-    """The value of a scalar with a tag, such as `!!str`. Raises ValueError."""
-    name = tag.removeprefix(TAG)
-    if name in ("str", "timestamp", "!"):
-        return text
-    if name == "binary":
-        return base64.b64decode(text).decode()
-    if name not in _TYPES:
-        raise unknown_tag(tag)
-    if type(value := plain(text)) not in _TYPES[name]:
-        raise ValueError(f"{show(text)} is not a !!{name}")
-    return value
-
-
-def unknown_tag(tag: str) -> ValueError:
-    return ValueError(f"unknown tag {tag.replace(TAG, '!!')}: if it is text, quote it")
-
-
-def key_text(key: Any) -> str:
-    """JSON keys are strings, so `on:` is the key "true". Raises ValueError."""
-    if key is None or isinstance(key, dict | list):
-        raise ValueError(f"a key cannot be {show(key)}")
-    return key if isinstance(key, str) else str(key).lower()
 
 
 class Unreadable(Exception):
@@ -102,28 +67,41 @@ class _UnusableKey(Unreadable):
 
 
 class _DuplicateJsonKey(Exception):
-    def __init__(self, key: str) -> None:
-        super().__init__(key)
-        self.key = key
+    pass
 
 
 @dataclass(slots=True)
 class Outline:
-    """Where a value was written. `key` is its key before that became a string."""
+    """A value and where it was written. In a mapping, `line` and `start` are those of its key."""
 
     line: int
+    value_line: int
+    """For an alias, its anchor's."""
+    start: int
+    end: int
+    value: Any = None
+    name: str | int = ""
+    """Its key or its index."""
     key: Any = None
+    """Its key before that became a string."""
+    key_end: int = 0
+    flow: bool = False
+    """Whether it is written in brackets or braces."""
+    aliased: bool = False
+    """Whether it has an alias (`*name`) anywhere in it."""
+    entries: Sequence["Outline"] = ()
+    """As they are written: an alias has none, and `<<` is one."""
     children: dict[str | int, "Outline"] | None = None
+    """As the value has them."""
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """One document. `span` is its part of the text; JSON has no outline until one is asked for."""
+class Parsed(NamedTuple):
+    """One document. `span` is its part of the text."""
 
     value: Any
-    line: int
     span: tuple[int, int]
-    outline: Outline | None
+    outline: Callable[[], Outline]
+    """A function, since for JSON it costs many times what the value does."""
 
 
 def parse(text: str) -> list[Parsed]:
@@ -141,25 +119,6 @@ def parse(text: str) -> list[Parsed]:
             raise
 
 
-def outline_of_json(text: str, line: int) -> Outline:
-    try:
-        return _parse_json_as_yaml(text, line)[0].outline or Outline(line)
-    except (Unreadable, yaml.YAMLError):
-        return Outline(line)
-
-
-def _parse_json_as_yaml(text: str, line: int) -> list[Parsed]:
-    """The JSON parser gives no lines. The YAML parser does, but takes no tabs or surrogate escapes."""
-    yaml_safe = re.sub(r"\t|(?<=\\u)[dD]", _yaml_safe_stand_in, text)
-    lines_above = "\n" * (line - 1)
-    return list(_Builder(lines_above + yaml_safe).documents())
-
-
-def _yaml_safe_stand_in(match: re.Match[str]) -> str:
-    """A space for a tab, and a "c" for the "d" that starts a surrogate's number."""
-    return " " if match[0] == "\t" else "c"
-
-
 def _parse_json(text: str) -> Iterator[Parsed]:
     decoder = json.JSONDecoder(object_pairs_hook=_mapping_without_duplicates)
     line, start, end = 1, 0, 0
@@ -174,22 +133,26 @@ def _parse_json(text: str) -> Iterator[Parsed]:
         except RecursionError:
             raise Unreadable(TOO_DEEP, line) from None
         except _DuplicateJsonKey as error:
-            # Only the YAML parser can name the key's line, which it does by raising Unreadable.
-            try:
-                _parse_json_as_yaml(text[start:], line)
-            except yaml.YAMLError:
-                raise Unreadable(f"duplicate key {show(error.key)}", line) from None
-            raise Unreadable(f"duplicate key {ascii(error.key)[:80]}", line) from None
+            _json_outline(text[start:], line)  # It raises with the key's own line, if it gets that far.
+            raise Unreadable(str(error), line) from None
         except ValueError as error:
             raise Unreadable(f"the document holds {error}", line) from None
-        yield Parsed(value, line, (start, end), None)
+        yield Parsed(value, (start, end), cache(partial(_json_outline, text[start:end], line)))
+
+
+def _json_outline(text: str, line: int) -> Outline:
+    """The JSON parser gives no lines. The YAML parser does, but takes no tabs or surrogate escapes."""
+    without_surrogates = re.sub(r"(?<!\\)\\u[dD]", "U+d", text.replace("\t", " "))
+    with suppress(yaml.YAMLError):
+        return next(_Builder("\n" * (line - 1) + without_surrogates).documents()).outline()
+    return Outline(line, line, 0, len(text))
 
 
 def _mapping_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise _DuplicateJsonKey(key.encode(errors="replace").decode())
+            raise _DuplicateJsonKey(f"duplicate key {json.dumps(key)[:80]}")
         mapping[key] = value
     return mapping
 
@@ -205,7 +168,8 @@ def _parse_yaml(text: str) -> list[Parsed]:
         raise _syntax_error(text, error) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        raise Unreadable(f"not valid YAML: {error.reason}", line) from None
+        hint = "; if this is text, save it as UTF-8" if "\0" in text else ""
+        raise Unreadable(f"not valid YAML: {error.reason}{hint}", line) from None
 
 
 def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Unreadable:
@@ -241,100 +205,163 @@ class _Builder:
 
     def __init__(self, text: str) -> None:
         self._next_event: Any = yaml.CBaseLoader(text).get_event
-        self._anchors: dict[str, tuple[Any, Outline]] = {}
-        self._aliased_bytes = 0
+        self._anchors: dict[str, Outline] = {}
+        self._written_values = self._aliased_values = self._aliased_text = 0
         self._line = 1
 
     def documents(self) -> Iterator[Parsed]:
         while not isinstance(event := self._next_event(), yaml.StreamEndEvent):
-            if isinstance(event, yaml.DocumentStartEvent):
-                self._anchors.clear()
-                first = self._next_event()
-                try:
-                    value, outline = self._node(first, 0)
-                    if self._anchors:
-                        value = checked_clone(value)  # Until now, an alias shared its anchor's value.
-                except RecursionError:  # Aliases can nest deeper than the text does.
-                    raise Unreadable(TOO_DEEP, self._line) from None
-                except ValueError as error:
-                    raise Unreadable(str(error), self._line) from None
-                span = (first.start_mark.index, self._next_event().start_mark.index)
-                if value is not None:
-                    yield Parsed(value, outline.line, span, outline)
+            if isinstance(event, yaml.DocumentStartEvent) and (parsed := self._document()):
+                yield parsed
 
-    def _node(self, event: Any, depth: int) -> tuple[Any, Outline]:
+    def _document(self) -> Parsed | None:
+        """None if it is empty."""
+        self._anchors.clear()
+        try:
+            root = self._node(self._next_event(), 0)
+        except ValueError as error:
+            raise Unreadable(str(error), self._line) from None
+        span = (root.start, self._next_event().start_mark.index)
+        return None if root.value is None else Parsed(root.value, span, lambda: root)
+
+    def _node(self, event: Any, depth: int) -> Outline:
         self._line = event.start_mark.line + 1
-        outline = Outline(self._line)
+        node = Outline(self._line, self._line, event.start_mark.index, event.end_mark.index)
         kind = type(event)
-        if kind is yaml.AliasEvent:
-            value, outline.children = self._alias(event.anchor)
-            return value, outline
+        aliased_before = self._aliased_values
         if depth > MAX_DEPTH:
             raise ValueError(TOO_DEEP)
-        if kind is yaml.ScalarEvent:
-            if event.tag:
-                value = tagged(event.value, event.tag)
-            else:
-                value = event.value if event.style else plain(event.value)
-            if type(value) is float and not math.isfinite(value):
-                raise ValueError(f"JSON cannot hold {event.value}: if it is text, quote it")
+        if kind is yaml.AliasEvent:
+            if not (anchor := self._anchors.get(event.anchor)):
+                raise ValueError(
+                    f"the alias *{event.anchor} has no finished anchor before it in this document"
+                )
+            node.value = self._copy(anchor.value, depth)
+            node.value_line, node.children = anchor.value_line, anchor.children
+        elif kind is yaml.ScalarEvent:
+            node.value = _scalar(event)
+            self._written_values += event.value.count("\n")
         elif event.tag not in (None, "!", TAG + "map", TAG + "seq"):
-            raise unknown_tag(event.tag)
-        elif kind is yaml.MappingStartEvent:
-            value, outline.children = self._mapping(depth + 1)
+            raise _unknown_tag(event.tag)
         else:
-            value, outline.children = self._sequence(depth + 1)
-        if event.anchor:
-            self._anchors[event.anchor] = (value, outline)
-        return value, outline
+            self._fill(node, event, depth + 1)
+        self._written_values += 1
+        node.aliased = self._aliased_values > aliased_before
+        if event.anchor and kind is not yaml.AliasEvent:
+            self._anchors[event.anchor] = node
+        return node
 
-    def _alias(self, name: str) -> tuple[Any, dict[str | int, Outline] | None]:
-        if name not in self._anchors:
-            raise ValueError(f"the alias *{name} has no finished anchor before it in this document")
-        value, outline = self._anchors[name]
-        self._aliased_bytes += len(encode(value))
-        if self._aliased_bytes > MAX_ALIASED:
-            raise ValueError(f"aliases expand past the limit of {MAX_ALIASED >> 20} MiB")
-        return value, outline.children
+    def _copy(self, value: Any, depth: int) -> Any:
+        """What an alias stands for. Each value takes memory, even an empty one, and so does each line."""
+        self._aliased_values += 1 + (value.count("\n") if isinstance(value, str) else 0)
+        limit = min(self._written_values * MAX_ALIASED_PER_WRITTEN, self._written_values + MAX_ALIASED_VALUES)
+        if self._aliased_values > limit:
+            raise ValueError(f"aliases expand past the limit of {limit:,} values for a file of this size")
+        if depth > MAX_DEPTH:
+            raise ValueError(TOO_DEEP)
+        if isinstance(value, dict):
+            return {self._copy(key, depth): self._copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._copy(item, depth + 1) for item in value]
+        self._aliased_text += len(str(value))
+        if self._aliased_text > MAX_ALIASED_TEXT:
+            raise ValueError(f"aliases expand past the limit of {MAX_ALIASED_TEXT >> 20} MiB")
+        return value
 
-    def _sequence(self, depth: int) -> tuple[list[Any], dict[str | int, Outline]]:
-        items: list[Any] = []
+    def _fill(self, node: Outline, opening: Any, depth: int) -> None:
+        """Read the entries of a mapping or a list."""
+        is_mapping = type(opening) is yaml.MappingStartEvent
+        entries: list[Outline] = []
         children: dict[str | int, Outline] = {}
-        while type(event := self._next_event()) is not yaml.SequenceEndEvent:
-            item, outline = self._node(event, depth)
-            children[len(items)] = outline
-            items.append(item)
-        return items, children
-
-    def _mapping(self, depth: int) -> tuple[dict[str, Any], dict[str | int, Outline]]:
-        mapping: dict[str, Any] = {}
-        children: dict[str | int, Outline] = {}
-        written: dict[str, int] = {}
-        while type(event := self._next_event()) is not yaml.MappingEndEvent:
-            key, at = self._node(event, depth)
-            try:
-                name = key_text(key)
-            except ValueError as error:
-                raise _UnusableKey(str(error), self._line) from None
-            if name in written and name != "<<":
-                raise ValueError(f"duplicate key {show(name)}, first on line {written[name]}")
-            value, outline = self._node(self._next_event(), depth)
-            if name != "<<" or getattr(event, "style", None):
-                written[name] = at.line
-                mapping[name] = value
-                children[name] = Outline(at.line, key, outline.children)
+        written: dict[str | int, int] = {}
+        while not isinstance(event := self._next_event(), yaml.CollectionEndEvent):
+            entry = self._node(event, depth)
+            if is_mapping:
+                entry = self._value_after(entry, depth)
+            else:
+                entry.name = len(entries)
+            entries.append(entry)
+            if entry.name == "<<" and not getattr(event, "style", None):
+                children.update(_merged(entry))  # In kubectl a merge overrides the keys written above it.
                 continue
-            # In kubectl a merge overrides the keys written above it.
-            for source, inner in reversed(_merge_sources(value, outline)):
-                if not isinstance(source, dict):
-                    raise ValueError("<< merges a mapping, or a list of mappings")
-                mapping.update(source)
-                children.update(inner.children or {})
-        return mapping, children
+            if entry.name in written:
+                self._line = entry.line
+                raise ValueError(f"duplicate key {show(entry.name)}, first on line {written[entry.name]}")
+            written[entry.name] = entry.line
+            children[entry.name] = entry
+        if is_mapping:
+            node.value = {name: child.value for name, child in children.items()}
+        else:
+            node.value = [entry.value for entry in entries]
+        node.entries, node.children, node.flow = entries, children, bool(opening.flow_style)
+        closing: Any = event.end_mark
+        node.end = closing.index if node.flow else entries[-1].end
+
+    def _value_after(self, key: Outline, depth: int) -> Outline:
+        if key.value is None or isinstance(key.value, dict | list):
+            raise _UnusableKey(f"a key cannot be {show(key.value)}", self._line)
+        entry = self._node(self._next_event(), depth)
+        entry.line, entry.start, entry.key, entry.key_end = key.line, key.start, key.value, key.end
+        # JSON keys are strings, so `on:` is the key "true".
+        entry.name = key.value if isinstance(key.value, str) else str(key.value).lower()
+        return entry
 
 
-def _merge_sources(value: Any, outline: Outline) -> list[tuple[Any, Outline]]:
-    """`<<` takes one mapping or a list of them."""
-    if isinstance(value, list):
-        return list(zip(value, (outline.children or {}).values(), strict=True))
-    return [(value, outline)]
+def _merged(entry: Outline) -> dict[str | int, Outline]:
+    """`<<` takes one mapping, or a list of them in which the first wins."""
+    values = entry.value if isinstance(entry.value, list) else [entry.value]
+    sources = list((entry.children or {}).values()) if isinstance(entry.value, list) else [entry]
+    children: dict[str | int, Outline] = {}
+    for source, value in zip(reversed(sources), reversed(values), strict=True):
+        if not isinstance(value, dict):
+            raise ValueError("<< merges a mapping, or a list of mappings")
+        # An alias's children are its anchor's, but its values are copies.
+        for name, child in (source.children or {}).items():
+            children[name] = replace(child, value=value[name])
+    return children
+
+
+def _scalar(event: Any) -> Any:
+    if event.tag:
+        value = _tagged(event.value, event.tag)
+    else:
+        value = event.value if event.style else plain(event.value)
+    if type(value) is float and not math.isfinite(value):
+        raise ValueError(f"JSON cannot hold {event.value}: if it is text, quote it")
+    return value
+
+
+def plain(text: str) -> Any:
+    """The value of a scalar that has no quotes and no tag."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
+    digits = _SEPARATOR.sub("", text) if text[0] == "." else text.replace("_", "")
+    if _DECIMAL.fullmatch(digits):
+        return int(digits)
+    base = 8 if _OCTAL.fullmatch(digits) else 0
+    if (base or _PREFIXED.fullmatch(digits)) and -(2**63) <= (whole := int(digits, base)) < 2**64:
+        return whole
+    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
+        # kubectl sends `1e3` and `1000.0` as `1000`.
+        return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+    return text
+
+
+def _tagged(text: str, tag: str) -> Any:
+    """The value of a scalar with a tag, such as `!!str`. Raises ValueError."""
+    name = tag.removeprefix(TAG)
+    if name in ("str", "timestamp", "!"):
+        return text
+    if name == "binary":
+        return base64.b64decode(text).decode()
+    if name not in _TYPES:
+        raise _unknown_tag(tag)
+    if type(value := plain(text)) not in _TYPES[name]:
+        raise ValueError(f"{show(text)} is not a !!{name}")
+    return value
+
+
+def _unknown_tag(tag: str) -> ValueError:
+    return ValueError(f"unknown tag {tag.replace(TAG, '!!')}: if it is text, quote it")

@@ -1,7 +1,7 @@
 """Manifests from files, folders and standard input, read as kubectl reads them."""
 
 import gzip
-import json
+import logging
 import os
 import re
 import sys
@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from crdbridge.documents.parsing import Outline, Parsed, Unreadable, outline_of_json, parse
+import yaml
+
+from crdbridge.documents.parsing import Outline, Parsed, Unreadable, parse
 from crdbridge_converters.crd import KIND, Crd, CrdError
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, Place, dig, show
@@ -21,6 +23,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 STDIN = "-"
 
 PathLike = str | os.PathLike[str]
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Text:
     source: str
     content: str
     encoding: str = "utf-8"
+    byte_order_mark: str = ""
 
     def plain(self) -> "Text":
         """As UTF-8 with line feeds."""
@@ -51,8 +55,7 @@ class Document:
 
     def outline(self, place: Place = ()) -> Outline:
         """The outline of the place, or of its nearest parent that is written down."""
-        start, end = self.parsed.span
-        node = self.parsed.outline or outline_of_json(self.text.content[start:end], self.parsed.line)
+        node = self.parsed.outline()
         for step in (*self.prefix, *place):
             if not node.children or step not in node.children:
                 break
@@ -86,6 +89,13 @@ def _expect_object(value: Any, where: Callable[[Place], str], place: Place = ())
         raise InputError(f"{where(place)}: expected an object, with `key: value` lines, but found {found}")
 
 
+class _Decoder(yaml.reader.Reader):
+    """PyYAML's, which reads UTF-8, and UTF-16 with a byte order mark, as kubectl does."""
+
+    def check_printable(self, data: str) -> None:
+        """JSON allows characters that YAML does not, so that is left to each parser."""
+
+
 def read_text(path: PathLike) -> Text:
     name = os.fspath(path)
     source = "<stdin>" if name == STDIN else name
@@ -99,19 +109,26 @@ def read_text(path: PathLike) -> Text:
         raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB")
-    encoding = json.detect_encoding(data)
     try:
-        return Text(source, data.decode(encoding), encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        decoder = _Decoder(data)
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
         raise InputError(f"{source}:{line}: not {error.encoding.upper()} text: save it as UTF-8") from None
+    content = decoder.buffer.removesuffix("\0")
+    mark = "\ufeff" if content.startswith("\ufeff") else ""
+    return Text(source, content.removeprefix(mark), str(decoder.encoding), mark)
+
+
+def any_documents_in(text: Text) -> list[Document]:
+    """Even those that are not objects, such as a JSON patch."""
+    try:
+        return [Document(parsed.value, text, parsed) for parsed in parse(text.content)]
+    except Unreadable as error:
+        raise InputError(f"{text.source}:{error.line}: {error}") from None
 
 
 def documents_in(text: Text) -> list[Document]:
-    try:
-        documents = [Document(parsed.value, text, parsed) for parsed in parse(text.content)]
-    except Unreadable as error:
-        raise InputError(f"{text.source}:{error.line}: {error}") from None
+    documents = any_documents_in(text)
     for document in documents:
         _expect_object(document.value, document.where)
     return documents
@@ -122,28 +139,55 @@ def read_documents(path: PathLike) -> list[Document]:
     return documents_in(read_text(path))
 
 
-def files_in(paths: Iterable[PathLike]) -> Iterator[str]:
+def files_in(paths: Iterable[PathLike], is_excluded: Callable[[str], bool] | None = None) -> Iterator[str]:
     """Each file once, with a folder's manifests, at any depth, in its place."""
     seen = set()
     for path in (os.fspath(path) for path in paths):
-        found = list(_manifests_under(path)) if path != STDIN and os.path.isdir(path) else [path]
+        is_folder = path != STDIN and os.path.isdir(path)
+        found = list(_manifests_under(path)) if is_folder else [path]
         if not found:
             raise InputError(f"{path}: the folder has no {', '.join(SUFFIXES)} file")
         for file in found:
-            if (real := os.path.realpath(file)) not in seen:
-                seen.add(real)
-                yield file
+            if (real := os.path.realpath(file)) in seen:
+                continue
+            seen.add(real)
+            if file != STDIN and is_excluded and is_excluded(file):
+                continue
+            if is_folder:
+                expect_regular_file(file)
+            yield file
+
+
+def expect_regular_file(file: PathLike) -> None:
+    """For one that was found in a folder. Nothing may ever write to a FIFO that the user did not name."""
+    if not os.path.isfile(file):
+        what = "not a regular file" if os.path.exists(file) else "a link that leads nowhere"
+        raise InputError(f"{os.fspath(file)}: cannot be read: it is {what}")
 
 
 def _manifests_under(folder: str) -> Iterator[str]:
+    """Links to folders are followed last, so that a file which needs none is found under its own name."""
+
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}")
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if name.lower().removesuffix(".gz").endswith(SUFFIXES) and not name.startswith("."):
-                yield str(Path(parent, name))
+    tops, walked = [Path(folder)], set()
+    for top in tops:  # The list grows as it is read.
+        if top.resolve() in Path(folder).resolve().parents:
+            _logger.warning("skipped %r: a link to a folder above the one that is read", str(top))
+            continue
+        for parent, folders, names in os.walk(top, onerror=refuse):
+            if (real := os.path.realpath(parent)) in walked:
+                folders.clear()
+                continue
+            walked.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            tops += [Path(parent, name) for name in folders if Path(parent, name).is_symlink()]
+            for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+                if path.name.lower().removesuffix(".gz").endswith(SUFFIXES):
+                    yield str(path)
+                elif not os.path.exists(path):
+                    _logger.warning("skipped %r: a link that leads nowhere", str(path))
 
 
 def read_objects(paths: Iterable[PathLike]) -> list[Document]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from crdbridge.documents.reading import SUFFIXES, documents_in, read_documents, read_text
+from crdbridge.documents.reading import SUFFIXES, documents_in, expect_regular_file, read_documents, read_text
 from crdbridge.loader.importing import import_file, import_named
 from crdbridge.loader.resource import Resource, pipeline_of, registry_of
 from crdbridge_converters.errors import InputError
@@ -60,7 +60,7 @@ def app_paths(*specs: str) -> list[Path]:
 def locate_app(spec: str) -> tuple[Path, str]:
     """Its file or folder, and the attribute that it names, if any."""
     target, attribute = _split_attribute(spec)
-    if not _is_path(target) or (attribute and os.path.isdir(target) and target.isidentifier()):
+    if _is_module(target, attribute):
         target = import_named(target).__file__ or "."
     return Path(target).absolute(), attribute
 
@@ -70,16 +70,16 @@ def _split_attribute(spec: str) -> tuple[str, str]:
     return (target, attribute) if colon and not os.path.exists(spec) else (spec, "")
 
 
-def _is_path(target: str) -> bool:
-    is_name = all(part.isidentifier() for part in target.split("."))
-    return os.path.exists(target) or target.endswith((".py", *SUFFIXES)) or not is_name
+def _is_module(target: str, attribute: str) -> bool:
+    if os.path.exists(target):
+        return bool(attribute) and os.path.isdir(target) and target.isidentifier()
+    return all(part.isidentifier() for part in target.split(".")) and not target.endswith((".py", *SUFFIXES))
 
 
 def _load(spec: str) -> list[_Loaded]:
     target, attribute = _split_attribute(spec)
     path = Path(target)
-    is_package_attribute = attribute and os.path.isdir(target) and target.isidentifier()
-    if not _is_path(target) or is_package_attribute:
+    if _is_module(target, attribute):
         return _from_module(import_named(target), target, attribute)
     if not os.path.exists(target):
         raise InputError(f"{target}: no such file or folder")
@@ -110,12 +110,11 @@ def _from_folder(folder: Path) -> list[_Loaded]:
     except OSError as error:
         raise InputError(f"{folder}: cannot be read: {error.strerror}") from None
     for path in paths:
-        if path.name.startswith(".") or not path.is_file():
+        is_python = path.suffix == ".py" and not any(fnmatch(path.name, each) for each in _NOT_CONVERTERS)
+        if path.name.startswith(".") or path.is_dir() or not (is_python or path.suffix.lower() in SUFFIXES):
             continue
-        if path.suffix == ".py" and not any(fnmatch(path.name, pattern) for pattern in _NOT_CONVERTERS):
-            found += _from_module(import_file(path), str(path))
-        elif path.suffix.lower() in SUFFIXES:
-            found += _from_rules(path, named=False)
+        expect_regular_file(path)
+        found += _from_module(import_file(path), str(path)) if is_python else _from_rules(path, named=False)
     return found
 
 

@@ -17,13 +17,14 @@ from crdbridge.documents.reading import (
     read_objects,
     read_text,
 )
+from crdbridge.documents.replacing import replace_files
 from crdbridge.documents.writing import dump_yaml
 from crdbridge.state.live_crds import read_crd, stored_objects
 from crdbridge.v1beta1.modernizing import backport, modernize
 from crdbridge.v1beta1.schema_nodes import Rewrite
 from crdbridge.v1beta1.structural import ObservedField
 from crdbridge_converters.crd import KIND, V1, V1BETA1, Crd
-from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, Place, clone, dig, show
 
 Report = Callable[[str], None]
@@ -70,7 +71,7 @@ class Sources:
                     raise InputError(f"{target} is a source, and would be overwritten: choose another --out")
                 _report_notes(obj, crd, rewrite, report, f" in {tree}")
                 contents[target] = self._as_own_file(obj, rewrite)
-        _write_files(contents, out)
+        replace_files({Text(str(target), ""): content for target, content in contents.items()})
         return list(contents)
 
     def _as_own_file(self, obj: Document, rewrite: Rewrite) -> str:
@@ -82,15 +83,6 @@ class Sources:
         start = max((other for other in document_ends if other < end), default=0)
         content = _LEADING_SEPARATOR.sub("", obj.text.content[start:end])
         return edited(documents_in(Text(obj.source, content)), [rewrite.value], [rewrite.moves])
-
-
-def _write_files(contents: dict[Path, str], out: Path) -> None:
-    try:
-        for target, content in contents.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_text(content, encoding="utf-8", newline="\n")
-    except OSError as error:
-        raise CrdbridgeError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
 
 
 def _is_json(content: str) -> bool:

@@ -43,7 +43,7 @@ _TOO_NEW = {
 }
 
 
-def renamed(mapping: Object, old: str, new: str) -> Object:
+def _renamed(mapping: Object, old: str, new: str) -> Object:
     return {new if key == old else key: value for key, value in mapping.items()}
 
 
@@ -99,6 +99,8 @@ def _spread_over_versions(rewrite: Rewrite, spec: Object) -> None:
     versions = spec.get("versions") or []
     singular = spec.pop("version", None)
     if singular and all(each["name"] != singular for each in versions):
+        if not versions:
+            rewrite.moves["spec", "versions"] = ("spec", "version")
         versions.append({"name": singular, "served": True, "storage": not versions})
     spec["versions"] = versions
     for spec_key, version_key in SHARED_FIELDS.items():
@@ -119,7 +121,9 @@ def _modernize_version(rewrite: Rewrite, version: Object, place: Place) -> None:
     version["schema"] = {"openAPIV3Schema": dig(version, "schema", "openAPIV3Schema") or {}}
     for index, column in enumerate(version.get(COLUMNS) or ()):
         _drop_unknown(rewrite, column, (*source(COLUMNS), index), _COLUMN)
-        version[COLUMNS][index] = renamed(column, "JSONPath", "jsonPath")
+        version[COLUMNS][index] = _renamed(column, "JSONPath", "jsonPath")
+        if "JSONPath" in column:
+            rewrite.moves[*place, COLUMNS, index, "jsonPath"] = (*source(COLUMNS), index, "JSONPath")
 
 
 def _nest_webhook_fields(rewrite: Rewrite, conversion: Object) -> None:
@@ -146,10 +150,15 @@ def backport(crd: Crd) -> Rewrite:
             if version.pop(key, None):
                 rewrite.notes[f"{render((*place, key))}: {reason}, so it is dropped"] = (*place, key)
         if version.get(COLUMNS):
-            version[COLUMNS] = [renamed(column, "jsonPath", "JSONPath") for column in version[COLUMNS]]
+            version[COLUMNS] = [_renamed(column, "jsonPath", "JSONPath") for column in version[COLUMNS]]
         if root := dig(version, "schema", "openAPIV3Schema"):
             _drop_v1_keywords(root, SchemaLocation(rewrite, (*place, "schema", "openAPIV3Schema")))
     _lift_shared_fields(rewrite, spec, versions)
+    for index, version in enumerate(crd.spec.get("versions") or ()):
+        source = ("spec", "versions", index, COLUMNS)
+        to = ("spec", COLUMNS) if COLUMNS in spec else source
+        for column in range(len(version.get(COLUMNS) or ())):
+            rewrite.moves.setdefault((*to, column, "JSONPath"), (*source, column, "jsonPath"))
     _flatten_webhook_fields(rewrite, spec.get("conversion") or {})
     return rewrite
 
