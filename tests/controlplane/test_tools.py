@@ -19,6 +19,7 @@ def test_malformed_version_is_refused(version):
         tools.kubernetes(version)
 
 
+@pytest.mark.slow
 def test_version_without_a_build_explains_kubebuilder_assets():
     with pytest.raises(CrdbridgeError, match=r"1\.999.*KUBEBUILDER_ASSETS"):
         tools.kubernetes("1.999")
