@@ -88,6 +88,7 @@ BAD = [
     ("a:\n\tb: 1\n", "indent with spaces"),
     ("a:\xa01\nb: 2\n", "no-break space"),
     ("```yaml\na: 1\n```\n", "Markdown fence"),
+    ('// exported\n{\n  "a": 1\n}\n', "has // comments"),
     ("a: 1\nb: \0\n", "2: not valid YAML"),
 ]
 

@@ -182,9 +182,11 @@ def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> Unreadable:
     reason = f"not valid YAML: {error.problem}"
     if error.context_mark:
         reason += f", {error.context} from line {error.context_mark.line + 1}"
-    last_two_lines = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    lines = text.split("\n")
+    # What is no YAML at the top can pass for the start of a string, and fail only further down.
+    suspects = "\n".join([lines[0], *lines[max(line - 2, 0) : line]])
     for sign, hint in _HINTS.items():
-        if re.search(sign, last_two_lines, re.MULTILINE):
+        if re.search(sign, suspects, re.MULTILINE):
             return Unreadable(f"{reason}; {hint}", line)
     return Unreadable(reason, line)
 
