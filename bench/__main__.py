@@ -59,6 +59,10 @@ def conversion_tables(workshop, args):
     if args.only in (None, "memory"):
         rows = ((name, f"{peak:.0f} MiB") for name, peak in memory.measure(workshop))
         table(("in flight", "peak memory"), *rows)
+        rows = (
+            (how, *(f"{each:.0f} MiB" for each in sizes)) for how, *sizes in memory.measure_stalls(workshop)
+        )
+        table((f"{memory.STALLED_CLIENTS:,} clients stall", "before", "peak", "after they leave"), *rows)
     if args.only in (None, "cluster"):
         names = cluster.CONVERTERS
         results = cluster.measure_calls(workshop, 10)

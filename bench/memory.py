@@ -4,14 +4,16 @@ import http.client
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 from bench.objects import GROUP, review
 from bench.servers import HEAD
+from bench.stalling import STALLS, stalled
 
 _MIB = 2**20
 _FIRST_WRITE = 4096
 _OBJECT_BYTES = 10_000
+STALLED_CLIENTS = 1500
 
 
 def body_of(size, growth=1):
@@ -62,3 +64,17 @@ def measure(workshop):
     }
     for name, bodies in cases.items():
         yield name, peak(workshop, bodies)
+
+
+def measure_stalls(workshop):
+    """Rows of how clients stall, and MiB before, at the peak and three seconds after they have left."""
+    for how in STALLS:
+        with workshop.start("growing") as server:
+            post(server, body_of(_OBJECT_BYTES), together=None)
+            before = server.mebibytes("VmRSS")
+            with ExitStack() as clients:
+                for _ in range(STALLED_CLIENTS):
+                    clients.enter_context(stalled(server.port, how, server.tls))
+                post(server, body_of(_OBJECT_BYTES), together=None)
+            time.sleep(3)
+            yield how, before, server.mebibytes("VmHWM"), server.mebibytes("VmRSS")

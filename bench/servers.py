@@ -74,7 +74,7 @@ class Workshop:
 
 class Server:
     def __init__(self, command, env, port, authority):
-        self.port, self._context = port, ssl.create_default_context(cadata=authority.decode())
+        self.port, self.tls = port, ssl.create_default_context(cadata=authority.decode())
         self._process = subprocess.Popen(
             list(map(str, command)), env=os.environ | env, stderr=subprocess.DEVNULL
         )
@@ -93,7 +93,7 @@ class Server:
         self._process.wait()
 
     def connect(self):
-        return Connection(self.port, self._context)
+        return Connection(self.port, self.tls)
 
     def cpu_seconds(self):
         return cpu_seconds(self._process.pid)

@@ -25,12 +25,14 @@ widgets.between("v1", "v2", move("spec.raiseInRule", "spec.moved", up=fail, down
 @widgets.converter("v1", "v2")
 def up(obj):
     spec = obj["spec"]
-    if "raise" in spec:
-        fail(spec["raise"])
     if "tally" in spec:
         with open(spec["tally"], "a") as tally:
             tally.write(".")
         time.sleep(0.1)
+    if "raise" in spec:
+        fail(spec["raise"])
+    if "number" in spec:
+        int(spec["number"])
     if "until" in spec:
         while not Path(spec["until"]).exists(): pass  # fmt: skip  # noqa: E701
     if "grow" in spec:

@@ -49,4 +49,4 @@ def test_long_list_converts_and_a_failure_at_its_end_reaches_the_user(control_pl
     assert [len(item["spec"]["text"]) for item in api.get(new).json()["items"]] == [200_000] * 12
     create("z", {"fault": True})
     failure = api.get(new).json()
-    assert "Widget default/z, v1 -> v2: SystemExit: as asked" in failure["message"], json.dumps(failure)[:500]
+    assert "Widget default/z, v1 -> v2: it raised SystemExit" in failure["message"], json.dumps(failure)[:500]

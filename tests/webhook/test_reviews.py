@@ -5,7 +5,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 from crdbridge import ConversionError, Resource, create_app
+from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import move
+from crdbridge.webhook.catalog import Catalog
+from crdbridge.webhook.endpoint import Endpoint
 from tests.support.schemas import FREE, crd, two_versions, widget
 from tests.support.serving import review
 
@@ -79,12 +82,12 @@ def test_partial_object_comes_back_with_metadata(client, rest):
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
-        ("raise", "KeyError: 'oops'"),
+        ("raise", "it raised KeyError"),
         ("refuse", "spec.host: has no port"),
         ("exit", "SystemExit"),
         ("rename", "metadata.name"),
-        ("label", "metadata.labels.n"),
-        ("nan", "spec.x: the converter produced NaN"),
+        ("label", "metadata.labels.*"),
+        ("nan", "spec.*: the converter produced NaN"),
         ("set", "type set"),
         ("cycle", "nested deeper"),
         ("return", "returned a str"),
@@ -94,7 +97,9 @@ def test_faulty_converter_gives_a_failure_that_names_its_place(client, fault, sa
     response = answer(client, [widget("v1", {}), widget("v1", {"fault": fault}, namespace="ns")])
     assert response["result"]["status"] == "Failure"
     assert "convertedObjects" not in response
-    assert re.fullmatch(r"Widget ns/w, v1 -> v2.*\(test_reviews.py:\d+\)", response["result"]["message"])
+    assert re.fullmatch(
+        r"Widget ns/w, v1 -> v2.*\(test_reviews.py:\d+\)(\. To see .*)?", response["result"]["message"]
+    )
     assert said in response["result"]["message"]
     assert answer(client, [widget("v1", {})])["result"] == {"status": "Success"}
 
@@ -117,6 +122,37 @@ def test_body_that_is_not_a_review_gets_400_and_why(client, body, said):
     reply = client.post("/convert", content=body)
     assert reply.status_code == 400
     assert said in reply.json()["message"]
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        b'"swordfish"',
+        b'["swordfish"]',
+        b'[{"spec": swordfish}]',
+        b'[{"spec": {"a": "swordfish\xfe"}}]',
+        b'[{"spec": {"swordfish": 1e999}}]',
+        b'[{"apiVersion": "test.io/v1", "kind": "Widget", "metadata": "swordfish"}]',
+        b'[{"apiVersion": "test.io/v9", "kind": "Widget", "spec": {"a": "swordfish"}}]',
+    ],
+)
+def test_bad_review_is_not_quoted(client, caplog, objects):
+    reply = client.post("/convert", content=json.dumps(review("*", V2)).encode().replace(b'"*"', objects))
+    said = reply.text + str([record.fields for record in caplog.records])
+    assert "Success" not in said and "swordfish" not in said and "0xfe" not in said
+
+
+def test_owners_own_server_shows_values():
+    widgets = two_versions(FREE, FREE)
+    widgets.converter("v1", "v2")(misbehave)
+    client = TestClient(Endpoint(Catalog([pipeline_of(widgets)], show_values=True), max_body=1000))
+    assert "KeyError: 'oops'" in answer(client, [widget("v1", {"fault": "raise"})])["result"]["message"]
+
+
+def test_fault_of_our_own_is_a_failure_that_names_only_its_type(client, monkeypatch):
+    monkeypatch.setattr("crdbridge_converters.pipeline.Pipeline.convert_json", lambda *_: int("swordfish"))
+    message = answer(client, [widget("v1", {})])["result"]["message"]
+    assert "crdbridge itself raised ValueError" in message and "swordfish" not in message
 
 
 def test_nesting_converts_up_to_the_limit_and_is_refused_past_it(client):

@@ -22,7 +22,8 @@ STEPS = [
     }
 ]
 SPECS = [{}, {"wait": "1m0s"}, {"wait": "60s"}, {"wait": "soon"}, {"old": "x"}, {"old": "x" * 20_000}, None]
-FOR_THE_APPLICATION = b"X-Unknown: 1\r\n"
+FOR_THE_APPLICATION, FOR_THE_PORT = b"/any/convert", b"/convert"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +42,9 @@ def connect(server):
     return server.trust.wrap_socket(plain, server_hostname="127.0.0.1")
 
 
-def request(body, headers=b""):
-    return b"POST /convert?timeout=30s HTTP/1.1\r\nHost: a\r\n%bContent-Length: %d\r\n\r\n%b" % (
-        headers,
+def request(body, path=FOR_THE_PORT):
+    return b"POST %b?timeout=30s HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%b" % (
+        path,
         len(body),
         body,
     )
@@ -75,15 +76,15 @@ def test_replies_and_metrics_are_the_applications_however_the_bytes_arrive(serve
     chance = random.Random(0)
     bodies = [body_of(chance) for _ in range(150)]
     runs = []
-    for headers in (FOR_THE_APPLICATION, b""):
+    for path in (FOR_THE_APPLICATION, FOR_THE_PORT):
         before, replies = counts(server), []
         with connect(server) as connection, connection.makefile("rb") as stream:
             for body in bodies:
-                data = request(body, headers)
+                data = request(body, path)
                 cuts = sorted(chance.sample(range(1, len(data)), chance.choice([0, 0, 1, 2])))
                 for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True):
                     connection.sendall(data[start:end])
-                    time.sleep(chance.choice([0, 0, 0, 0.001, 0.03]) if end < len(data) else 0)
+                    time.sleep(chance.choice([0, 0, 0, 0.001, 0.02]) if end < len(data) else 0)
                 replies.append(reply(stream))
         runs.append((replies, {name: value - before.get(name, 0) for name, value in counts(server).items()}))
     assert runs[0] == runs[1]

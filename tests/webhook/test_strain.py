@@ -22,6 +22,7 @@ from tests.support.serving import Serve, review, until, write_certificate
 
 APP = Path(__file__).with_name("strained_app.py")
 ENV = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +71,21 @@ def test_whatever_a_function_raises_is_a_named_failure(server, place, error):
 @pytest.mark.parametrize("error", ["SystemExit", "KeyboardInterrupt"])
 def test_what_the_way_back_raises_does_not_break_the_reply(server, error):
     assert convert(server, [{"raiseGoingBack": error}])["uid"] == "u-1"
+
+
+@pytest.mark.parametrize("others", [[], [{}]], ids=["alone", "in a list"])
+def test_converter_that_raises_runs_once(server, tmp_path, others):
+    tally = tmp_path / "tally"
+    assert convert(server, [*others, {"tally": str(tally), "number": "x"}])["result"]["status"] == "Failure"
+    assert tally.read_text() == "."
+
+
+@pytest.mark.parametrize("others", [[], [{}], [{"grow": 100_000}] * 30], ids=["alone", "in a list", "late"])
+def test_value_at_fault_is_in_no_reply_log_or_metric(server, others):
+    message = convert(server, [*others, {"number": "swordfish"}])["result"]["message"]
+    assert message.startswith("Widget ns/w, v1 -> v2: it raised ValueError (strained_app.py:")
+    assert "crdbridge convert" in message and message in server.log()
+    assert "swordfish" not in message + server.log() + server.admin("/metrics").text
 
 
 def test_ctrl_c_still_ends_a_conversion_outside_the_server():

@@ -1,20 +1,16 @@
 """`POST /convert` as a bare ASGI application, since a framework's route would double its cost."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from time import monotonic
 
 from starlette.types import Receive, Scope, Send
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog
-from crdbridge.webhook.exchange import Exchange, Refusal, check_size
-from crdbridge.webhook.review import (
-    AnotherMayConvert,
-    ForAnotherReplica,
-    NotAReview,
-    answer,
-    answer_one_object,
-)
-from crdbridge.webhook.stall_timer import StallTimer
+from crdbridge.webhook.exchange import WAIT_SECONDS, Exchange, Refusal, SlowBody
+from crdbridge.webhook.review import AnotherMayConvert, answer, answer_one_object
 from crdbridge_converters.values import encode
 
 DEFAULT_MAX_BODY = 256 * 2**20
@@ -34,22 +30,21 @@ class Endpoint:
         self._another_may_convert = another_may_convert
         self._catalog = catalog
         self._max_body = max_body
-        self._timer = StallTimer()
         self._waiting = 0
+        self._last_stall = 0.0
         self._small_slots = asyncio.Semaphore(_SMALL_AT_ONCE)
         self._medium_slots = asyncio.Semaphore(_MEDIUM_AT_ONCE)
         self._large_slots = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(receive, send, self._timer, lambda: self.closes_connections)
+        exchange = Exchange(receive, send, self._max_body, lambda: self.closes_connections)
         try:
-            await self._answer(scope, exchange)
-        except NotAReview as error:
-            await self._refuse(exchange, 400, f"the body is not a ConversionReview: {error}")
-        except ForAnotherReplica as error:
-            await self._refuse(exchange, 503, f"{error}. Try again, to reach another replica")
-        except Refusal as refusal:
-            await self._refuse(exchange, refusal.status, str(refusal))
+            try:
+                await self._answer(scope, exchange)
+            except Refusal as refusal:
+                self._catalog.metrics.refused.labels(refusal.status).inc()
+                logs.warning("request refused", status=refusal.status, reason=str(refusal))
+                await exchange.finish(refusal.status, encode({"message": str(refusal)}))
         except (ConnectionError, TimeoutError):
             logs.warning("a client left, or stopped reading its reply")
         finally:
@@ -68,32 +63,36 @@ class Endpoint:
         for name, value in scope["headers"]:
             if name == b"content-length" and value.isdigit():
                 size = int(value[:30])
-                check_size(size, self._max_body)
+                exchange.check_size(size)
         # A slot is taken only once a body shows, so that a client that stalls early holds none.
-        # A review that must wait reads nothing yet.
-        if size is None or size <= _SMALL_BYTES or not self._slots_for(size).locked():
-            await exchange.read_past(_SMALL_BYTES, self._max_body)
+        await exchange.read_past(_SMALL_BYTES)
         slots = self._slots_for(len(exchange.body) if exchange.has_whole_body else size)
-        if slots is self._small_slots or not slots.locked():
-            await slots.acquire()
-        else:
-            await self._wait_for(slots)
-        try:
-            if not exchange.has_whole_body:
-                await exchange.read_past(self._max_body, self._max_body)
+        async with self._one_of(slots):
+            await exchange.read_past(self._max_body)
             rest = await answer(self._catalog, exchange.body, self._another_may_convert, exchange)
             await exchange.finish(200, rest)
-        finally:
-            slots.release()
 
-    async def _wait_for(self, slots: asyncio.Semaphore) -> None:
-        if self._waiting >= MOST_WAITING:
+    @asynccontextmanager
+    async def _one_of(self, slots: asyncio.Semaphore) -> AsyncIterator[None]:
+        must_queue = slots.locked() and slots is not self._small_slots
+        if must_queue and self._waiting >= MOST_WAITING:
             raise Refusal(503, f"{MOST_WAITING} reviews are waiting already. Try again")
-        self._waiting += 1
+        arrived = monotonic()
+        self._waiting += must_queue
         try:
             await slots.acquire()
         finally:
-            self._waiting -= 1
+            self._waiting -= must_queue
+        try:
+            # A stall this late is of a client that waited too, and a whole queue of them would take minutes.
+            if self._last_stall > arrived + WAIT_SECONDS + 1:
+                raise Refusal(503, "the clients ahead of this review have stalled. Try again")
+            yield
+        except (SlowBody, TimeoutError):
+            self._last_stall = monotonic()
+            raise
+        finally:
+            slots.release()
 
     def _slots_for(self, size: int | None) -> asyncio.Semaphore:
         if size is None:
@@ -101,8 +100,3 @@ class Endpoint:
         if size <= _SMALL_BYTES:
             return self._small_slots
         return self._medium_slots if size <= _MEDIUM_BYTES else self._large_slots
-
-    async def _refuse(self, exchange: Exchange, status: int, reason: str) -> None:
-        self._catalog.metrics.refused.labels(status).inc()
-        logs.warning("request refused", status=status, reason=reason)
-        await exchange.finish(status, encode({"message": reason}))

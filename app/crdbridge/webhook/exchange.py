@@ -1,12 +1,16 @@
 """One request and its reply, over ASGI."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+from typing import TypeVar
 
-from starlette.types import Message, Receive, Send
+from starlette.types import Receive, Send
 
-from crdbridge.webhook.stall_timer import STALL_SECONDS, StallTimer
+T = TypeVar("T")
 
+WAIT_SECONDS = 5
+_TURN_SECONDS, _LONG_TURN_SECONDS, _LONG_PAUSE_SECONDS = 0.001, 0.05, 0.005
 _MIB = 2**20
 _PIECE_BYTES = 256 * 1024
 
@@ -17,51 +21,80 @@ class Refusal(Exception):
         self.status = status
 
 
-def check_size(size: int, max_body: int) -> None:
-    if size > max_body:
-        raise Refusal(413, f"the body is over the limit of {max_body} bytes (--max-body)")
+class SlowBody(Refusal):
+    def __init__(self) -> None:
+        super().__init__(408, f"the body came slower than 1 MiB in {WAIT_SECONDS} s")
+
+
+async def _in_time(wait: Awaitable[T]) -> T:
+    """Raises TimeoutError after WAIT_SECONDS.
+
+    They are counted one by one, so that time lost to a slow converter is not held against a client.
+    """
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
+
+    def count_down(seconds: int) -> None:
+        nonlocal timer
+        if seconds:
+            timer = loop.call_later(1, count_down, seconds - 1)
+        else:
+            timeout.reschedule(loop.time())
+
+    async with asyncio.timeout(None) as timeout:
+        timer = loop.call_later(1, count_down, WAIT_SECONDS - 1)
+        try:
+            return await wait
+        finally:
+            timer.cancel()
 
 
 class Exchange:
     """Its methods raise ConnectionError if the client has left, and TimeoutError if it stops reading."""
 
     def __init__(
-        self, receive: Receive, send: Send, timer: StallTimer, closes_connection: Callable[[], bool]
+        self, receive: Receive, send: Send, max_body: int, closes_connection: Callable[[], bool]
     ) -> None:
         self.body = bytearray()
         self.has_whole_body = False
         self.has_begun_reply = False
-        self._receive, self._send, self._timer = receive, send, timer
+        self.turn_ends = 0.0
+        """When a review should next `pause`, by `perf_counter`."""
+        self._receive, self._send, self._max_body = receive, send, max_body
         self._closes_connection = closes_connection
         self._departure: asyncio.Task[None] | None = None
 
-    async def read_past(self, size: int, max_body: int) -> None:
+    def check_size(self, size: int) -> None:
+        if size > self._max_body:
+            raise Refusal(413, f"the body is over the limit of {self._max_body} bytes (--max-body)")
+
+    async def read_past(self, size: int) -> None:
         """Until the body is whole, or longer than `size`."""
         try:
-            if not self.body:
-                self._add(await self._timer.limit(self._receive()), max_body)
             while not self.has_whole_body and len(self.body) <= size:
-                await self._timer.limit(self._read_past(min(size, len(self.body) + _MIB), max_body))
+                await _in_time(self._read_past(min(size, len(self.body) + _MIB)))
         except TimeoutError:
-            raise Refusal(408, f"the body came slower than 1 MiB in {STALL_SECONDS} s") from None
+            raise SlowBody from None
+        self.turn_ends = perf_counter() + _TURN_SECONDS
 
-    async def _read_past(self, size: int, max_body: int) -> None:
+    async def _read_past(self, size: int) -> None:
         while not self.has_whole_body and len(self.body) <= size:
-            self._add(await self._receive(), max_body)
+            message = await self._receive()
+            if message["type"] != "http.request":
+                raise ConnectionError
+            self.body += message.get("body", b"")
+            self.has_whole_body = not message.get("more_body")
+            self.check_size(len(self.body))
 
-    def _add(self, message: Message, max_body: int) -> None:
-        if message["type"] != "http.request":
-            raise ConnectionError
-        self.body += message.get("body", b"")
-        self.has_whole_body = not message.get("more_body")
-        check_size(len(self.body), max_body)
-
-    async def pause(self, seconds: float) -> None:
+    async def pause(self) -> None:
         """Lets other requests run, and finds out whether the client still waits."""
         self._departure = self._departure or asyncio.create_task(self._wait_for_departure())
-        await asyncio.sleep(seconds)
+        # A new connection, or news of a closed one, takes several rounds of the event loop.
+        was_long = perf_counter() - self.turn_ends > _LONG_TURN_SECONDS
+        await asyncio.sleep(_LONG_PAUSE_SECONDS if was_long else 0)
         if self._departure.done():
             raise ConnectionError
+        self.turn_ends = perf_counter() + _TURN_SECONDS
 
     async def _wait_for_departure(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
@@ -71,16 +104,16 @@ class Exchange:
         """Of a 200 reply whose length is not known yet."""
         if not self.has_begun_reply:
             await self._begin(200, length=None)
-        await self._send_in_pieces(part)
+        # The server takes a piece only once its buffer has room, so a slow reader slows its own review.
+        for start in range(0, len(part), _PIECE_BYTES):
+            piece = bytes(memoryview(part)[start : start + _PIECE_BYTES])
+            await _in_time(self._send({"type": "http.response.body", "body": piece, "more_body": True}))
 
     async def finish(self, status: int, rest: bytes) -> None:
         if not self.has_begun_reply:
             await self._begin(status, len(rest))
-            if len(rest) <= _PIECE_BYTES:
-                await self._send({"type": "http.response.body", "body": rest})
-                return
-        await self._send_in_pieces(rest)
-        await self._timer.limit(self._send({"type": "http.response.body"}))
+        await self.send_part(rest[:-_PIECE_BYTES])
+        await _in_time(self._send({"type": "http.response.body", "body": rest[-_PIECE_BYTES:]}))
 
     def close(self) -> None:
         self.body = bytearray()  # The cancelled task keeps this object until the next garbage collection.
@@ -97,12 +130,4 @@ class Exchange:
             headers.append((b"connection", b"close"))
         if status == 503:
             headers.append((b"retry-after", b"1"))
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
-
-    async def _send_in_pieces(self, data: bytes | bytearray) -> None:
-        """The server takes a piece only once its buffer has room, so a slow reader slows its own review."""
-        for start in range(0, len(data), _PIECE_BYTES):
-            piece = bytes(memoryview(data)[start : start + _PIECE_BYTES])
-            await self._timer.limit(
-                self._send({"type": "http.response.body", "body": piece, "more_body": True})
-            )
+        await _in_time(self._send({"type": "http.response.start", "status": status, "headers": headers}))

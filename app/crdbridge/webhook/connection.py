@@ -1,0 +1,191 @@
+"""One client's connection, from before its TLS handshake. uvicorn reads its HTTP, and sets it no limits.
+
+This is the only file that touches the inside of uvicorn's protocol.
+"""
+
+import asyncio
+import math
+import socket
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+AnswerAtOnce = Callable[[bytes], bytes | None]
+"""From the body of `POST /convert` to that of a 200 reply. None leaves it to the ASGI application."""
+
+IDLE_SECONDS = 120
+"""The apiserver closes idle connections after 90 s. Closing first would race with its next request."""
+STALL_SECONDS = 10
+"""For a handshake, a request's head, or a reply that is not read. Go gives up on a handshake then too."""
+_DISMISSED_SECONDS = 2
+_MOST_HEAD_BYTES, _MOST_HEADERS, _MOST_PIPELINED = 16 * 1024, 100, 16
+_MOST_HELD_BYTES = 16 * 1024
+_BUFFER_BYTES = 32 * 1024
+"""More than a TLS record, which cannot be read in part. uvloop's own limits are 256 and 512 KiB."""
+_OK = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b"
+_LAST_REPLY = b"HTTP/1.1 %b\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+_TRY_AGAIN = _LAST_REPLY % b"503 Service Unavailable\r\nretry-after: 1"
+_HEAD_TOO_LONG = _LAST_REPLY % b"431 Request Header Fields Too Large"
+
+
+class Connection(HttpToolsProtocol):
+    """The `on_` methods are called as a request is parsed, and as its reply ends.
+
+    With `answer_at_once`, it holds a small review back from uvicorn and answers it itself. That is most of
+    what an apiserver sends, and a task and ASGI's messages would add about half to its cost.
+    """
+
+    def __init__(
+        self, answer_at_once: AnswerAtOnce | None, on_closed: Callable[["Connection"], None], **arguments: Any
+    ) -> None:
+        super().__init__(**arguments)
+        self.waiting_since = monotonic()
+        """When the client last made progress."""
+        self._answer_at_once, self._on_closed = answer_at_once, on_closed
+        self._is_receiving = self._is_dismissed = False
+        self._head_bytes = 0
+        self._held_body: bytes | None = None
+
+    def open(self, accepted: socket.socket, tls: ssl.SSLContext | None) -> None:
+        async def shake_hands() -> None:
+            try:
+                await self.loop.connect_accepted_socket(lambda: self, accepted, ssl=tls)
+            except OSError:
+                self._on_closed(self)
+
+        self._socket = accepted
+        self._opening = self.loop.create_task(shake_hands())
+
+    @property
+    def is_idle(self) -> bool:
+        """It is open, and the application has no request of it."""
+        return self.can_be_dismissed and (self.cycle is None or self.cycle.response_complete)
+
+    @property
+    def can_be_dismissed(self) -> bool:
+        """Would the client read a reply that was written now?"""
+        if not self.transport or self.transport.is_closing() or self.flow.write_paused or self.pipeline:
+            return False
+        is_replying = self.cycle and self.cycle.response_started and not self.cycle.response_complete
+        return not (is_replying or self._is_dismissed)
+
+    def dismiss(self, reply: bytes = _TRY_AGAIN) -> None:
+        """Has the client close the connection.
+
+        The apiserver fails a request that it sends just as we close. So this answers ahead of any request,
+        and reads on: Go's client drops a connection that speaks unasked, and retries a request that crossed.
+        """
+        self.transport.write(reply)
+        self.transport.resume_reading()
+        self._is_dismissed, self._held_body, self.waiting_since = True, None, monotonic()
+        # The application is told that the client has left. Given a cause, uvicorn leaves the transport open.
+        super().connection_lost(ConnectionAbortedError())
+
+    def drop(self) -> None:
+        if self.transport:
+            self.transport.abort()
+        else:
+            with suppress(OSError):  # The handshake has just failed.
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def check_time(self, now: float) -> None:
+        """Call it several times a second."""
+        self._pass_on_held_request()
+        if now - self.waiting_since > self._seconds_allowed():
+            self.drop()
+
+    def _seconds_allowed(self) -> float:
+        if self._is_dismissed:
+            return _DISMISSED_SECONDS
+        if not self.transport or self.transport.is_closing() or self.flow.write_paused:
+            return STALL_SECONDS
+        if not self.is_idle:
+            return math.inf  # The application has its own limits.
+        return STALL_SECONDS if self._is_receiving else IDLE_SECONDS
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        transport.set_write_buffer_limits(_BUFFER_BYTES)
+        if self.scheme == "https":
+            transport.set_read_buffer_limits(_BUFFER_BYTES, _BUFFER_BYTES - 1)  # type: ignore[attr-defined]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # Given a cause, uvicorn would keep its idle timer, and with it the connection's buffers.
+        super().connection_lost(None)
+        self._on_closed(self)
+
+    def resume_writing(self) -> None:
+        self.waiting_since = monotonic()
+        super().resume_writing()
+
+    def shutdown(self) -> None:
+        """uvicorn closes a connection at once, unless it knows of a request under way."""
+        self._pass_on_held_request()
+        super().shutdown()
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_dismissed:
+            return
+        self._head_bytes += len(data)
+        super().data_received(data)
+        if self._head_bytes > _MOST_HEAD_BYTES:
+            self.headers = []
+            if self.can_be_dismissed:
+                self.dismiss(_HEAD_TOO_LONG)
+            else:
+                self.drop()
+
+    def on_message_begin(self) -> None:
+        self._is_receiving, self.waiting_since = True, monotonic()
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        if len(self.headers) > _MOST_HEADERS or len(self.pipeline) >= _MOST_PIPELINED:
+            self.headers.clear()
+            raise ValueError("too much to hold")  # It stops the parser, and uvicorn answers 400.
+        if self._answer_at_once and self.is_idle and self._is_usual_review():
+            self._held_body = b""
+        else:
+            super().on_headers_complete()
+
+    def _is_usual_review(self) -> bool:
+        parser = self.parser
+        return (
+            self.url.partition(b"?")[0] == b"/convert"
+            and parser.get_method() == b"POST"
+            and parser.get_http_version() == "1.1"
+            and parser.should_keep_alive()
+            and not self.expect_100_continue
+        )
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        if self._held_body is not None and len(self._held_body) + len(body) <= _MOST_HELD_BYTES:
+            self._held_body += body
+            return
+        self.waiting_since = monotonic()
+        self._pass_on_held_request()
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._is_receiving, self._head_bytes = False, 0
+        if self._held_body and self._answer_at_once and (reply := self._answer_at_once(self._held_body)):
+            self.transport.write(_OK % (len(reply), reply))
+            self._held_body = None
+        else:
+            self._pass_on_held_request()
+            super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self.waiting_since = monotonic()
+        super().on_response_complete()
+
+    def _pass_on_held_request(self) -> None:
+        if self._held_body is not None:
+            body, self._held_body = self._held_body, None
+            super().on_headers_complete()
+            super().on_body(body)
