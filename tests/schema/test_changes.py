@@ -2,8 +2,7 @@
 
 import pytest
 
-from crdbridge_converters.schema.cel_text import CelRule
-from crdbridge_converters.schema.comparison.cel_implication import new_rules
+from crdbridge_converters.schema.cel_text import CelRule, new_rules
 from crdbridge_converters.schema.comparison.changes import changes
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import render

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 import re2
 
-from crdbridge_converters.schema.comparison.pattern_inclusion import still_matches
+from crdbridge_converters.schema.comparison.patterns import still_matches
 
 ATOMS = [
     *("a", "b", "A", "1", ".", "^", "$", "]", "{", "a{,1}", r"\A", r"\z", r"\n", r"\]", r"\x61", r"\x{41}"),

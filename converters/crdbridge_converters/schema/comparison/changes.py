@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 
-from crdbridge_converters.schema.cel_text import rules_of
-from crdbridge_converters.schema.comparison.cel_implication import new_rules
+from crdbridge_converters.schema.cel_text import new_rules, rules_of
 from crdbridge_converters.schema.comparison.change import Change, Kind
-from crdbridge_converters.schema.comparison.constraints import tightenings
-from crdbridge_converters.schema.comparison.guarantees import Guarantees
-from crdbridge_converters.schema.comparison.logic import newly_required, unmet
+from crdbridge_converters.schema.comparison.constraints import Guarantees, newly_required, tightenings, unmet
 from crdbridge_converters.schema.node import (
     ANYTHING,
     INT_OR_STRING,

@@ -1,17 +1,64 @@
-"""The keywords of one schema node that refuse a value which the old node accepted."""
+"""What an old schema guarantees at one place, and which keywords of the new one may refuse such a value."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
+from typing import Any
 
 from crdbridge_converters.schema.comparison.change import Change, Kind
-from crdbridge_converters.schema.comparison.guarantees import Guarantees
-from crdbridge_converters.schema.comparison.pattern_inclusion import still_matches
+from crdbridge_converters.schema.comparison.patterns import still_matches
 from crdbridge_converters.schema.formats import FORMATS, format_of
-from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path
+from crdbridge_converters.schema.node import ANYTHING, TYPES, Schema, types_of
+from crdbridge_converters.schema.paths import Every, Path, Segment
 from crdbridge_converters.schema.validation import keyword_violations
-from crdbridge_converters.values import Object, canonical, show
+from crdbridge_converters.values import Object, canonical, dig, same, show
+
+
+def branches(raw: Object, keyword: str) -> list[Object]:
+    listed = raw.get(keyword)
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+
+
+def _flattened(raws: Iterable[Any]) -> Iterator[Object]:
+    for raw in raws:
+        if isinstance(raw, dict):
+            yield raw
+            yield from _flattened(branches(raw, "allOf"))
+
+
+@dataclass(frozen=True)
+class Guarantees:
+    schema: Schema
+    also: tuple[Any, ...] = ()
+    """What else holds here: from a parent's allOf, or from the branch that is being followed."""
+
+    @cached_property
+    def parts(self) -> list[Object]:
+        return list(_flattened((self.schema.raw, *self.also)))
+
+    @cached_property
+    def types(self) -> frozenset[str]:
+        return frozenset.intersection(*map(types_of, self.parts))
+
+    def all(self, keyword: str) -> list[Any]:
+        return [part[keyword] for part in self.parts if part.get(keyword) is not None]
+
+    def given(self, raw: Object) -> "Guarantees":
+        return Guarantees(self.schema, (*self.also, raw))
+
+    def child(self, segment: Segment) -> "Guarantees | None":
+        """None where nothing can be stored."""
+        schema = self.schema.child(segment)
+        if schema is None and segment is Every.ITEM and "array" in self.types:
+            schema = ANYTHING
+        if schema is None:
+            return None
+        key = {Every.ITEM: ("items",), Every.VALUE: ("additionalProperties",)}
+        place = key[segment] if isinstance(segment, Every) else ("properties", str(segment))
+        return Guarantees(schema, tuple(dig(part, *place) for part in self.parts[1:]))
+
 
 _SIZES = {"Length": "string", "Items": "array", "Properties": "object"}
 
@@ -112,3 +159,85 @@ def _format(old: Guarantees, new: Object) -> Iterator[str]:
         narrower = {"uuid": ("uuid3", "uuid4", "uuid5"), "isbn": ("isbn10", "isbn13")}.get(name, ())
         if not any(format_of(part) in (name, *narrower) for part in old.parts):
             yield _message("format", old.all("format"), new["format"])
+
+
+def newly_required(old: Guarantees, new: Object) -> list[str]:
+    before = {str(name) for names in old.all("required") for name in names}
+    names = dict.fromkeys(map(str, new.get("required") or ()))
+    return [name for name in names if name not in before] if "object" in old.types else []
+
+
+def unmet(old: Guarantees, new: Object) -> Iterator[str]:
+    """The keywords that may refuse a value which the old schema accepted."""
+    for keyword, is_met in (("allOf", _all_of), ("anyOf", _any_of), ("oneOf", _one_of), ("not", _not)):
+        unchanged = any(same(each, new.get(keyword)) for each in old.all(keyword))
+        if new.get(keyword) not in (None, []) and not unchanged and not is_met(old, new):
+            yield keyword
+
+
+def _implies(old: Guarantees, branch: Object) -> bool:
+    if not old.types <= types_of(branch) or newly_required(old, branch):
+        return False
+    if any(change.severity == "error" for change in tightenings(old, branch, ())) or any(unmet(old, branch)):
+        return False
+    below: dict[Segment, object] = {**(branch.get("properties") or {}), Every.ITEM: branch.get("items")}
+    return all(
+        _implies(child, raw)
+        for segment, raw in below.items()
+        if isinstance(raw, dict) and (child := old.child(segment))
+    )
+
+
+def _excludes(old: Guarantees, branch: Object) -> bool:
+    """No old value suits the branch, as when it requires a field that is only now declared."""
+    lacks = old.types == {"object"} and any(not old.child(name) for name in newly_required(old, branch))
+    return lacks or not old.types & types_of(branch)
+
+
+def _entails(one: Object, other: Object) -> bool:
+    return same(one, other) or _implies(Guarantees(ANYTHING, (one,)), other)
+
+
+def _all_of(old: Guarantees, new: Object) -> bool:
+    return all(_implies(old, branch) for branch in branches(new, "allOf"))
+
+
+def _any_of(old: Guarantees, new: Object) -> bool:
+    wanted = branches(new, "anyOf")
+    for cases in _case_splits(old):
+        if cases and all(_implies_any(old.given(case), wanted) for case in cases):
+            return True
+    return False
+
+
+def _case_splits(old: Guarantees) -> Iterator[list[Object]]:
+    """Lists of cases. Every old value meets at least one case of each list."""
+    yield [{}]
+    if old.types != TYPES:
+        yield [{"type": name} for name in old.types]
+    for part in old.parts:
+        yield branches(part, "anyOf")
+        yield branches(part, "oneOf")
+
+
+def _implies_any(old: Guarantees, wanted: list[Object]) -> bool:
+    return any(_implies(old, branch) for branch in wanted)
+
+
+def _one_of(old: Guarantees, new: Object) -> bool:
+    possible = [branch for branch in branches(new, "oneOf") if not _excludes(old, branch)]
+    if len(possible) == 1 and _implies(old, possible[0]):
+        return True
+    # A looser branch may match beside another, so the branches must mean the same.
+    return any(_mean_the_same(branches(part, "oneOf"), possible) for part in old.parts)
+
+
+def _mean_the_same(before: list[Object], after: list[Object]) -> bool:
+    if not before or len(before) != len(after):
+        return False
+    return all(any(_entails(old, new) and _entails(new, old) for new in after) for old in before)
+
+
+def _not(old: Guarantees, new: Object) -> bool:
+    banned = new["not"]
+    return _excludes(old, banned) or any(_entails(banned, before) for before in old.all("not"))
