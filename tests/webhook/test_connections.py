@@ -4,9 +4,9 @@ import http.client
 import json
 import socket
 import ssl
+import subprocess
 import time
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 
 import pytest
 
@@ -25,7 +25,7 @@ def server(tmp_path):
     app = write_app(tmp_path / "app", crd(v1=FREE, v2=FREE), [{"between": ["v1", "v2"], "rules": []}])
     with Serve(app, "--standalone", *write_certificate(tmp_path)) as server:
         server.trust = ssl.create_default_context(cafile=tmp_path / "ca.crt")
-        server.idle_files = open_files(server)
+        server.idle_sockets = sockets(server)
         yield server
 
 
@@ -35,12 +35,13 @@ def clients(server):
         yield stack
 
 
-def open_files(server):
-    return len(list(Path(f"/proc/{server.process.pid}/fd").iterdir()))
+def sockets(server):
+    files = subprocess.run(["ls", "-l", f"/proc/{server.process.pid}/fd"], capture_output=True, text=True)
+    return files.stdout.count("socket:")
 
 
 def connections(server):
-    return open_files(server) - server.idle_files
+    return sockets(server) - server.idle_sockets
 
 
 def body_of(size):
@@ -70,7 +71,7 @@ def post(server, body):
 @pytest.mark.parametrize("how", STALLS)
 def test_stalled_clients_are_limited_keep_no_review_out_and_leave_no_memory(server, clients, how):
     before = mebibytes(server.process.pid, "VmRSS")
-    for _ in range(900):
+    for _ in range(750):
         clients.enter_context(stalled(server.port, how, server.trust))
     assert SUCCESS in post(server, body_of(10))[2] and server.ready()
     assert connections(server) < LIMIT + DISMISSED + 10

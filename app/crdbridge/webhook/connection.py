@@ -12,17 +12,19 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 AnswerAtOnce = Callable[[bytes], bytes | None]
 """From the body of `POST /convert` to that of a 200 reply. None leaves it to the ASGI application."""
 
-IDLE_SECONDS = 120
+_IDLE_SECONDS = 120
 """The apiserver closes idle connections after 90 s. Closing first would race with its next request."""
-STALL_SECONDS = 10
+_STALL_SECONDS = 10
 """For a handshake, a request's head, or a reply that is not read. Go gives up on a handshake then too."""
 _DISMISSED_SECONDS = 2
 _MOST_HEAD_BYTES, _MOST_HEADERS, _MOST_PIPELINED = 16 * 1024, 100, 16
+_REVIEW_STARTS = (b"POST /convert?", b"POST /convert ")
 _MOST_HELD_BYTES = 16 * 1024
 _BUFFER_BYTES = 32 * 1024
 """More than a TLS record, which cannot be read in part. uvloop's own limits are 256 and 512 KiB."""
@@ -32,11 +34,35 @@ _TRY_AGAIN = _LAST_REPLY % b"503 Service Unavailable\r\nretry-after: 1"
 _HEAD_TOO_LONG = _LAST_REPLY % b"431 Request Header Fields Too Large"
 
 
+class _HeldRequest:
+    """Parses a review ahead of uvicorn. Its parser raises for all that is not one plain HTTP/1.1 request."""
+
+    def __init__(self) -> None:
+        self.received = self.body = b""
+        self.is_whole = False
+        self.parser = httptools.HttpRequestParser(self)
+
+    def on_message_begin(self) -> None:
+        if self.is_whole:
+            raise ValueError("a second request")
+
+    def on_body(self, body: bytes) -> None:
+        self.body += body
+
+    def on_message_complete(self) -> None:
+        if self.parser.get_http_version() != "1.1" or not self.parser.should_keep_alive():
+            raise ValueError("the reply needs other headers")
+        self.is_whole = True
+
+    def clear(self) -> None:
+        self.received, self.body, self.is_whole = b"", b"", False
+
+
 class Connection(HttpToolsProtocol):
-    """The `on_` methods are called as a request is parsed, and as its reply ends.
+    """The `on_` methods are called as uvicorn parses a request, and as it ends the reply.
 
     With `answer_at_once`, it holds a small review back from uvicorn and answers it itself. That is most of
-    what an apiserver sends, and a task and ASGI's messages would add about half to its cost.
+    what an apiserver sends, and a task and ASGI's messages would nearly double its cost.
     """
 
     def __init__(
@@ -47,8 +73,8 @@ class Connection(HttpToolsProtocol):
         """When the client last made progress."""
         self._answer_at_once, self._on_closed = answer_at_once, on_closed
         self._is_receiving = self._is_dismissed = False
-        self._head_bytes = 0
-        self._held_body: bytes | None = None
+        self._head_bytes = self._replies_owed = 0
+        self._held = _HeldRequest()
 
     def open(self, accepted: socket.socket, tls: ssl.SSLContext | None) -> None:
         async def shake_hands() -> None:
@@ -63,14 +89,14 @@ class Connection(HttpToolsProtocol):
     @property
     def is_idle(self) -> bool:
         """It is open, and the application has no request of it."""
-        return self.can_be_dismissed and (self.cycle is None or self.cycle.response_complete)
+        return self.can_be_dismissed and not self._replies_owed
 
     @property
     def can_be_dismissed(self) -> bool:
         """Would the client read a reply that was written now?"""
-        if not self.transport or self.transport.is_closing() or self.flow.write_paused or self.pipeline:
+        if not self.transport or self.transport.is_closing() or self.flow.write_paused:
             return False
-        is_replying = self.cycle and self.cycle.response_started and not self.cycle.response_complete
+        is_replying = self._replies_owed > 1 or (self._replies_owed and self.cycle.response_started)
         return not (is_replying or self._is_dismissed)
 
     def dismiss(self, reply: bytes = _TRY_AGAIN) -> None:
@@ -81,7 +107,8 @@ class Connection(HttpToolsProtocol):
         """
         self.transport.write(reply)
         self.transport.resume_reading()
-        self._is_dismissed, self._held_body, self.waiting_since = True, None, monotonic()
+        self._held.clear()
+        self._is_dismissed, self.waiting_since = True, monotonic()
         # The application is told that the client has left. Given a cause, uvicorn leaves the transport open.
         super().connection_lost(ConnectionAbortedError())
 
@@ -102,10 +129,10 @@ class Connection(HttpToolsProtocol):
         if self._is_dismissed:
             return _DISMISSED_SECONDS
         if not self.transport or self.transport.is_closing() or self.flow.write_paused:
-            return STALL_SECONDS
+            return _STALL_SECONDS
         if not self.is_idle:
             return math.inf  # The application has its own limits.
-        return STALL_SECONDS if self._is_receiving else IDLE_SECONDS
+        return _STALL_SECONDS if self._is_receiving else _IDLE_SECONDS
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -116,6 +143,7 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         # Given a cause, uvicorn would keep its idle timer, and with it the connection's buffers.
         super().connection_lost(None)
+        self._held.clear()
         self._on_closed(self)
 
     def resume_writing(self) -> None:
@@ -130,6 +158,34 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._is_dismissed:
             return
+        held = self._held
+        if self._is_receiving or self._replies_owed or self.flow.write_paused or not self._answer_at_once:
+            self._pass_on_held_request()
+            self._pass_on(data)
+            return
+        held.received += data
+        if len(held.received) > _MOST_HELD_BYTES or not held.received.startswith(_REVIEW_STARTS):
+            self._pass_on_held_request()
+            return
+        try:
+            held.parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._pass_on_held_request()
+            return
+        if held.is_whole and (reply := self._answer_at_once(held.body)):
+            self.transport.write(_OK % (len(reply), reply))
+            self.waiting_since = monotonic()
+            held.clear()
+        elif held.is_whole:
+            self._pass_on_held_request()
+
+    def _pass_on_held_request(self) -> None:
+        if data := self._held.received:
+            self._held.clear()
+            self._held = _HeldRequest()
+            self._pass_on(data)
+
+    def _pass_on(self, data: bytes) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > _MOST_HEAD_BYTES:
@@ -144,48 +200,24 @@ class Connection(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        if len(self.headers) > _MOST_HEADERS or len(self.pipeline) >= _MOST_PIPELINED:
+        if len(self.headers) > _MOST_HEADERS or self._replies_owed >= _MOST_PIPELINED:
             self.headers.clear()
             raise ValueError("too much to hold")  # It stops the parser, and uvicorn answers 400.
-        if self._answer_at_once and self.is_idle and self._is_usual_review():
-            self._held_body = b""
-        else:
-            super().on_headers_complete()
-
-    def _is_usual_review(self) -> bool:
-        parser = self.parser
-        return (
-            self.url.partition(b"?")[0] == b"/convert"
-            and parser.get_method() == b"POST"
-            and parser.get_http_version() == "1.1"
-            and parser.should_keep_alive()
-            and not self.expect_100_continue
-        )
+        super().on_headers_complete()
+        self._replies_owed += 1
 
     def on_body(self, body: bytes) -> None:
-        self._head_bytes = 0
-        if self._held_body is not None and len(self._held_body) + len(body) <= _MOST_HELD_BYTES:
-            self._held_body += body
-            return
-        self.waiting_since = monotonic()
-        self._pass_on_held_request()
+        self._head_bytes, self.waiting_since = 0, monotonic()
         super().on_body(body)
 
     def on_message_complete(self) -> None:
         self._is_receiving, self._head_bytes = False, 0
-        if self._held_body and self._answer_at_once and (reply := self._answer_at_once(self._held_body)):
-            self.transport.write(_OK % (len(reply), reply))
-            self._held_body = None
-        else:
-            self._pass_on_held_request()
-            super().on_message_complete()
+        super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self.waiting_since = monotonic()
+        self._replies_owed -= 1
         super().on_response_complete()
 
-    def _pass_on_held_request(self) -> None:
-        if self._held_body is not None:
-            body, self._held_body = self._held_body, None
-            super().on_headers_complete()
-            super().on_body(body)
+    def timeout_keep_alive_handler(self) -> None:
+        """uvicorn's idle timer does not hear of the reviews that are held back. `check_time` does its job."""

@@ -1,15 +1,13 @@
 """`POST /convert` as a bare ASGI application, since a framework's route would double its cost."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from time import monotonic
 
 from starlette.types import Receive, Scope, Send
 
 from crdbridge import logs
 from crdbridge.webhook.catalog import Catalog
-from crdbridge.webhook.exchange import WAIT_SECONDS, Exchange, Refusal, SlowBody
+from crdbridge.webhook.exchange import WAIT_SECONDS, Exchange, Refusal, SlowBody, StallTimer
 from crdbridge.webhook.review import AnotherMayConvert, answer, answer_one_object
 from crdbridge_converters.values import encode
 
@@ -30,6 +28,7 @@ class Endpoint:
         self._another_may_convert = another_may_convert
         self._catalog = catalog
         self._max_body = max_body
+        self._timer = StallTimer()
         self._waiting = 0
         self._last_stall = 0.0
         self._small_slots = asyncio.Semaphore(_SMALL_AT_ONCE)
@@ -37,7 +36,7 @@ class Endpoint:
         self._large_slots = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(receive, send, self._max_body, lambda: self.closes_connections)
+        exchange = Exchange(receive, send, self._max_body, self._timer, lambda: self.closes_connections)
         try:
             try:
                 await self._answer(scope, exchange)
@@ -67,32 +66,32 @@ class Endpoint:
         # A slot is taken only once a body shows, so that a client that stalls early holds none.
         await exchange.read_past(_SMALL_BYTES)
         slots = self._slots_for(len(exchange.body) if exchange.has_whole_body else size)
-        async with self._one_of(slots):
-            await exchange.read_past(self._max_body)
-            rest = await answer(self._catalog, exchange.body, self._another_may_convert, exchange)
-            await exchange.finish(200, rest)
-
-    @asynccontextmanager
-    async def _one_of(self, slots: asyncio.Semaphore) -> AsyncIterator[None]:
-        must_queue = slots.locked() and slots is not self._small_slots
-        if must_queue and self._waiting >= MOST_WAITING:
-            raise Refusal(503, f"{MOST_WAITING} reviews are waiting already. Try again")
         arrived = monotonic()
-        self._waiting += must_queue
-        try:
+        if slots is self._small_slots or not slots.locked():
             await slots.acquire()
-        finally:
-            self._waiting -= must_queue
+        else:
+            await self._wait_for(slots)
         try:
             # A stall this late is of a client that waited too, and a whole queue of them would take minutes.
             if self._last_stall > arrived + WAIT_SECONDS + 1:
                 raise Refusal(503, "the clients ahead of this review have stalled. Try again")
-            yield
+            await exchange.read_past(self._max_body)
+            rest = await answer(self._catalog, exchange.body, self._another_may_convert, exchange)
+            await exchange.finish(200, rest)
         except (SlowBody, TimeoutError):
             self._last_stall = monotonic()
             raise
         finally:
             slots.release()
+
+    async def _wait_for(self, slots: asyncio.Semaphore) -> None:
+        if self._waiting >= MOST_WAITING:
+            raise Refusal(503, f"{MOST_WAITING} reviews are waiting already. Try again")
+        self._waiting += 1
+        try:
+            await slots.acquire()
+        finally:
+            self._waiting -= 1
 
     def _slots_for(self, size: int | None) -> asyncio.Semaphore:
         if size is None:

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import perf_counter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.types import Receive, Send
 
 T = TypeVar("T")
 
 WAIT_SECONDS = 5
+_TICKS_PER_SECOND = 2
+_MOST_TICKS = WAIT_SECONDS * _TICKS_PER_SECOND
 _TURN_SECONDS, _LONG_TURN_SECONDS, _LONG_PAUSE_SECONDS = 0.001, 0.05, 0.005
 _MIB = 2**20
 _PIECE_BYTES = 256 * 1024
@@ -26,34 +28,56 @@ class SlowBody(Refusal):
         super().__init__(408, f"the body came slower than 1 MiB in {WAIT_SECONDS} s")
 
 
-async def _in_time(wait: Awaitable[T]) -> T:
-    """Raises TimeoutError after WAIT_SECONDS.
+class StallTimer:
+    """Counts ticks of the event loop, so that time lost to a slow converter is not held against a client.
 
-    They are counted one by one, so that time lost to a slow converter is not held against a client.
+    `asyncio.timeout` would count that time, and would set a timer for each review.
     """
-    loop = asyncio.get_running_loop()
-    timer: asyncio.TimerHandle
 
-    def count_down(seconds: int) -> None:
-        nonlocal timer
-        if seconds:
-            timer = loop.call_later(1, count_down, seconds - 1)
-        else:
-            timeout.reschedule(loop.time())
+    def __init__(self) -> None:
+        self._ticks_waited: dict[asyncio.Task[Any], int] = {}
+        self._ticking_on: asyncio.AbstractEventLoop | None = None
 
-    async with asyncio.timeout(None) as timeout:
-        timer = loop.call_later(1, count_down, WAIT_SECONDS - 1)
+    async def limit(self, wait: Awaitable[T]) -> T:
+        """Raises TimeoutError after WAIT_SECONDS."""
+        task = asyncio.current_task()
+        assert task
+        self._ticks_waited[task] = 0
+        if self._ticking_on is not task.get_loop():
+            self._schedule_tick()
         try:
             return await wait
+        except asyncio.CancelledError:
+            if self._ticks_waited[task] > _MOST_TICKS and task.uncancel() == 0:
+                raise TimeoutError from None
+            raise
         finally:
-            timer.cancel()
+            del self._ticks_waited[task]
+
+    def _schedule_tick(self) -> None:
+        self._ticking_on = asyncio.get_running_loop()
+        self._ticking_on.call_later(1 / _TICKS_PER_SECOND, self._tick)
+
+    def _tick(self) -> None:
+        self._ticking_on = None
+        for task in self._ticks_waited:
+            self._ticks_waited[task] += 1
+            if self._ticks_waited[task] > _MOST_TICKS:
+                task.cancel()
+        if self._ticks_waited:
+            self._schedule_tick()
 
 
 class Exchange:
     """Its methods raise ConnectionError if the client has left, and TimeoutError if it stops reading."""
 
     def __init__(
-        self, receive: Receive, send: Send, max_body: int, closes_connection: Callable[[], bool]
+        self,
+        receive: Receive,
+        send: Send,
+        max_body: int,
+        timer: StallTimer,
+        closes_connection: Callable[[], bool],
     ) -> None:
         self.body = bytearray()
         self.has_whole_body = False
@@ -61,7 +85,7 @@ class Exchange:
         self.turn_ends = 0.0
         """When a review should next `pause`, by `perf_counter`."""
         self._receive, self._send, self._max_body = receive, send, max_body
-        self._closes_connection = closes_connection
+        self._in_time, self._closes_connection = timer.limit, closes_connection
         self._departure: asyncio.Task[None] | None = None
 
     def check_size(self, size: int) -> None:
@@ -72,7 +96,7 @@ class Exchange:
         """Until the body is whole, or longer than `size`."""
         try:
             while not self.has_whole_body and len(self.body) <= size:
-                await _in_time(self._read_past(min(size, len(self.body) + _MIB)))
+                await self._in_time(self._read_past(min(size, len(self.body) + _MIB)))
         except TimeoutError:
             raise SlowBody from None
         self.turn_ends = perf_counter() + _TURN_SECONDS
@@ -107,13 +131,15 @@ class Exchange:
         # The server takes a piece only once its buffer has room, so a slow reader slows its own review.
         for start in range(0, len(part), _PIECE_BYTES):
             piece = bytes(memoryview(part)[start : start + _PIECE_BYTES])
-            await _in_time(self._send({"type": "http.response.body", "body": piece, "more_body": True}))
+            await self._in_time(self._send({"type": "http.response.body", "body": piece, "more_body": True}))
 
     async def finish(self, status: int, rest: bytes) -> None:
         if not self.has_begun_reply:
             await self._begin(status, len(rest))
-        await self.send_part(rest[:-_PIECE_BYTES])
-        await _in_time(self._send({"type": "http.response.body", "body": rest[-_PIECE_BYTES:]}))
+        if len(rest) > _PIECE_BYTES:
+            await self.send_part(rest)
+            rest = b""
+        await self._in_time(self._send({"type": "http.response.body", "body": rest}))
 
     def close(self) -> None:
         self.body = bytearray()  # The cancelled task keeps this object until the next garbage collection.
@@ -130,4 +156,4 @@ class Exchange:
             headers.append((b"connection", b"close"))
         if status == 503:
             headers.append((b"retry-after", b"1"))
-        await _in_time(self._send({"type": "http.response.start", "status": status, "headers": headers}))
+        await self._in_time(self._send({"type": "http.response.start", "status": status, "headers": headers}))

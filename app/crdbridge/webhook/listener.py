@@ -14,7 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from crdbridge import logs
-from crdbridge.webhook.connection import IDLE_SECONDS, AnswerAtOnce, Connection
+from crdbridge.webhook.connection import AnswerAtOnce, Connection
 from crdbridge_converters.errors import CrdbridgeError
 
 # An apiserver runs 600 requests at a time. Both ports together stay under the usual limit of 1,024 files.
@@ -25,6 +25,8 @@ _DROP_AFTER_SECONDS = 1
 """The apiserver does not retry on a dropped connection, so one that may only be slow is left alone."""
 _CHECK_SECONDS = 0.1
 _TIDY_SECONDS = 1
+_TRIM_AFTER_CLOSED = 20
+"""Trimming more often would slow large reviews, which reuse the memory."""
 _SHUTDOWN_SECONDS = 10
 
 
@@ -50,7 +52,6 @@ class Listener(uvicorn.Server):
                 log_config=None,
                 access_log=False,
                 proxy_headers=False,
-                timeout_keep_alive=IDLE_SECONDS,
                 timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             )
         )
@@ -58,8 +59,8 @@ class Listener(uvicorn.Server):
         self._limit = MOST_TLS_CONNECTIONS if tls else MOST_PLAIN_CONNECTIONS
         self._open: set[Connection] = set()
         self._dismissed: list[Connection] = []
-        self._turned_away = 0
-        """Since that was last logged."""
+        self._turned_away = self._closed = 0
+        """Since that was last logged, and since memory was last given back."""
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             self._socket = socket.create_server(
@@ -125,6 +126,7 @@ class Listener(uvicorn.Server):
         self._turned_away += 1
 
     def _forget(self, connection: Connection) -> None:
+        self._closed += 1
         self._open.discard(connection)
         if connection in self._dismissed:
             self._dismissed.remove(connection)
@@ -143,7 +145,8 @@ class Listener(uvicorn.Server):
         glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
-            if glibc:
+            if glibc and self._closed >= _TRIM_AFTER_CLOSED:
+                self._closed = 0
                 glibc.malloc_trim(0)
             if self._turned_away:
                 logs.warning(
