@@ -17,6 +17,7 @@ STALLS = {
 def stalled(port, how, tls=None):
     """An open socket. The server may have closed its end."""
     connection = socket.create_connection(("127.0.0.1", port), timeout=30)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if tls and how != "in the TLS handshake":
         connection = tls.wrap_socket(connection, server_hostname="127.0.0.1")
     with suppress(OSError):

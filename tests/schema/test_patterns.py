@@ -31,6 +31,7 @@ def matched(pattern):
     return {text for text in TEXTS if compiled.search(text)}
 
 
+@pytest.mark.slow
 def test_a_pattern_includes_one_text_exactly_when_re2_matches_it():
     rng = random.Random(1)
     verdicts = []
@@ -43,6 +44,7 @@ def test_a_pattern_includes_one_text_exactly_when_re2_matches_it():
     assert min(verdicts.count(True), verdicts.count(False)) > 300
 
 
+@pytest.mark.slow
 def test_a_pattern_is_looser_only_if_re2_matches_all_that_it_did():
     rng = random.Random(2)
     looser = 0

@@ -159,6 +159,8 @@ def test_small_review_that_has_begun_to_arrive_is_answered_though_the_server_sto
     body = body_of(10)
     with closing(connect(server)) as connection, closing(connect(server)) as idle:
         connection.sendall(head_of(body))
+        idle.sendall(head_of(body) + body)
+        assert SUCCESS in reply_on(idle)[2]
         server.process.terminate()
         assert idle.recv(1) == b""
         connection.sendall(body)

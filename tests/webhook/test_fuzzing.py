@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -59,6 +60,7 @@ def test_the_untouched_review_converts():
     assert response_to(json.dumps(review([OLD], NEW["apiVersion"])).encode())["convertedObjects"] == [NEW]
 
 
+@pytest.mark.slow
 @SEEDED
 @given(REVIEWS, VALUES, st.data())
 def test_any_value_anywhere_is_answered_or_refused(sound, value, data):
@@ -69,6 +71,7 @@ def test_any_value_anywhere_is_answered_or_refused(sound, value, data):
         assert response["uid"] == body["request"]["uid"]
 
 
+@pytest.mark.slow
 @SEEDED
 @given(REVIEWS, st.data())
 def test_damaged_bytes_are_answered_or_refused(sound, data):
