@@ -225,12 +225,13 @@ def mean_the_same(left: Any, right: Any) -> bool:
 def moves_of(pipeline: Pipeline, original: Object, converted: Object, places: list[Place]) -> Moves:
     """Where the fields at `places` went, by whatever rule or function."""
     sources: dict[Place, Place | None] = {}
+    gone = {canonical(dig(original, *leaf)) for leaf in _differing_leaves(original, converted, ())}
     for place in places:
         value = dig(original, *place)
         if place in (("apiVersion",), ("kind",), ("metadata",)):
             continue
         affected = _affected_by(pipeline, original, converted, place)
-        if affected and (target := _target_among(affected, original, converted, place)):
+        if affected and (target := _target_among(affected, original, converted, place, gone)):
             # Of several fields that make one, the first has it, unless another was copied as it is.
             if not sources.get(target) or same(dig(converted, *target), value):
                 sources[target] = place
@@ -285,8 +286,13 @@ def _differing_leaves(value: Any, other: Any, place: Place) -> Iterator[Place]:
         yield from _differing_leaves(value[key], dig(other, key), (*place, key))
 
 
-def _target_among(affected: list[Place], original: Object, converted: Object, place: Place) -> Place | None:
-    """Which of the leaves that a field affects, or of their parents, is the field itself."""
+def _target_among(
+    affected: list[Place], original: Object, converted: Object, place: Place, gone: set[bytes]
+) -> Place | None:
+    """Which of the leaves that a field affects, or of their parents, is the field itself.
+
+    `gone` has the values that are no longer where they were.
+    """
     value = dig(original, *place)
     if any(leaf[: len(place)] == place for leaf in affected):
         return place
@@ -295,8 +301,7 @@ def _target_among(affected: list[Place], original: Object, converted: Object, pl
         return copies[0]
     if not isinstance(value, dict | list):
         # A field that only decides whether another one moves has not become that one.
-        gone = [dig(original, *leaf) for leaf in _differing_leaves(original, converted, ())]
-        made = [leaf for leaf in affected if not any(same(dig(converted, *leaf), each) for each in gone)]
+        made = [leaf for leaf in affected if canonical(dig(converted, *leaf)) not in gone]
         return made[0] if made else None
     # The innermost new place that holds them all, and of the same type if there is one.
     new = [each for each in around if dig(original, *each) is None]
