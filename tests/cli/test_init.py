@@ -401,6 +401,7 @@ def random_schema(rng, depth):
 
 
 @both_forms
+@pytest.mark.slow
 def test_suggestions_for_random_schemas_load(tmp_path, app):
     rng = random.Random(3)
     crds = (crd(f"p{n}", f"K{n}", v1=random_schema(rng, 4), v2=random_schema(rng, 4)) for n in range(300))

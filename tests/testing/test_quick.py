@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 TESTS = """
 import subprocess, sys
 import pytest
@@ -21,6 +23,7 @@ def test_in_a_child_whose_failure_is_ignored():
 """
 
 
+@pytest.mark.slow
 def test_marked_tests_are_left_out_and_an_unmarked_one_fails(tmp_path):
     (tmp_path / "test_some.py").write_text(TESTS)
     command = [sys.executable, "-m", "pytest", "-p", "tests.support.quick", "--quick", tmp_path]

@@ -102,7 +102,9 @@ def test_crash_on_a_partial_object(read):
 
 
 @pytest.mark.parametrize(
-    "source", [itertools.count().__next__, lambda: int(time.time())], ids=["state", "clock"]
+    "source",
+    [itertools.count().__next__, pytest.param(lambda: int(time.time()), marks=pytest.mark.slow)],
+    ids=["state", "clock"],
 )
 def test_converter_that_is_not_deterministic(source):
     found = everything(functions(lambda spec: spec.update(n=source())))

@@ -88,6 +88,7 @@ UNION = ("has(self.git) == (self.type == 'Git')", "has(self.image) == (self.type
     ],
     ids=["singleton", "named after a field", "union"],
 )
+@pytest.mark.slow
 def test_every_field_is_still_generated_under_rules_that_tie_fields_together(on_root, spec):
     definition = crd(v1=spec, v2=spec)
     for version in definition["spec"]["versions"]:

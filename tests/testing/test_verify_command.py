@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -32,7 +34,7 @@ def run(tmp_path):
     (tmp_path / "app.py").write_text(APP)
 
     def run(*args, input="", **env):
-        env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache")} | env
+        env = os.environ | env
         return cli("verify", "app.py", *args, cwd=tmp_path, env=env, input=input)
 
     return run
@@ -44,9 +46,9 @@ def test_error_exits_with_1_unless_waived(run, tmp_path):
     assert (failed.returncode, finding["id"], finding["object"]) == (1, "converter-crash", "default/w")
     waived = run("--objects", "-", "--allow", "converter-crash:spec.a", input=json.dumps(POISON))
     assert waived.returncode == 0 and "(waived)" in waived.stdout
-    assert not (tmp_path / ".hypothesis").exists()
 
 
+@pytest.mark.slow
 def test_same_seed_prints_the_same_in_another_process(run, tmp_path):
     (tmp_path / "app.py").write_text(
         APP.replace('{"hunter": 1}.get(text, text) + ""', "text + 1 if text[2:] else text")
@@ -56,6 +58,20 @@ def test_same_seed_prints_the_same_in_another_process(run, tmp_path):
         second.stdout,
         second.stderr,
     ) and "converter-crash" in first.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("args", [("verify", "app.py"), ("check", "crd.json", "--old", "crd.json")])
+def test_command_needs_no_dev_extra(run, tmp_path, args):
+    script = """if True:
+        import sys
+        for name in ("httpx", "hypothesis", "platformdirs", "pytest", "rattler", "watchfiles"):
+            sys.modules[name] = None
+        from crdbridge.cli import main
+        main()
+    """
+    done = subprocess.run([sys.executable, "-c", script, *args], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "0 errors" in done.stdout, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from crdbridge.testing import verify
 from crdbridge.verify.field_values import FieldValues
 from crdbridge.verify.samples import Generator
 from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.validation import matches
 from crdbridge_converters.values import encode
 from tests.support.schemas import (
     BOOLEAN,
@@ -88,6 +89,20 @@ def test_apiserver_accepts_what_is_generated_and_changes_none_of_it(control_plan
 def test_edge_values_are_tried(raw, expected):
     values = FieldValues(0).of(Schema(raw))
     assert all(value in values for value in expected)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [*PATTERNS, r"^\p{Greek}+$", r"^\bzq\b-\d+$", r"(?im)^zq$", r"^z\\b$", "^q{900}$", "^(((q+)+)+)+$"],
+)
+def test_a_pattern_gets_short_strings_that_match(pattern):
+    values = FieldValues(0).of(Schema(STRING | {"pattern": pattern}))
+    assert values and all(matches(pattern, value) and len(value) <= 900 for value in values)
+
+
+def test_a_pattern_gets_each_alternative_and_both_ends_of_a_count():
+    values = FieldValues(0).of(Schema(STRING | {"pattern": "^(x|y|z)[0-9]{2,12}$"}))
+    assert {value[0] for value in values} == set("xyz") and {3, 13} <= set(map(len, values))
 
 
 def test_seed_decides_the_objects():

@@ -47,22 +47,15 @@ def command(
     Example: crdbridge verify converters.py --cluster --strict
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.controlplane.dev_extra import dev_extra
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import pipeline_of
+    from crdbridge.verify.faults import judged
+    from crdbridge.verify.goldens import read_goldens
+    from crdbridge.verify.real_objects import read_given, stored_in
+    from crdbridge.verify.verification import Verification
 
     if (kubeconfig or context) and not cluster:
         raise InputError("--kubeconfig and --context say which cluster to read: add --cluster")
-    with dev_extra():
-        import platformdirs
-
-        # Or Hypothesis leaves a folder of its own wherever the command is run.
-        cache = platformdirs.user_cache_path("crdbridge") / "hypothesis"
-        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(cache))
-        from crdbridge.verify.faults import judged
-        from crdbridge.verify.goldens import read_goldens
-        from crdbridge.verify.real_objects import read_given, stored_in
-        from crdbridge.verify.verification import Verification
 
     findings = []
     # A converter's print() would repeat thousands of times, and break `-o json`.

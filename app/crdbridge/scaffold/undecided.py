@@ -8,9 +8,7 @@ from crdbridge.scaffold.suggestions import as_python, as_yaml, python_import, re
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.registry import Registry, Step
 from crdbridge_converters.rules.base import Rule
-from crdbridge_converters.rules.fill import Fill
 from crdbridge_converters.rules.index import Index
-from crdbridge_converters.rules.list_rule import ListRule
 from crdbridge_converters.rules.plain_move import Move
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.rules.split import Split
@@ -51,8 +49,7 @@ def _undecided(crd: Crd, step: Step) -> list[Difference]:
         with suppress(UnknownPath):  # A `key` may name a list that only the other version has.
             rule.reshape(shape, step.way_from(step.low))
         settled.update(map(without_picks, _settled_by(rule)))
-        if isinstance(rule, Fill):
-            filled.add(without_picks(rule.path))
+        filled.update(map(without_picks, rule.filled_fields()))
     found = differences(Schema(_as_schema(shape, target, (), settled), root=True, prunes=crd.prunes), target)
     return [each for each in found if each.kind not in ("default", "removed") or each.new.path not in filled]
 
@@ -65,7 +62,7 @@ def _settled_by(rule: Rule) -> list[Path]:
         return rule.paths()
     if isinstance(rule, Split):
         return [] if rule.splits_going_up else [rule.whole]
-    if isinstance(rule, Move | ListRule):
+    if isinstance(rule, Move):
         replaces_its_parent = rule.low != rule.high and rule.low[: len(rule.high)] == rule.high
         return [rule.high] if replaces_its_parent or isinstance(rule, TypedMove) else []
     return []

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 from crdbridge.catalogue import Id
 from crdbridge.verify.converter_reads import reads_of_rules
@@ -148,13 +149,14 @@ class ConversionChecks:
         original = without_carry(sample.obj)
         annotations = original["metadata"]["annotations"]
         original["metadata"]["annotations"] = {k: v for k, v in annotations.items() if k not in inherited}
+        lost_on_purpose = attrgetter("uncarried") if carry else _declared
         has_inherited = not inherited.isdisjoint(annotations)
         for place, before, after in differences(original, without_carry(returned)):
             if has_inherited and before is ABSENT:
                 continue
             path = path_of(schema, place)
             emptied = all(value is ABSENT or value == {} for value in (before, after))
-            if (emptied and not carry) or is_declared(route, path, _uncarried if carry else _declared):
+            if (emptied and not carry) or is_declared(route, path, lost_on_purpose):
                 continue
             was, now = ("absent" if value is ABSENT else show(value) for value in (before, after))
             change = "it comes back changed" if sample.name else f"{was} comes back as {now}"
@@ -170,10 +172,6 @@ def _cannot_return(fault: Fault, target: str) -> Fault:
 
 def _declared(direction: Direction) -> list[Path]:
     return [path for path, _ in direction.declarations]
-
-
-def _uncarried(direction: Direction) -> list[Path]:
-    return direction.uncarried
 
 
 class CarryChecks:

@@ -15,7 +15,6 @@ from typing import Any
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.expression import STRING_LITERAL
-from crdbridge_converters.rules.expression_fields import variables_of
 from crdbridge_converters.rules.plain_move import Move
 from crdbridge_converters.schema.paths import Every, Path
 
@@ -59,7 +58,7 @@ def reads_of_rules(step: Step, version: str) -> list[RuleReads]:
         if rule.inherited_annotation:
             inputs.append(Read(("metadata", "annotations", rule.inherited_annotation)))
         deciding = [
-            read for each in rule.expressions(way) for read in _reads_of(each.text, variables_of(rule, way))
+            read for each in rule.expressions(way) for read in _reads_of(each.text, rule.variables(way))
         ]
         rivals = _rivals(rule, rules[:index], way)
         deciding += map(Read, rivals)

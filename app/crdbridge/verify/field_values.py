@@ -2,21 +2,26 @@
 
 import math
 import re
-import warnings
+import string
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from random import Random
 from typing import Any
-
-from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
-from hypothesis import strategies as st
-from hypothesis.errors import HypothesisException
 
 from crdbridge.verify.converter_reads import cel_literal
 from crdbridge_converters.schema.cel_text import CelRule, rules_of
+from crdbridge_converters.schema.comparison.pattern_syntax import (
+    Characters,
+    Group,
+    Repetition,
+    UnsupportedPattern,
+    parse_pattern,
+)
+from crdbridge_converters.schema.comparison.pattern_syntax import Node as PatternNode
 from crdbridge_converters.schema.formats import format_of
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.schema.validation import is_pattern, matches, violations
+from crdbridge_converters.schema.validation import is_pattern, violations
 from crdbridge_converters.values import Object, canonical, encode
 
 _PAST_INT32 = "999999h"
@@ -65,18 +70,8 @@ _BY_FUNCTION = {
     "timestamp": "2024-02-29T12:00:00Z",
 }
 _LONGEST_HINT = 256
-_ALPHABET = "".join(map(chr, range(32, 127))) + "\t\né世"
-_EXAMPLES = 30
-_PATTERN_TOKEN = re.compile(
-    r"\\Q(?P<quoted>.*?)(?:\\E|$)"
-    r"|(?P<set>\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\\[pP](?:\{[^}]*\}|.))"
-    r"|\\x\{(?P<code>\w+)\}"
-    r"|(?P<flags>\(\?[-imsU]+\))"
-    r"|(?P<group>\(\?(?:[-imsU]+:|P?<\w+>))"
-    r"|(?P<end>\\z|\$)"
-    r"|\\.",
-    re.DOTALL,
-)
+_ALPHABET = string.digits + string.ascii_letters + string.punctuation + " \t\né世"
+_PATTERN_EXAMPLES = 30
 
 
 def size(value: Any) -> tuple[int, bytes]:
@@ -213,49 +208,43 @@ def _hinted_values(rule: CelRule, seed: int) -> Iterator[Any]:
                 yield from ("a" * int(literal), "a" * int(literal + 1))
 
 
-def _in_python(pattern: str) -> str:
-    def spell(token: re.Match[str]) -> str:
-        text = token[token.lastgroup or 0]
-        match token.lastgroup:
-            case "quoted":
-                return re.escape(text)
-            case "set":
-                # Asking RE2 what is in a set covers POSIX classes and Unicode's with no table of ours.
-                members = "".join(char for char in _ALPHABET if matches(text, char))
-                return f"[{re.escape(members)}]" if members else text
-            case "code":
-                return re.escape(chr(int(text, 16)))
-        return {"flags": "", "group": "(?:", "end": r"\Z"}.get(token.lastgroup or "", text)
+@lru_cache(maxsize=1024)
+def _matching(pattern: str, seed: int) -> tuple[str, ...]:
+    """Candidates for a Go pattern, which the caller validates. The first is the plainest."""
+    # The parser refuses word boundaries and the flag `m`. Most matches without them still match.
+    simpler = re.sub(r"\\[bB]|(\\.)|(\(\?[isU]*)m", r"\1\2", pattern)
+    try:
+        tree = parse_pattern(simpler)
+    except UnsupportedPattern:
+        return ()
+    random = Random(seed)
+    drawn = [_example(tree, random, spread) for spread in range(_PATTERN_EXAMPLES)]
+    # Go looks for a pattern anywhere in the string, which a schema's author easily forgets.
+    return (*drawn, *(padded for text in drawn[:2] for padded in (f"x{text}", f"{text}x")))
 
-    return _PATTERN_TOKEN.sub(spell, pattern)
+
+def _example(node: PatternNode, random: Random, spread: int) -> str:
+    """`spread` is how often a part may repeat beyond its least. At 0, the first of each choice is taken."""
+    match node:
+        case Group(alternatives):
+            sequence = random.choice(alternatives) if spread else alternatives[0]
+            return "".join(_example(each, random, spread) for each in sequence)
+        case Repetition(body, least, most):
+            room = spread if most is None else min(spread, most - least)
+            count = least + random.choice((0, min(1, room), random.randint(0, room), room))
+            # Or repetitions within repetitions would multiply.
+            inner = min(spread, 1 + spread // max(count, 1))
+            return "".join(_example(body, random, inner) for _ in range(count))
+        case Characters(ranges) if ranges:
+            members = _members(node)
+            return random.choice(members) if spread else members[0]
+    return ""
 
 
 @lru_cache(maxsize=1024)
-def _matching(pattern: str, seed_: int) -> tuple[str, ...]:
-    """Candidates for a Go pattern, or none. Hypothesis reads Python's dialect, so RE2 must check them."""
-    drawn: list[str] = []
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compiled = re.compile(_in_python(pattern), re.ASCII)
-            alphabet = "".join(sorted({*_ALPHABET, *compiled.pattern}))
-
-            @seed(seed_)
-            @settings(
-                max_examples=_EXAMPLES,
-                database=None,
-                deadline=None,
-                phases=[Phase.generate],
-                suppress_health_check=list(HealthCheck),
-                verbosity=Verbosity.quiet,
-            )
-            @given(st.from_regex(compiled, fullmatch=True, alphabet=alphabet))
-            def draw(text: str) -> None:
-                drawn.append(text)
-
-            draw()
-    except (re.error, ValueError, HypothesisException):
-        return ()
-    if "(?i" in pattern:
-        drawn += [text.upper() for text in drawn[:3]]
-    # Go looks for a pattern anywhere in the string, which a schema's author easily forgets.
-    return (*drawn, *(padded for text in drawn[:2] for padded in (f"x{text}", f"{text}x")))
+def _members(characters: Characters) -> str:
+    """Those that a reader of a finding can read, if it has any."""
+    readable = (
+        each for each in _ALPHABET if any(low <= ord(each) <= high for low, high in characters.ranges)
+    )
+    return "".join(readable) or chr(characters.ranges[0][0])

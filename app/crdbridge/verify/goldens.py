@@ -15,12 +15,10 @@ from crdbridge.documents.writing import dump_value
 from crdbridge.findings import Finding
 from crdbridge.verify.differing_fields import ABSENT, differences, is_declared, without_carry
 from crdbridge.verify.faults import Fault, finding_of
-from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError, InputError
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.rules.only import Only
 from crdbridge_converters.schema.field_paths import path_of, path_of_error
-from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, Place, clone, dig, show
 
 _Difference = tuple[Place, Any, Any]
@@ -86,7 +84,7 @@ def golden_findings(pipeline: Pipeline, given: GoldenFile, expected: GoldenFile)
     by_path: dict[str, list[_Difference]] = defaultdict(list)
     for place, wanted, got in differences(_compared(expected.document.value), _compared(converted)):
         field = path_of(pipeline.schemas[target], place)
-        if got is not ABSENT or not is_declared(way_back, field, _only_here):
+        if got is not ABSENT or not is_declared(way_back, field, lambda step: step.exclusive):
             by_path[render(field)].append((place, wanted, got))
     for path, found in by_path.items():
         where = expected.document.where(found[0][0])
@@ -98,10 +96,6 @@ def golden_findings(pipeline: Pipeline, given: GoldenFile, expected: GoldenFile)
 def _compared(obj: Object) -> Object:
     """Go's encoder writes `status: {}` for an object that has no status, so recorded goldens have it."""
     return {name: value for name, value in without_carry(obj).items() if (name, value) != ("status", {})}
-
-
-def _only_here(direction: Direction) -> list[Path]:
-    return [path for path, rule in direction.declarations if isinstance(rule, Only)]
 
 
 def _diff(given: GoldenFile, expected: GoldenFile, found: list[_Difference]) -> str:

@@ -7,18 +7,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from crdbridge.controlplane.dev_extra import dev_extra
 from crdbridge.documents.reading import PathLike
 from crdbridge.findings import Finding, errors
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import Resource, pipeline_of
+from crdbridge.verify.faults import judged
+from crdbridge.verify.goldens import read_goldens
+from crdbridge.verify.real_objects import read_given
+from crdbridge.verify.verification import Verification
 from crdbridge_converters.rules.base import caller
-
-with dev_extra():
-    from crdbridge.verify.faults import judged
-    from crdbridge.verify.goldens import read_goldens
-    from crdbridge.verify.real_objects import read_given
-    from crdbridge.verify.verification import Verification
 
 
 def verify(

@@ -58,6 +58,14 @@ class Generator:
         self._reached: set[Path] = set()
 
     def samples(self) -> Iterator[Sample]:
+        """Each once."""
+        seen = set()
+        for sample in self._all_samples():
+            if (text := encode(sample.obj)) not in seen:
+                seen.add(text)
+                yield sample
+
+    def _all_samples(self) -> Iterator[Sample]:
         yield from self._whole([[]] * _MINIMAL_OBJECTS)
         yield from self._whole(self._with_siblings())
         yield from self._whole(
@@ -178,10 +186,7 @@ def inherited_objects(direction: Direction, samples: list[Sample]) -> Iterator[S
 def shrink(
     sample: Sample, schema: Schema, field_values: FieldValues, fails: Callable[[Sample], bool]
 ) -> Sample:
-    """The smallest valid object that still fails.
-
-    Hypothesis shrinks one failure a run, by replaying it. A run here has many, each already small.
-    """
+    """The smallest valid object that still fails."""
     tried: set[tuple[int, bytes]] = set()
     while len(tried) < _SHRINKING_ATTEMPTS:
         for obj in _simpler(sample.obj, schema, field_values):

@@ -15,11 +15,11 @@ def valid_objects(pipeline: Pipeline, versions: list[str], seed: int = 0) -> Ite
     field_values = FieldValues(seed)
     for version in versions:
         generator = Generator(pipeline, version, field_values, seed)
-        distinct = {}
+        objects = []
         for sample in generator.samples():
-            if sample.whole and (text := encode(sample.obj)) not in distinct:
-                distinct[text] = sample.obj
+            if sample.whole:
+                objects.append(sample.obj)
                 with suppress(ConversionError):
                     pipeline.convert(clone(sample.obj), pipeline.storage)
                     generator.builder.accept()
-        yield from (distinct[text] for text in sorted(distinct, key=len))
+        yield from sorted(objects, key=lambda obj: len(encode(obj)))

@@ -1,9 +1,9 @@
 """One resource's run: try every object, keep the smallest for each fault, and report."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from time import sleep, time
 
 from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
@@ -19,7 +19,7 @@ from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.cel_rules import uncompilable_rules, unevaluated_rules
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.values import Object, encode
+from crdbridge_converters.values import Object
 
 _REPEATED = 2000
 _REFUSED = (Id.STORED_OBJECT_REFUSED, Id.OBJECT_REFUSED)
@@ -58,17 +58,13 @@ class Verification:
         for version in self._pipeline.versions:
             generator = Generator(self._pipeline, version, self._field_values, self._seed)
             directions = [each for each in self._pipeline.directions.values() if each.source == version]
-            seen = set()
             for sample in generator.samples():
-                if (text := encode(sample.obj)) in seen:
-                    continue
-                seen.add(text)
+                self.generated += 1
                 outputs: dict[str, Object] = {}
                 self._note(self._checks.faults(sample, outputs), sample)
                 self._converted.append((sample, outputs))
                 if len(outputs) == len(self._pipeline.versions) - 1:
                     generator.builder.accept()
-            self.generated += len(seen)
             for rule in uncompilable_rules(self._pipeline.schemas[version]):
                 where = render(rule.place) or None
                 self._note([Fault(Id.CEL_NOT_EVALUATED, version, where, rule.rule.text, rule.message)], None)
@@ -105,7 +101,7 @@ class Verification:
     def _try_again_later(self) -> None:
         """A timestamp in whole seconds is the same twice in a row."""
         if any(step.functions for step in self._pipeline.registry.steps.values()):
-            time.sleep(1 - time.time() % 1)
+            sleep(1 - time() % 1)
         for sample, outputs in self._converted[:: 1 + len(self._converted) // _REPEATED]:
             for target, output in outputs.items():
                 self._note(self._checks.repeat(sample, target, output), sample)
