@@ -50,6 +50,7 @@ def refuse_negative(spec):
         raise ConversionError("is negative", "spec.n")
 
 
+@pytest.mark.slow
 def test_clean_rules_give_no_finding():
     old = fields(cron=STRING, jobs=keyed(timeout=SECONDS | {"pattern": "^([0-9]{1,4}[hms]){1,3}$"}))
     new = fields(schedule=STRING, zone=STRING, jobs=keyed(seconds=INTEGER | {"minimum": 0, "maximum": 10**9}))
@@ -193,6 +194,7 @@ def test_field_that_a_function_drops_is_reported_though_both_versions_have_it():
     assert summary(verify(functions(lambda spec: spec.pop("n", None)))) == {("carried-only", "v1", "spec.n")}
 
 
+@pytest.mark.slow
 def test_carry_in_a_list_needs_a_key():
     old, new = fields(jobs=array(fields(id=STRING, x=STRING))), fields(jobs=array(fields(id=STRING)))
     found = verify(two_versions(old, new, only("spec.jobs[].x", "v1")))
@@ -212,6 +214,7 @@ def test_defaults_are_compared_after_conversion():
     assert defaults({}) == ['the default is "30s", but spec.s of v2 has none']
 
 
+@pytest.mark.slow
 def test_fault_in_a_recursion_under_an_open_schema():
     old, new = (fields(route=fields(routes=array(FREE), **{name: STRING})) for name in ("a", "b"))
     resource = two_versions(old, new, move("spec.route(.routes[])*.a", "spec.route(.routes[])*.b"))

@@ -120,6 +120,7 @@ def test_a_format_is_obeyed_in_the_input_and_checked_in_the_output(format):
     assert (found.id, found.version) == ("invalid-output", "v2") and format in found.message
 
 
+@pytest.mark.slow
 def test_the_command_fails_for_a_refusal_that_a_rule_does_not_prevent(tmp_path):
     definition = crd("v1", v1=fields(t=ruled(STRING, "self != 'never'")), v2=fields(s=INTEGER))
     steps = [{"between": ["v1", "v2"], "rules": [{"duration": {"from": "spec.t", "to": "spec.s"}}]}]

@@ -13,6 +13,7 @@ OLD, NEW = fields(a=STRING, b=STRING), fields(c=STRING, d=STRING)
 FIRST, SECOND = move("spec.a", "spec.c"), move("spec.b", "spec.d")
 
 
+@pytest.mark.slow
 def test_converter_that_maps_nothing_fails_only_when_strict():
     resource = two_versions(OLD, NEW)
     assert {finding.severity for finding in verify(resource)} == {"warning"}

@@ -260,6 +260,7 @@ BADLY = {
 
 
 @pytest.mark.parametrize("case", BADLY)
+@pytest.mark.slow
 def test_rule_that_does_not_fit_is_found(case):
     expected, *step = BADLY[case]
     assert expected in found(*step)
@@ -287,6 +288,7 @@ DEFAULTED = STRING | {"default": "x"}
         pytest.param(STRING, fields(c=keyed(why=STRING)), "spec.c[name=Ready].why", id="picked"),
     ],
 )
+@pytest.mark.slow
 def test_move_that_keeps_its_target_is_reported_once_as_ignoring_edits(value, rest, target):
     old = rest | {"properties": rest["properties"] | {"a": value}}
     rule = move("spec.a", target, one_way=True, on_conflict="keep")
