@@ -10,14 +10,14 @@ from typing import Any
 
 from crdbridge.verify.converter_reads import cel_literal
 from crdbridge_converters.schema.cel_text import CelRule, rules_of
-from crdbridge_converters.schema.comparison.pattern_syntax import (
+from crdbridge_converters.schema.comparison.patterns import (
     Characters,
     Group,
     Repetition,
+    Term,
     UnsupportedPattern,
     parse_pattern,
 )
-from crdbridge_converters.schema.comparison.pattern_syntax import Node as PatternNode
 from crdbridge_converters.schema.formats import format_of
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.pruning import pruned_places
@@ -223,7 +223,7 @@ def _matching(pattern: str, seed: int) -> tuple[str, ...]:
     return (*drawn, *(padded for text in drawn[:2] for padded in (f"x{text}", f"{text}x")))
 
 
-def _example(node: PatternNode, random: Random, spread: int) -> str:
+def _example(node: Term, random: Random, spread: int) -> str:
     """`spread` is how often a part may repeat beyond its least. At 0, the first of each choice is taken."""
     match node:
         case Group(alternatives):
