@@ -24,7 +24,8 @@ def test_help_is_plain_text_with_an_example_and_every_flag(run, accepted, comman
     assert re.search(rf"\n\nExamples:\n  .*crdbridge {command} ", text)
     assert re.search(rf"\n\nUsage:\n  crdbridge {command} .*\[options\].*\n$", text)
     entries = "\n".join(re.findall(r"^  -.*", text, re.MULTILINE))
-    assert set(re.findall(r"(?<= )--?[a-z-]+", entries)) == set(accepted[command]["flags"])
+    public = {name for name, flag in accepted[command]["flags"].items() if not flag["hidden"]}
+    assert set(re.findall(r"(?<= )--?[a-z-]+", entries)) == public
 
 
 def test_flags_are_in_groups_with_their_values_defaults_and_variables(run, monkeypatch):

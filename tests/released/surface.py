@@ -65,6 +65,7 @@ def _command(command):
             "default": None if parameter.default is None else str(parameter.default),
             "choices": _choices(hints.get(parameter.name)),
             "env": parameter.envvar,
+            "hidden": parameter.hidden,
         }
         if parameter.param_type_name == "argument":
             arguments.append(described)
