@@ -12,9 +12,8 @@ from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import UNSURE, Action, Identity, Rule, Way
-from crdbridge_converters.rules.declaration import Inherit
+from crdbridge_converters.rules.declaration import Inherit, simple_removal
 from crdbridge_converters.rules.fields import Fields
-from crdbridge_converters.rules.only import simple_removal
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic
 from crdbridge_converters.schema.pruning import pruned_places

@@ -8,7 +8,8 @@ from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.base import Rule, Way, check_may_change
 from crdbridge_converters.rules.declaration import Inherit
-from crdbridge_converters.rules.expression_fields import NamedFields
+from crdbridge_converters.rules.expression import Expression
+from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path
@@ -193,7 +194,7 @@ class Registry:
 
     def _check_paths(self, step: Step) -> None:
         missed_going_up: set[Rule] = set()
-        named = NamedFields()
+        named = _NamedFields()
         for source in (step.low, step.high):
             up = source == step.low
             shape = Shape(self.crd.versions[source].schema)
@@ -213,3 +214,36 @@ class Registry:
                     raise RegistryError(reason + unknown.hint, rule.origin) from None
         if not step.functions:
             named.check()
+
+
+class _NamedFields:
+    """A misspelt field would count as absent, and skip its rule without a word.
+
+    One expression may serve both directions and several paths, so a field needs to exist in only one of them.
+    """
+
+    def __init__(self) -> None:
+        self._found: set[tuple[Expression, str, Fields]] = set()
+        self._missed: dict[tuple[Expression, str, Fields], UnknownPath] = {}
+
+    def look_up(self, rule: Rule, way: Way, shape: Shape) -> None:
+        if rule.inherited_annotation:
+            return  # Its conditions see the converted object, not this shape.
+        for expression in rule.expressions(way):
+            variables = rule.variables(way)
+            for variable, named in expression.certain_reads().items():
+                for fields in filter(None, named):
+                    try:
+                        shape.find((*variables[variable], *fields))
+                    except UnknownPath as unknown:
+                        self._missed.setdefault((expression, variable, fields), unknown)
+                    else:
+                        self._found.add((expression, variable, fields))
+
+    def check(self) -> None:
+        """Raises RegistryError."""
+        for read, unknown in self._missed.items():
+            if read not in self._found:
+                expression = read[0]
+                reason = f"{expression} reads {unknown}, which is no field at this point in the rules"
+                raise RegistryError(reason + unknown.hint, expression.origin)

@@ -16,8 +16,7 @@ from crdbridge.documents.editing import Moves
 from crdbridge.documents.reading import Document
 from crdbridge.safety.views.value_changes import ABSENT, ValueChange, changes_between
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT, Carried, take_prefixed
-from crdbridge_converters.carry.entry import PREFIX, Entry, entries_in, kind_of
-from crdbridge_converters.carry.reasons import Reason, reason_for
+from crdbridge_converters.carry.entry import PREFIX, Entry, Reason, entries_in, kind_of, reason_for
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.durations import parse_duration
 from crdbridge_converters.errors import ConversionError, Origin

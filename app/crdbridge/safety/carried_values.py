@@ -11,8 +11,7 @@ from crdbridge.findings import Finding
 from crdbridge.safety.proposal import Proposal
 from crdbridge.safety.time_limit import in_time
 from crdbridge.state.live_crds import stored_objects
-from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
-from crdbridge_converters.carry.reasons import Reason, reason_for
+from crdbridge_converters.carry.entry import INCOMPLETE, Reason, entries_in, reason_for
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, dig, name_of

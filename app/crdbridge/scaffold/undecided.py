@@ -9,7 +9,7 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.registry import Registry, Step
 from crdbridge_converters.rules.base import Rule
 from crdbridge_converters.rules.index import Index
-from crdbridge_converters.rules.plain_move import Move
+from crdbridge_converters.rules.move import Move
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.rules.split import Split
 from crdbridge_converters.rules.typed_move import TypedMove

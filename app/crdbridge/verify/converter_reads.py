@@ -15,7 +15,7 @@ from typing import Any
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.expression import STRING_LITERAL
-from crdbridge_converters.rules.plain_move import Move
+from crdbridge_converters.rules.move import Move
 from crdbridge_converters.schema.paths import Every, Path
 
 _NAME = r"[A-Za-z_]\w*"

@@ -18,7 +18,7 @@ from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.plain_move import Move
+from crdbridge_converters.rules.move import Move
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.paths import Path, render, select, walk, without_picks
 from crdbridge_converters.values import Object, Place, canonical, clone, dig, encode, same, show

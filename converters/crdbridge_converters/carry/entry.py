@@ -1,6 +1,7 @@
 """The carry annotation, which is stored data: docs/formats.md describes it."""
 
 import re
+from enum import Enum, auto
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -143,3 +144,24 @@ def entries_in(obj: Object) -> list[Entry]:
 
 def kind_of(kind: str, group: str) -> str:
     return f"{kind}.{group}"
+
+
+class Reason(Enum):
+    """Why a value is carried."""
+
+    ONLY_COPY = auto()
+    """The other version has no trace of the value."""
+    OTHER_FORM = auto()
+    """The other version has the field, but would not give this very value back."""
+    ABSENCE = auto()
+    """The way back would add something that was not there."""
+    ORDER = auto()
+    """The way back would put a list's items in another order."""
+
+
+def reason_for(entry: Entry) -> Reason:
+    if entry.op == "unset":
+        return Reason.ABSENCE
+    if entry.op == "order":
+        return Reason.ORDER
+    return Reason.ONLY_COPY if entry.homeless else Reason.OTHER_FORM

@@ -1,13 +1,19 @@
-"""Rules that state a fact, and move nothing."""
+"""`only`, `fill`, `key` and `inherit`: rules that state a fact about fields, and move none."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.metadata import problem_with
 from crdbridge_converters.rules.base import (
+    REVERSIBLE,
+    UNSURE,
+    Action,
     Identity,
     Input,
+    Outcome,
     Rule,
     Way,
     When,
@@ -16,8 +22,13 @@ from crdbridge_converters.rules.base import (
     conditions,
     parse_path,
 )
+from crdbridge_converters.rules.expression import Expression
+from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, value_at
+from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.rules.under import Together
 from crdbridge_converters.schema.paths import Every, Path, covered, render
+from crdbridge_converters.values import NotJson, Object, checked_clone, clone, same
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -120,4 +131,158 @@ def inherit(annotation: str, version: str, *paths: str, when: When = None) -> Ru
             raise RegistryError(f"{render(path)}: every version has metadata, so none is inherited", caller())
     return Inherit(
         inherited_annotation=annotation, version=version, inherited_paths=parsed, when=conditions(when)
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Only(Declaration):
+    carry: bool
+
+    @property
+    def provable(self) -> bool:
+        return True
+
+    def exclusive_fields(self) -> list[Path]:
+        return [self.path]
+
+    def uncarried_fields(self) -> list[Path]:
+        return [] if self.carry else [self.path]
+
+    def changes_values(self) -> bool:
+        return False
+
+    def action(self, way: Way) -> Action:
+        scope, (fields,) = split_scope(self.path)
+        name = fields[-1]
+
+        def remove(node: Object) -> Outcome:
+            parent = holder(node, fields)
+            return REVERSIBLE if parent is None or parent.pop(name, ABSENT) is ABSENT else UNSURE
+
+        def expect_absent(node: Object) -> Outcome:
+            parent = holder(node, fields)
+            return REVERSIBLE if parent is None or name not in parent else UNSURE
+
+        return for_each(self, way, scope, fields, remove if way.source == self.version else expect_absent)
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        if way.source == self.version:
+            shape.take(self.path)
+        else:
+            shape.put(self.path, Shape())
+
+
+def simple_removal(fields: Fields) -> Action:
+    """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
+    name = fields[-1]
+
+    def remove(obj: Object) -> Outcome:
+        parent = holder(obj, fields)
+        if parent is None or name not in parent:
+            return REVERSIBLE
+        return REVERSIBLE if type(parent.pop(name)) in SCALARS else UNSURE
+
+    return remove
+
+
+def only(path: str | Sequence[str], version: str, carry: bool = True, *, when: When = None) -> Rule:
+    """Say that only `version` has these fields. They are carried at the other, unless `carry` is false."""
+    if not isinstance(path, str):
+        if not isinstance(path, list | tuple) or not path:
+            raise RegistryError("only needs a path, or a list of one or more", caller())
+        return Together(rules=tuple(only(each, version, carry, when=when) for each in path))
+    return Only(path=parse_field(path), version=version, carry=carry, when=conditions(when))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fill(Declaration):
+    value: Any
+    expression: Expression | None
+    one_way: bool
+
+    def filled_fields(self) -> dict[Path, Callable[[Any], bool]]:
+        return {self.path: lambda value: self.expression is not None or same(self.value, value)}
+
+    def variables(self, way: Way) -> dict[str, Path]:
+        return super().variables(way) | {"self": self.path[:-1]}
+
+    def expressions(self, way: Way) -> list[Expression]:
+        return [*super().expressions(way), self.expression] if self.expression else super().expressions(way)
+
+    def check(self, way: Way) -> None:
+        super().check(way._replace(reads={}))
+        if self.expression and way.source != self.version:
+            self.expression.check(None, way.writes.get(self.path))
+
+    def action(self, way: Way) -> Action | None:
+        is_leaving = way.source == self.version
+        if is_leaving and self.one_way:
+            return None
+        scope, (fields,) = split_scope(self.path)
+        name = fields[-1]
+
+        def computed(variables: Object) -> Any:
+            return self.expression.evaluate(variables) if self.expression else clone(self.value)
+
+        def add(node: Object, variables: Object) -> Outcome:
+            parent = holder(node, fields)
+            if (
+                parent is not None
+                and parent.get(name) is None
+                and (value := computed(variables)) is not ABSENT
+            ):
+                parent[name] = value
+            return UNSURE
+
+        def remove(node: Object, variables: Object) -> Outcome:
+            parent = holder(node, fields)
+            if parent and name in parent:
+                # Computed as the way there would, which is without the field.
+                value = parent.pop(name)
+                if not same(value, computed(variables)):
+                    parent[name] = value
+            return UNSURE
+
+        change = remove if is_leaving else add
+        if self.expression is None and self.is_unconditional:
+            return for_each(self, way, scope, fields, lambda node: change(node, {}))
+        return for_each_with_variables(
+            self, way, scope, fields, change, subject=lambda node: value_at(node, fields[:-1])
+        )
+
+    def reshape(self, shape: Shape, way: Way) -> None:
+        if way.source == self.version:
+            shape.find(self.path)
+        else:
+            shape.put(self.path, Shape())
+
+
+def fill(
+    path: str,
+    version: str,
+    value: Any = ABSENT,
+    *,
+    expr: str | None = None,
+    one_way: bool = False,
+    when: When = None,
+) -> Rule:
+    """Give an absent field the value that `version` needs, and take that value out on the way back.
+
+    `expr` computes the value in CEL, where `self` is the object that holds the field. `one_way` leaves the
+    field on the way back.
+    """
+    if (value is ABSENT) == (expr is None):
+        raise RegistryError("fill takes either a value or an expr", caller())
+    try:
+        constant = None if value is ABSENT else checked_clone(value)
+    except NotJson as error:
+        raise RegistryError(f"cannot fill in {error}", caller()) from None
+    expression = None if expr is None else Expression(expr, caller())
+    return Fill(
+        path=parse_field(path),
+        version=version,
+        value=constant,
+        expression=expression,
+        one_way=one_way,
+        when=conditions(when),
     )

@@ -15,7 +15,7 @@ from crdbridge_converters.rules.base import (
     conditions,
 )
 from crdbridge_converters.rules.list_rule import ListRule, is_typed
-from crdbridge_converters.rules.plain_move import Mapper, parse_ends
+from crdbridge_converters.rules.move import Mapper, parse_ends
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
 from crdbridge_converters.schema.paths import Every, Path, Where, render

@@ -7,7 +7,7 @@ from typing import Any
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.rules.base import Identity, Input, Rule, Way, When, conditions
 from crdbridge_converters.rules.fields import ABSENT, ITEM, Fields, put, take
-from crdbridge_converters.rules.plain_move import Check, Mapper, Move, parse_ends
+from crdbridge_converters.rules.move import Check, Mapper, Move, parse_ends
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, Where, covered, render

@@ -23,7 +23,7 @@ from crdbridge_converters.rules.base import (
 )
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, is_clear, put, take, value_at
 from crdbridge_converters.rules.list_rule import ListRule
-from crdbridge_converters.rules.plain_move import Mapper
+from crdbridge_converters.rules.move import Mapper
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, types_of

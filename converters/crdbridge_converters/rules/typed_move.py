@@ -15,7 +15,7 @@ from crdbridge_converters.durations import AS_GO_WRITES, SECOND, UNITS, format_d
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.quantity_text import SUFFIXES, format_quantity, parse_quantity
 from crdbridge_converters.rules.base import Rule, Way, When, caller, conditions
-from crdbridge_converters.rules.plain_move import Check, Mapper, Move, parse_ends
+from crdbridge_converters.rules.move import Check, Mapper, Move, parse_ends
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.paths import Path, render
