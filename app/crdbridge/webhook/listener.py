@@ -5,6 +5,7 @@ This is the only file that touches the inside of uvicorn.
 
 import asyncio
 import ctypes
+import gc
 import math
 import platform
 import socket
@@ -34,8 +35,8 @@ _DROP_AFTER_SECONDS = 1
 """The apiserver does not retry on a dropped connection, so one that may only be slow is left alone."""
 _CHECK_SECONDS = 0.1
 _TIDY_SECONDS = 1
-_TRIM_AFTER_CLOSED = 20
-"""Trimming more often would slow large reviews, which reuse the memory."""
+_TRIM_AFTER_CLOSED, _COLLECT_AFTER_CLOSED = 20, 100
+"""Trimming more often would slow large reviews, which reuse the memory. Collecting pauses every review."""
 _SHUTDOWN_SECONDS = 10
 _IDLE_SECONDS = 120
 """The apiserver closes idle connections after 90 s. Closing first would race with its next request."""
@@ -357,6 +358,8 @@ class Listener(uvicorn.Server):
         glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
+            if self._closed >= _COLLECT_AFTER_CLOSED:
+                gc.collect()
             if glibc and self._closed >= _TRIM_AFTER_CLOSED:
                 self._closed = 0
                 glibc.malloc_trim(0)
