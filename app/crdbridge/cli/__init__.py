@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from crdbridge.cli.help import Command, Commands
-from crdbridge.cli.terminal import say
+from crdbridge.cli.terminal import checked_output, say
 from crdbridge_converters.errors import CrdbridgeError, InputError
 
 _GROUPS = {
@@ -65,7 +65,8 @@ def main() -> None:
         module = import_module(f"crdbridge.cli.{name}")
         app.command(name, cls=Command, rich_help_panel=COMMANDS[name])(module.command)
     try:
-        app(_spread(sys.argv[1:]), prog_name="crdbridge")
+        with checked_output():
+            app(_spread(sys.argv[1:]), prog_name="crdbridge")
     except CrdbridgeError as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -39,7 +39,7 @@ _SWITCH_SECONDS = 0.0005
 
 def run(resources: list[Resource], settings: Settings) -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
-    run_loop(_serve(Catalog(map(pipeline_of, resources)), settings))
+    run_loop(_serve(Catalog(map(pipeline_of, resources), show_values=settings.shows_values), settings))
 
 
 async def _serve(catalog: Catalog, settings: Settings) -> None:
