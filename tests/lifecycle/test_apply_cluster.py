@@ -6,8 +6,7 @@ import pytest
 
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import errors
-from crdbridge.lifecycle.applying import apply
-from crdbridge.lifecycle.checking import check_files
+from crdbridge.lifecycle.checking import apply, check_files
 from crdbridge_certs.issuing import new_authority
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError

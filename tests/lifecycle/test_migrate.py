@@ -9,7 +9,7 @@ import pytest
 from crdbridge.cluster.client import Cluster
 from crdbridge.controlplane.plane import LocalPlane
 from crdbridge.lifecycle.goals.migration import Migration
-from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
 from crdbridge.lifecycle.runner import Runner
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of

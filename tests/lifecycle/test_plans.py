@@ -6,8 +6,13 @@ import pytest
 
 from crdbridge.lifecycle.actions import RemoveVersion, Rewrite, Wait
 from crdbridge.lifecycle.goals.detachment import Detachment
-from crdbridge.lifecycle.goals.migration import AutomaticMigration, Migration
-from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
+from crdbridge.lifecycle.goals.migration import (
+    AutomaticMigration,
+    Migration,
+    Retirement,
+    is_retired,
+    storage_after,
+)
 from crdbridge.lifecycle.loop import MOST_STEPS, remaining_actions
 from crdbridge.state import records
 from crdbridge.state.crd_state import State

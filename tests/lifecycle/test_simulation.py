@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from crdbridge.lifecycle import readiness
-from crdbridge.lifecycle.goals import migration, release, retirement
+from crdbridge.lifecycle.goals import migration, release
 from crdbridge.lifecycle.goals.detachment import Detachment
 from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.lifecycle.rewriting import all_objects
@@ -112,7 +112,7 @@ def retire(world):
     crd, choose = world.api.crd, world.random.choice
     version, asked = choose(list(crd.versions)), choose([None, *crd.versions])
     with suppress(CrdbridgeError):
-        goal = retirement.Retirement(version, retirement.storage_after(crd, version, asked), SETTLE)
+        goal = migration.Retirement(version, migration.storage_after(crd, version, asked), SETTLE)
         run(world, goal, choose([(), ("carried-only",)]))
 
 

@@ -1,7 +1,6 @@
 """Paths of managedFields, from one version to another."""
 
-from crdbridge.lifecycle.rewriting.fieldsets import as_path, parse, serialise
-from crdbridge.lifecycle.rewriting.repair import Repairer
+from crdbridge.lifecycle.rewriting.repair import Repairer, as_path, parse, serialise
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import move, only, split
 from crdbridge_converters.crd import Crd

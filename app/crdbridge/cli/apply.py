@@ -26,8 +26,7 @@ def command(
     """
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import errors, waivers
-    from crdbridge.lifecycle.applying import apply, expect_applicable
-    from crdbridge.lifecycle.input_files import crds_for
+    from crdbridge.lifecycle.checking import apply, crds_for, expect_applicable
 
     allowed = waivers(allow, only_known=True)
     crds, cluster = crds_for(files, lambda: Cluster(kubeconfig, context))

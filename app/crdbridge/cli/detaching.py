@@ -11,8 +11,7 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.findings import Finding
 from crdbridge.lifecycle.goals.detachment import Detachment, Unserving, why_left_alone
 from crdbridge.lifecycle.loop import Goal
-from crdbridge.lifecycle.rewriting.all_objects import ConversionFails
-from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+from crdbridge.lifecycle.rewriting.all_objects import ConversionFails, RewriteOptions
 from crdbridge.lifecycle.runner import Runner, Unsafe
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of

@@ -56,7 +56,7 @@ def command(
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
     from crdbridge.lifecycle.goals.migration import Migration
-    from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+    from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
     from crdbridge.lifecycle.runner import Runner, Unsafe
 
     options = RewriteOptions(rate, converters_for(name, app), dry_run)

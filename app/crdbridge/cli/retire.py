@@ -29,8 +29,8 @@ def command(
     from crdbridge.cli.progress import Display
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
-    from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
-    from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+    from crdbridge.lifecycle.goals.migration import Retirement, is_retired, storage_after
+    from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
     from crdbridge.lifecycle.runner import Runner, Unsafe
     from crdbridge.state.records import RELEASE
 

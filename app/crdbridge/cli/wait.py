@@ -30,7 +30,7 @@ def command(
     Example: crdbridge wait converters.py --namespace operators --release 1.4.0
     """
     from crdbridge.cluster.client import Cluster
-    from crdbridge.lifecycle.goals.arrival import wait
+    from crdbridge.lifecycle.goals.release import wait
     from crdbridge.lifecycle.ownership import Installation
     from crdbridge.lifecycle.release_file import ReleaseFile
     from crdbridge.loader.apps import load_app

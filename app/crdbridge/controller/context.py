@@ -1,25 +1,117 @@
-"""What the parts of one replica share: the cluster, the Leases, and a watch of each CRD."""
+"""What the parts of one replica share: the cluster, the Leases, its holds, and a watch of each CRD."""
 
+import queue
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
+from prometheus_client import CollectorRegistry, Gauge
+
+from crdbridge import logs
 from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import Forbidden
+from crdbridge.cluster.api_errors import ClusterError, Forbidden
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import Mirror
-from crdbridge.controller.hold_reports import HoldReports
 from crdbridge.controller.leases import Leases
 from crdbridge.controller.settings import Settings
 from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.state.crd_state import State
+from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.records import DETACHED, OWNER
 from crdbridge.state.replicas import DRAINING
 from crdbridge.webhook.catalog import Catalog
-from crdbridge_converters.crd import Crd
+from crdbridge_converters.crd import KIND, V1, Crd
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.values import Object, dig
+
+_REPEAT_SECONDS = 50 * 60
+"""The apiserver forgets an Event after an hour."""
+_EVENT_LENGTH = 1000
+_LEASE_LENGTH = 2000
+_TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration")
+"""A Lease has one hold for each CRD: that of the first of these topics to have one."""
+_MISSING_STANZA = (
+    "the CRD named no webhook, and until it does a write at another version loses fields. "
+    "With --crds attach, put spec.conversion in your manifest, without caBundle"
+)
+
+
+class _Report(NamedTuple):
+    hold: Hold
+    at: float
+
+
+class HoldReports:
+    """Says why something is held back: in the log, in an Event, in a metric and in the Lease."""
+
+    def __init__(
+        self, cluster: Cluster, settings: Settings, leases: Leases, metrics: CollectorRegistry
+    ) -> None:
+        self._cluster, self._settings, self._leases = cluster, settings, leases
+        self._gauge = Gauge("crdbridge_held", "What is held back.", ("crd", "reason"), registry=metrics)
+        self._reports: dict[str, dict[str, _Report]] = {}
+        """By CRD and topic."""
+        self._lock = threading.Lock()
+        self._events: queue.SimpleQueue[Object] = queue.SimpleQueue()
+        threading.Thread(target=self._send_events, name="events", daemon=True).start()
+
+    def get(self, crd: str, topic: str) -> Hold | None:
+        report = self._reports.get(crd, {}).get(topic)
+        return report.hold if report else None
+
+    def set(self, crd: str, topic: str, hold: Hold | None) -> None:
+        """Replaces what was last said on this topic."""
+        with self._lock:
+            reports, now = self._reports.setdefault(crd, {}), self._cluster.clock.monotonic()
+            before = reports.get(topic)
+            if hold is None:
+                if before:
+                    del reports[topic]
+                    logs.info("no longer held back", crd=crd, reason=before.hold.reason)
+            elif before is None or hold != before.hold or now - before.at > _REPEAT_SECONDS:
+                reports[topic] = _Report(hold, now)
+                logs.warning("held back", crd=crd, reason=hold.reason, detail=hold.message)
+                self.post_event(crd, "HeldBack", hold.message, is_routine=hold.reason == Reason.ROLLOUT)
+            if before:
+                is_active = any(each.hold.reason == before.hold.reason for each in reports.values())
+                self._gauge.labels(crd, before.hold.reason).set(is_active)
+            if hold:
+                self._gauge.labels(crd, hold.reason).set(1)
+            first = next((reports[each].hold for each in _TOPICS if each in reports), None)
+            # A stall may be for a CRD that this replica lacks. The Lease's `stalled` has that.
+            if crd in self._leases.me.crds:
+                self._leases.report(crd, held=first and Hold(first.reason, first.message[:_LEASE_LENGTH]))
+
+    def warn_of_missing_stanza(self, crd: str) -> None:
+        logs.warning("stanza missing", crd=crd, reason="attach", detail=_MISSING_STANZA)
+        self.post_event(crd, "StanzaMissing", _MISSING_STANZA)
+
+    def post_event(self, crd: str, reason: str, message: str, *, is_routine: bool = False) -> None:
+        now = datetime.fromtimestamp(self._cluster.clock.time(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"generateName": f"{self._settings.name}-"},
+            # An Event must be in its subject's namespace, and our role covers only our own.
+            "involvedObject": {"apiVersion": V1, "kind": KIND, "name": crd, "namespace": self._settings.home},
+            "type": "Normal" if is_routine else "Warning",
+            "reason": reason,
+            "message": message[:_EVENT_LENGTH],
+            "source": {"component": "crdbridge", "host": self._settings.identity},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        self._events.put(event)
+
+    def _send_events(self) -> None:
+        while True:
+            event = self._events.get()
+            try:
+                self._cluster.create(urls.core("events", self._settings.home), event, timeout=10)
+            except ClusterError as error:
+                logs.warning("cannot record an Event", error=error.without_values())
 
 
 class WatchedCrd:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from crdbridge import logs
 from crdbridge.cluster.api_errors import ClusterError
-from crdbridge.controller import verdicts
 from crdbridge.controller.context import Context
-from crdbridge.controller.turns import LONGEST_PAUSE, NoLongerPlanned, Reconciler
+from crdbridge.controller.turns import LONGEST_PAUSE, NoLongerPlanned, Reconciler, views_hold
 from crdbridge.findings import Finding, errors, waive
 from crdbridge.lifecycle.actions import Action, Amend, Rewrite
 from crdbridge.lifecycle.goals.migration import AutomaticMigration
@@ -16,8 +15,7 @@ from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.loop import Planned
 from crdbridge.lifecycle.ownership import WantedStanza, address_for, is_ours
 from crdbridge.lifecycle.readiness import Proof
-from crdbridge.lifecycle.rewriting.all_objects import AllObjects
-from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+from crdbridge.lifecycle.rewriting.all_objects import AllObjects, RewriteOptions
 from crdbridge.safety.proposal import Proposal
 from crdbridge.safety.unknown_fields import PreservedFields
 from crdbridge.safety.views.changed_views import not_compared
@@ -163,7 +161,7 @@ class ProofReconciler(Reconciler):
         if state.crd or not watched.denial or not goal.may_have_something_to_prove(state):
             return goal.plan(state, now)
         unread = waive([not_compared(watched.file.crd, watched.denial, False)], context.settings.allow)
-        return verdicts.views_hold(Proposal(None, watched.file.crd), unread) if errors(unread) else None
+        return views_hold(Proposal(None, watched.file.crd), unread) if errors(unread) else None
 
     def act(self, state: State, action: Action) -> list[Finding]:
         self.rest(state, None)

@@ -1,28 +1,43 @@
 """A replica's turns of the loop. A reconciler pursues one goal for every CRD, on threads of its own, so that
 no scan of objects delays a caBundle. Whatever stops a turn becomes a hold, and is tried again after a pause.
+
+In each hold the way out comes first, since an Event cuts a long message short.
 """
 
 import math
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
 from crdbridge import logs
-from crdbridge.cluster.api_errors import ApiError, Conflict
-from crdbridge.controller import verdicts
-from crdbridge.controller.comparisons import Comparisons
+from crdbridge.catalogue import Id
+from crdbridge.cluster.api_errors import ApiError, ClusterError, Conflict, Unreachable
 from crdbridge.controller.context import Context
-from crdbridge.findings import Finding, errors
-from crdbridge.lifecycle.actions import Action, CrdWrite, Wait
+from crdbridge.findings import ALLOW, Finding, annotated_waivers, errors, waiver_for
+from crdbridge.lifecycle.actions import Action, CrdWrite, Rewrite, TakeOver, TakeRequests, Wait
 from crdbridge.lifecycle.loop import Planned, take_turn
 from crdbridge.lifecycle.rewriting.all_objects import VersionsChanged
+from crdbridge.safety.probe import gives_no_answer
+from crdbridge.safety.proposal import Evidence, Proposal
+from crdbridge.safety.time_limit import ConverterHangs
+from crdbridge.state import versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
+from crdbridge.state.live_crds import count_objects
+from crdbridge.state.stanza import points_at
 from crdbridge.threads import WorkQueue
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
 
 _REST_SECONDS = 60
 LONGEST_PAUSE = 600
+SILENCE_SECONDS = 60
+_BETWEEN_PROBES = 2
+_LOG_EVERY = 1000
+_EXAMPLES = 3
+_MOST_WAIVERS = 12
 
 
 @dataclass(frozen=True)
@@ -67,14 +82,14 @@ class Reconciler:
             planned, findings = take_turn(state, self, began, evidence, self._act_and_log)
             self._comparisons.note(name, planned, findings)
             if isinstance(planned, Action) and errors(findings):
-                hold = verdicts.hold_on(planned, errors(findings))
+                hold = _hold_on(planned, errors(findings))
             else:
                 self._setbacks.pop(name, None)
                 return self._end_turn(state, planned)
         except (Conflict, VersionsChanged, NoLongerPlanned):
             return 1  # The watch brings what to plan on.
         except Exception as error:
-            hold = verdicts.hold_for(error, self.reason, self._context.settings.shows_values)
+            hold = hold_for(error, self.reason, self._context.settings.shows_values)
         self.rest(state, hold)
         backoff = min(1.5 * setback.backoff if setback else 1, self.longest_backoff)
         # What takes long, as a scan of many objects does, is repeated less often.
@@ -109,7 +124,7 @@ class Reconciler:
             found = self.act(state, action)
         finally:
             self._not_before[state.name] = self._clock.monotonic() + self.pause_after_acting
-        verdicts.report([*findings, *found], self._context)
+        _report([*findings, *found], self._context)
         return found
 
     def _end_turn(self, state: State, planned: Planned) -> float:
@@ -121,3 +136,168 @@ class Reconciler:
 
 class NoLongerPlanned(Exception):
     pass
+
+
+class Comparisons:
+    """What is remembered between comparisons of views, and when a kind counts as down. Each is by CRD."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._clock = context, context.cluster.clock
+        self._errors: dict[str, list[Finding]] = {}
+        self._compared: dict[str, int] = {}
+        self._silent_since: dict[str, float] = {}
+        """Since when every probe of the running webhook has gone unanswered."""
+
+    def evidence(self, state: State) -> Evidence:
+        settings, name = self._context.settings, state.name
+        self._compared[name] = 0
+
+        def progress(done: int, total: int) -> None:
+            self._compared[name] = done
+            if done % _LOG_EVERY == 1:
+                logs.info("comparing views", crd=name, done=done, total=total)
+
+        return Evidence(
+            self._context.cluster,
+            settings.allow,
+            settings.shows_values,
+            unattended=True,
+            earlier_view_errors=self._errors.get(name, ()),
+            outage=self._outage(state),
+            progress=progress,
+        )
+
+    def note(self, name: str, planned: Planned, findings: list[Finding]) -> None:
+        if not isinstance(planned, TakeRequests | TakeOver):
+            self._silent_since.pop(name, None)
+            return
+        found = errors(findings)
+        self._errors[name] = [each for each in found if each.id != Id.VIEWS_NOT_COMPARED]
+        if all(each.id != Id.VIEWS_NOT_COMPARED for each in findings):
+            logs.info("compared views", crd=name, objects=self._compared[name], errors=len(found))
+        if found and not self._errors[name]:
+            self._silent_since.setdefault(name, self._clock.monotonic())  # Until a probe is answered.
+
+    def pause(self, name: str, seconds: float) -> float:
+        """Shorter while a webhook is being probed."""
+        return min(seconds, _BETWEEN_PROBES) if name in self._silent_since else seconds
+
+    def _outage(self, state: State) -> str | None:
+        live, name = state.crd, state.name
+        is_ours = live and any(points_at(live, each.address) for each in state.replicas.values())
+        if is_ours and not state.answering:
+            self._silent_since.pop(name, None)
+            return "no other replica is ready"
+        if name not in self._silent_since:
+            return None
+        if live is None or not gives_no_answer(self._context.cluster, live):
+            del self._silent_since[name]
+        elif self._clock.monotonic() - self._silent_since[name] >= SILENCE_SECONDS:
+            return f"the running webhook has given no answer for {SILENCE_SECONDS} s"
+        return None
+
+
+def hold_for(error: Exception, reason: Reason | None, shows_values: bool) -> Hold:
+    """Call it while the error is being handled. `reason`, if given, takes the place of the error's own."""
+    if not isinstance(error, CrdbridgeError):
+        logs.crash("a turn failed")
+        return Hold(reason or Reason.UNKNOWN, f"crdbridge failed with {type(error).__name__}: see its log")
+    if isinstance(error, ConverterHangs):
+        return Hold(reason or Reason.CONVERSION, f"mend the converter or the object: {error}")
+    usual = Reason.UNKNOWN if isinstance(error, Unreachable) else Reason.REFUSED
+    return Hold(reason or usual, error.text(shows_values))
+
+
+def _hold_on(action: Action, found: list[Finding]) -> Hold:
+    """`found` are the errors."""
+    if isinstance(action, TakeRequests | TakeOver):
+        return views_hold(action.proposal, found)
+    first, named = found[0], "; ".join(_place_and_message(each) for each in found[:_EXAMPLES] if each.object)
+    if first.id == Id.REWRITE_FAILED:
+        problem = f"storedVersions stays, since {len(found)} objects cannot be rewritten"
+        return Hold(
+            Reason.MIGRATION, f"{problem}. `crdbridge migrate --dry-run` gives each refusal in full: {named}"
+        )
+    if isinstance(action, Rewrite):
+        return Hold(Reason.MIGRATION, f"storedVersions stays, because {first.message}. Run: {first.fix}")
+    if first.id == Id.OBJECTS_UNREAD:
+        return Hold(Reason.REFUSED, first.message)
+    if first.id == Id.CONVERSION_FAILS:
+        message = f"the storage version stays as it is, because {first.message}. Run: {first.fix}"
+        return Hold(Reason.PROBE, message)
+    if all(each.id == Id.OBJECT_UNCONVERTIBLE for each in found):
+        return Hold(Reason.CONVERSION, f"mend or delete what does not convert: {named}")
+    if first.id == Id.OBJECT_MANAGED_FIELDS:
+        way_out = f"Run: {first.fix}"
+    else:
+        waiving = _waiving_command(action.proposal, map(waiver_for, found))
+        way_out = f"Mend them or the CRD, or accept the harm with: {waiving}"
+    listing = "`crdbridge check` lists all, with their values"
+    return Hold(Reason.HARM, f"the new CRD would harm stored objects. {way_out}. {listing}: {named}")
+
+
+def views_hold(proposal: Proposal, found: list[Finding]) -> Hold:
+    """What is known to be wrong matters more than what is not known."""
+    name, wrong = proposal.new.name, [each for each in found if each.id != Id.VIEWS_NOT_COMPARED]
+    waivers = list(
+        dict.fromkeys(
+            Id.ZERO_VALUES if Id.ZERO_VALUES in each.also_waived_by else waiver_for(each)
+            for each in wrong or found
+        )
+    )
+    flags = shlex.join(word for waiver in waivers for word in ("--allow", waiver))
+    accepting = f"accept that with `{flags}` (the chart's `allow`) or: {_waiving_command(proposal, waivers)}"
+    if not wrong:
+        problem = f"it is not known whether this release would change what stored objects of {name} mean"
+        return Hold(
+            Reason.VIEWS,
+            f"{problem}. Mend the cause, or {accepting}\nFound: {found[0].id}: {found[0].message}",
+        )
+    if len(waivers) > _MOST_WAIVERS:
+        accepting = f"see all {len(waivers)} waivers that it would take with: crdbridge check --app APP"
+    named = "; ".join(f"{each.id}: {_place_and_message(each)}" for each in wrong[:_EXAMPLES])
+    more = f"; and {len(wrong) - _EXAMPLES} more" if len(wrong) > _EXAMPLES else ""
+    return Hold(
+        Reason.VIEWS,
+        f"this release would change what stored objects of {name} mean. Mend the release or the objects, or "
+        f"{accepting}\nFound (crdbridge check --app APP shows the values): {named}{more}",
+    )
+
+
+def _report(findings: list[Finding], context: Context) -> None:
+    """Of an action that went ahead."""
+    for finding in findings:
+        is_unproved = finding.id == Id.VIEWS_NOT_COMPARED
+        if finding.id == Id.CRD_NEW or (is_unproved and not _may_have_objects(finding.crd, context)):
+            continue
+        log = logs.info if finding.severity == "info" else logs.warning
+        log(
+            "check found",
+            **finding.model_dump(exclude={"message"}, exclude_none=True),
+            detail=finding.message,
+        )
+        if finding.id in (Id.OWNER_REFERENCE, Id.OWNER_REFERENCE_UNKNOWN) and finding.severity != "info":
+            context.holds.post_event(finding.crd, "OwnerReferences", str(finding))
+        if is_unproved:
+            message = f"release {context.settings.release} went ahead unproved: {finding.message}"
+            context.holds.post_event(finding.crd, "Unproved", message)
+
+
+def _may_have_objects(name: str, context: Context) -> bool:
+    """At a first install there is nothing to prove a release on."""
+    live = context.crds[name].live
+    with suppress(ClusterError):
+        if live and (version := versions.for_reading(live)):
+            return bool(count_objects(context.cluster, live, version, timeout=2, retries=0))
+    return True
+
+
+def _place_and_message(finding: Finding) -> str:
+    place = ", ".join(filter(None, (str(finding.object), finding.version, finding.path)))
+    return f"{place}: {finding.message}"
+
+
+def _waiving_command(proposal: Proposal, waivers: Iterable[str]) -> str:
+    earlier = annotated_waivers(proposal.old) if proposal.old else []
+    annotation = f"{ALLOW}={','.join(dict.fromkeys([*earlier, *waivers]))}"
+    return shlex.join(["kubectl", "annotate", "crd", proposal.new.name, "--overwrite", annotation])

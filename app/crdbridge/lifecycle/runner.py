@@ -18,9 +18,9 @@ from crdbridge.lifecycle.rewriting.all_objects import (
     ConversionFails,
     Observer,
     Outcome,
+    RewriteOptions,
     VersionsChanged,
 )
-from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
 from crdbridge.safety.proposal import Evidence
 from crdbridge.state import records
 from crdbridge.state.crd_state import State

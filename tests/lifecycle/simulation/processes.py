@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from crdbridge.cluster.api_errors import Conflict, NotFound
 from crdbridge.cluster.client import Cluster
-from crdbridge.controller.becoming_ready import Startup
 from crdbridge.controller.context import Context
+from crdbridge.controller.membership import Startup
 from crdbridge.controller.reconcilers import MigrationReconciler, ReleaseReconciler
 from crdbridge.lifecycle.crd_bodies import merged
 from crdbridge.lifecycle.ownership import Installation
-from crdbridge.lifecycle.rewriting.one_object import RewriteOptions
+from crdbridge.lifecycle.rewriting.all_objects import RewriteOptions
 from crdbridge.lifecycle.runner import Runner, Unsafe
 from crdbridge.state.crd_state import State
 from crdbridge.state.replicas import ANNOTATION, DRAINING, READY, STALLED, STARTING, CrdReport, Replica

@@ -6,7 +6,7 @@ from dataclasses import replace
 from crdbridge.cluster.api_errors import ConversionFailed
 from crdbridge.controller.turns import LONGEST_PAUSE
 from crdbridge.findings import ALLOW, Finding
-from crdbridge.lifecycle.goals.retirement import Retirement, is_retired, storage_after
+from crdbridge.lifecycle.goals.migration import Retirement, is_retired, storage_after
 from crdbridge.safety import fixes
 from crdbridge.state import records, versions
 from crdbridge.state.holds import Reason

@@ -2,13 +2,7 @@
 
 from dataclasses import dataclass
 
-from crdbridge.lifecycle.actions import (
-    Amend,
-    MoveEveryManager,
-    RemoveWebhook,
-    RewriteToUnserve,
-    Unserve,
-)
+from crdbridge.lifecycle.actions import Amend, MoveEveryManager, RemoveWebhook, RewriteToUnserve, Unserve
 from crdbridge.lifecycle.crd_bodies import merged, rearranged
 from crdbridge.lifecycle.goals.migration import rewriting, with_replicas_help
 from crdbridge.lifecycle.loop import Planned
