@@ -44,14 +44,15 @@ class WorkQueue:
     """
 
     def __init__(self, job: str, work: Callable[[str], float | None], threads: int) -> None:
-        self._job, self._work, self._threads = job, work, threads
+        self._job, self._work, self._unstarted = job, work, threads
         self._due: dict[str, float] = {}
         self._in_progress: set[str] = set()
         self._changed = threading.Condition()
 
     def start(self) -> None:
-        # Daemons, so that a call to a silent apiserver does not hold up the exit.
-        for _ in range(self._threads):
+        """Only the first call does anything. Daemons, so that a silent apiserver does not delay the exit."""
+        while self._unstarted:
+            self._unstarted -= 1
             threading.Thread(target=self._run, name=self._job, daemon=True).start()
 
     def add(self, name: str, after: float = 0) -> None:

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from crdbridge.lifecycle.actions import ApplyCrd, CrdWrite
+from crdbridge.lifecycle.actions import ApplyCrd, CrdWrite, TakeRequests
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.ownership import Installation
-from crdbridge.lifecycle.readiness import stalls
+from crdbridge.lifecycle.readiness import Proof, stalls
 from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold
@@ -180,3 +180,10 @@ def test_stall_ends_with_the_way_out(case):
     cluster, me, other, way_out = STALLS[case]
     found = stalls({NAME: cluster} if cluster else {}, me, {"me": me, "other": other})
     assert found[NAME].message.endswith(way_out) if way_out else found == {}
+
+
+def test_only_another_ready_replica_of_the_release_spares_a_replica_its_proof():
+    goal = Proof(ReleaseFile(file(THREE), THREE, "2.0.0"), Installation("ns/us"), "me", registry=None)
+    replicas = {"me": NEW, "old": OLD}
+    assert isinstance(goal.plan(State(NAME, live(), replicas), now=0), TakeRequests)
+    assert goal.plan(State(NAME, live(), replicas | {"twin": NEW}), now=0) is None

@@ -66,14 +66,9 @@ def command(
         raise InputError("an APP cannot be read from standard input: give its path")
     if "" in (new_file, old, app, old_app):
         raise InputError("NEW_FILE, --old, --app and --old-app cannot be empty")
-    if old_app is not None and (kubeconfig or context):
-        raise InputError(
-            "--old-app compares two APPs and reads no cluster: drop it, or --kubeconfig and --context"
-        )
-    if old is not None and (kubeconfig or context):
-        raise InputError(
-            "--old compares two files and reads no cluster: drop it, or --kubeconfig and --context"
-        )
+    if (old_app or old) and (kubeconfig or context):
+        offline = "--old-app compares two APPs" if old_app else "--old compares two files"
+        raise InputError(f"{offline} and reads no cluster: drop it, or --kubeconfig and --context")
     expect_one_stdin(new_file, old, *(objects or ()))
     allowed = waivers(allow, only_known=True)
     against = OldApp(old_app, old, valid_objects) if old_app else old or partial(Cluster, kubeconfig, context)

@@ -34,12 +34,14 @@ def command(
 
     Example: crdbridge detach crontabs.example.com --unserve --app converters.py
     """
-    from crdbridge.cli.detaching import Request, detach_all
+    from crdbridge.cli.detaching import Detaching
+    from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
 
     if not unserve and (app or owner):
         raise InputError(f"{'--app' if app else '--owner'} is for use with --unserve")
     if owner is not None and (owner.count("/") != 1 or not all(owner.split("/"))):
         raise InputError(f"--owner is NAMESPACE/NAME, not {show(owner)}")
-    request = Request(unserve, app or [], owner, seconds("--settle", settle), rate, dry_run, waivers(allow))
-    detach_all(list(dict.fromkeys(name)), request, kubeconfig, context)
+    patience, allowed = seconds("--settle", settle), waivers(allow)
+    cluster = Cluster(kubeconfig, context)
+    Detaching(cluster, unserve, app or [], owner, patience, rate, dry_run, allowed).run(name)

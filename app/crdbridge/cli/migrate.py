@@ -27,12 +27,11 @@ RATE = 200
 
 
 def converters_for(name: str, app: str | None) -> "Registry | None":
-    from crdbridge.loader.apps import load_app
-    from crdbridge.loader.resource import registry_of
+    from crdbridge.lifecycle.checking import registries_in
 
     if app is None:
         return None
-    registries = {each.crd.name: each for each in map(registry_of, load_app(app))}
+    registries = registries_in(app)
     if name not in registries:
         raise InputError(f"{app} converts {', '.join(registries)}, and not {show(name, 260)}")
     return registries[name]

@@ -94,15 +94,12 @@ def command(
         raise InputError("give one of --service, --url and --standalone")
     if bool(tls_cert) != bool(tls_key) or (standalone and not tls_cert):
         raise InputError("--tls-cert and --tls-key go together, and --standalone needs both")
+    address = WebhookAddress.of_service if service else WebhookAddress.of_url
     settings = Settings(
         host=host,
         port=port,
         admin_port=admin_port,
-        address=None
-        if standalone
-        else WebhookAddress.of_service(service)
-        if service
-        else WebhookAddress.of_url(url or ""),
+        address=None if standalone else address(service or url or ""),
         name=name,
         namespace=namespace,
         release=semantic(release),

@@ -1,26 +1,21 @@
 """`crdbridge wait`."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
 from crdbridge.cli.options import APP_HELP, Context, Kubeconfig, seconds, semantic
 
-_RELEASE = "Release options"
+_as_for_serve = partial(typer.Option, help="As given to serve.", rich_help_panel="Release options")
 
 
 def command(
     apps: Annotated[list[str], typer.Argument(metavar="APP...", help=APP_HELP)],
-    name: Annotated[str, typer.Option(help="As given to serve.", rich_help_panel=_RELEASE)] = "crdbridge",
-    namespace: Annotated[
-        str | None, typer.Option(help="As given to serve.", rich_help_panel=_RELEASE)
-    ] = None,
-    release: Annotated[
-        str, typer.Option(metavar="VERSION", help="As given to serve.", rich_help_panel=_RELEASE)
-    ] = "0.0.0",
-    crds: Annotated[
-        Literal["apply", "attach"], typer.Option(help="As given to serve.", rich_help_panel=_RELEASE)
-    ] = "apply",
+    name: Annotated[str, _as_for_serve()] = "crdbridge",
+    namespace: Annotated[str | None, _as_for_serve()] = None,
+    release: Annotated[str, _as_for_serve(metavar="VERSION")] = "0.0.0",
+    crds: Annotated[Literal["apply", "attach"], _as_for_serve()] = "apply",
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up.")] = "4m",
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -5,7 +5,6 @@ import re
 import ssl
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Protocol
 
 from cryptography import x509
 from prometheus_client.core import GaugeMetricFamily
@@ -34,31 +33,18 @@ _CUT_SHORT = re.compile(rb"\n-(?!----END )[^\n]*\Z")
 """A chain that stops within a BEGIN line, which OpenSSL takes for a comment."""
 
 
-class Trust(Protocol):
-    def authorities(self) -> frozenset[bytes] | None:
-        """What a caBundle should hold, or None where that is not ours to say."""
-
-    def unusable_crds(self) -> Collection[str]:
-        """Those that trust no replica and refuse our writes. Waiting for one would only harm the others."""
-
-    async def step(self) -> bool:
-        """True while a change is under way."""
-
-    def renew(self) -> None:
-        """What can be done for the certificate without the apiserver."""
-
-
 class GivenTrust:
+    """Someone else keeps the certificate and the caBundle. We keep only the rest of the stanza."""
+
+    authorities = None
+    """What a caBundle should hold is not ours to say."""
+    unusable: Collection[str] = ()
+
     def __init__(self, tls: Tls, leases: Leases, stanzas: StanzaReconciler) -> None:
         self._tls, self._leases, self._stanzas = tls, leases, stanzas
 
-    def authorities(self) -> None:
-        return None
-
-    def unusable_crds(self) -> Collection[str]:
-        return ()
-
     async def step(self) -> bool:
+        """True while a change is under way."""
         ours = self._stanzas.ours().values()
         # So that a release that turns to the rotator keeps this replica trusted until it stops.
         vouching = anchors(self._tls.chain, {ca for live in ours for ca in stanza.trusted(live)})
@@ -67,9 +53,6 @@ class GivenTrust:
         for live in broken:
             self._stanzas.repair(live, None)
         return bool(broken)
-
-    def renew(self) -> None:
-        """The process reloads the files, in a cluster or not."""
 
 
 class OwnTrust:
@@ -82,25 +65,25 @@ class OwnTrust:
         self._tls, self._leases, self._stanzas = tls, context.leases, stanzas
         self._secret = Secret(cluster, settings)
         self._ours: dict[str, Crd] = {}
-        self._unusable: dict[str, Crd] = {}
+        self.unusable: dict[str, Crd] = {}
+        """The CRDs that trust no replica and refuse our writes. Waiting for one would harm the others."""
         policy = Policy(settings.name, settings.ca_lifetime, settings.cert_lifetime)
         self.rotator = Rotator(policy, self, cluster.clock)
         secrets = urls.core("secrets", settings.home)
         Mirror.of_one(cluster, secrets, self._secret.name, lambda _: changed()).start()
 
+    @property
     def authorities(self) -> frozenset[bytes]:
         return self.rotator.wanted
 
-    def unusable_crds(self) -> Collection[str]:
-        return self._unusable.keys()
-
     async def step(self) -> bool:
         progress = await self.rotator.step(self._hosts(), passive=self._leases.me.state == DRAINING)
-        for live in self._unusable.values():
+        for live in self.unusable.values():
             self._stanzas.repair(live, self.rotator.wanted)
-        return progress.change_under_way or bool(self._unusable)
+        return progress.change_under_way or bool(self.unusable)
 
     def renew(self) -> None:
+        """What can be done for the certificate without the apiserver."""
         self.rotator.renew(self._hosts())
 
     def _hosts(self) -> frozenset[str]:
@@ -109,7 +92,7 @@ class OwnTrust:
 
     async def bundles(self) -> list[Bundle]:
         self._ours = self._stanzas.ours()
-        self._unusable = {
+        self.unusable = {
             name: live
             for name, live in self._ours.items()
             if self._stanzas.is_refused(name) and self.rotator.wanted.isdisjoint(stanza.trusted(live))
@@ -117,7 +100,7 @@ class OwnTrust:
         return [
             Bundle(name, live.revision, stanza.trusted(live), self._stanzas.is_intact(live))
             for name, live in self._ours.items()
-            if name not in self._unusable
+            if name not in self.unusable
         ]
 
     async def secret(self) -> tuple[Keys, str | None]:
@@ -141,6 +124,9 @@ class OwnTrust:
     def serve(self, leaf: Pair) -> None:
         self._tls.use(leaf.certificate, leaf.key)
         logs.info("serving a new certificate")
+
+
+Trust = GivenTrust | OwnTrust
 
 
 class SecretUnusable(api_errors.ClusterError):
@@ -167,7 +153,11 @@ class Secret:
         return Keys(*pairs), secret["metadata"]["resourceVersion"]
 
     def write(self, keys: Keys, revision: str | None) -> None:
-        data = _encoded(_SLOTS[0], keys.current) | _encoded(_SLOTS[1], keys.next)
+        data: dict[str, str | None] = {}
+        for (certificate, key), pair in zip(_SLOTS, (keys.current, keys.next), strict=True):
+            # None takes an entry out, in a merge patch.
+            data[certificate] = base64.b64encode(pair.certificate).decode() if pair else None
+            data[key] = base64.b64encode(pair.key).decode() if pair else None
         metadata = {"name": self.name, "labels": self._labels, "resourceVersion": revision}
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
         try:
@@ -177,9 +167,7 @@ class Secret:
                 filled = {key: value for key, value in data.items() if value}
                 self._cluster.create_named(self._path, secret | {"data": filled}, timeout=10)
         except api_errors.ApiError as error:
-            if isinstance(error, api_errors.Conflict) or (
-                revision and isinstance(error, api_errors.NotFound)
-            ):
+            if error.code == 409 or (revision and error.code == 404):
                 raise Conflict from None
             raise self._unusable("write", error) from None
         logs.info("publishing a new CA" if keys.next else "switching to the new CA", secret=self.name)
@@ -189,16 +177,6 @@ class Secret:
         deleting = f"kubectl delete secret {self.name} --namespace={self._namespace}"
         way_out = f". If it is immutable, have a new one made with: {deleting}" if error.code == 422 else ""
         return SecretUnusable(f"{problem}: {error.without_values()}{way_out}")
-
-
-def _encoded(slot: tuple[str, str], pair: Pair | None) -> dict[str, str | None]:
-    """As a merge patch of the Secret's data."""
-    if pair is None:
-        return dict.fromkeys(slot)
-    return {
-        slot[0]: base64.b64encode(pair.certificate).decode(),
-        slot[1]: base64.b64encode(pair.key).decode(),
-    }
 
 
 class GivenCertificate:

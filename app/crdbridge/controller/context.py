@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Gauge
 
@@ -21,7 +20,7 @@ from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.records import DETACHED, OWNER
-from crdbridge.state.replicas import DRAINING
+from crdbridge.state.replicas import DRAINING, common_carry_format
 from crdbridge.webhook.catalog import Catalog
 from crdbridge_converters.crd import KIND, V1, Crd
 from crdbridge_converters.pipeline import Pipeline
@@ -29,6 +28,8 @@ from crdbridge_converters.values import Object, dig
 
 _REPEAT_SECONDS = 50 * 60
 """The apiserver forgets an Event after an hour."""
+_CARRY_FORMAT = threading.Lock()
+"""Held to choose the format that pipelines write, and to replace a pipeline."""
 _EVENT_LENGTH = 1000
 _LEASE_LENGTH = 2000
 _TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration")
@@ -39,11 +40,6 @@ _MISSING_STANZA = (
 )
 
 
-class _Report(NamedTuple):
-    hold: Hold
-    at: float
-
-
 class HoldReports:
     """Says why something is held back: in the log, in an Event, in a metric and in the Lease."""
 
@@ -52,35 +48,31 @@ class HoldReports:
     ) -> None:
         self._cluster, self._settings, self._leases = cluster, settings, leases
         self._gauge = Gauge("crdbridge_held", "What is held back.", ("crd", "reason"), registry=metrics)
-        self._reports: dict[str, dict[str, _Report]] = {}
+        self._holds: dict[str, dict[str, Hold]] = {}
         """By CRD and topic."""
+        self._said_at: dict[tuple[str, str], float] = {}
         self._lock = threading.Lock()
         self._events: queue.SimpleQueue[Object] = queue.SimpleQueue()
         threading.Thread(target=self._send_events, name="events", daemon=True).start()
 
     def get(self, crd: str, topic: str) -> Hold | None:
-        report = self._reports.get(crd, {}).get(topic)
-        return report.hold if report else None
+        return self._holds.get(crd, {}).get(topic)
 
     def set(self, crd: str, topic: str, hold: Hold | None) -> None:
         """Replaces what was last said on this topic."""
         with self._lock:
-            reports, now = self._reports.setdefault(crd, {}), self._cluster.clock.monotonic()
-            before = reports.get(topic)
-            if hold is None:
-                if before:
-                    del reports[topic]
-                    logs.info("no longer held back", crd=crd, reason=before.hold.reason)
-            elif before is None or hold != before.hold or now - before.at > _REPEAT_SECONDS:
-                reports[topic] = _Report(hold, now)
+            holds, now = self._holds.setdefault(crd, {}), self._cluster.clock.monotonic()
+            before = holds.get(topic)
+            if hold and (hold != before or now - self._said_at[crd, topic] > _REPEAT_SECONDS):
+                holds[topic], self._said_at[crd, topic] = hold, now
                 logs.warning("held back", crd=crd, reason=hold.reason, detail=hold.message)
                 self.post_event(crd, "HeldBack", hold.message, is_routine=hold.reason == Reason.ROLLOUT)
-            if before:
-                is_active = any(each.hold.reason == before.hold.reason for each in reports.values())
-                self._gauge.labels(crd, before.hold.reason).set(is_active)
-            if hold:
-                self._gauge.labels(crd, hold.reason).set(1)
-            first = next((reports[each].hold for each in _TOPICS if each in reports), None)
+            elif before and not hold:
+                del holds[topic]
+                logs.info("no longer held back", crd=crd, reason=before.reason)
+            for reason in {each.reason for each in (before, hold) if each}:
+                self._gauge.labels(crd, reason).set(any(each.reason == reason for each in holds.values()))
+            first = next((holds[each] for each in _TOPICS if each in holds), None)
             # A stall may be for a CRD that this replica lacks. The Lease's `stalled` has that.
             if crd in self._leases.me.crds:
                 self._leases.report(crd, held=first and Hold(first.reason, first.message[:_LEASE_LENGTH]))
@@ -128,9 +120,8 @@ class WatchedCrd:
         self._catalog, self._clock, self._installation = catalog, cluster.clock, settings.installation
         self._changed = partial(changed, name)
         self._compiled: object = None
-        self._swapping = threading.Lock()
         self.name = name
-        self.write_carry_format(1)  # Until the Leases have been read.
+        catalog.pipelines[name].newest_format = 1  # Until the Leases have been read.
         self.registry = catalog.pipelines[name].registry
         self.file = ReleaseFile.of(self.registry.crd, settings.release)
         self.state = State(name)
@@ -149,14 +140,9 @@ class WatchedCrd:
         trouble = self.mirror.trouble
         return trouble if isinstance(trouble, Forbidden) else None
 
-    def write_carry_format(self, newest: int) -> None:
-        with self._swapping:
-            self._catalog.pipelines[self.name].newest_format = newest
-
-    def _swap_in(self, pipeline: Pipeline) -> None:
-        with self._swapping:
-            pipeline.newest_format = self._catalog.pipelines[self.name].newest_format
-            self._catalog.pipelines[self.name] = pipeline
+    @property
+    def pipeline(self) -> Pipeline:
+        return self._catalog.pipelines[self.name]
 
     def _follow(self, raw: Object | None) -> None:
         live = Crd(raw) if raw else None
@@ -165,7 +151,10 @@ class WatchedCrd:
             pending = self._is_pending(live)
             compiled = (dig(raw, "metadata", "uid"), dig(raw, "metadata", "generation"), pending)
             if compiled != self._compiled:
-                self._swap_in(Pipeline(self.registry, live, pending))
+                pipeline = Pipeline(self.registry, live, pending)
+                with _CARRY_FORMAT:
+                    pipeline.newest_format = self.pipeline.newest_format
+                    self._catalog.pipelines[self.name] = pipeline
                 self._compiled = compiled
         owner = live.annotations.get(OWNER) if live else ""
         if owner is not None:
@@ -195,6 +184,17 @@ class Context:
     @property
     def is_draining(self) -> bool:
         return self.leases.me.state == DRAINING
+
+    def live_crds(self) -> dict[str, Crd]:
+        return {name: watched.live for name, watched in self.crds.items() if watched.live}
+
+    def choose_carry_format(self) -> None:
+        """From any thread."""
+        with _CARRY_FORMAT:
+            if not self.leases.mirror.trouble:
+                newest = common_carry_format(self.leases.watched())
+                for watched in self.crds.values():
+                    watched.pipeline.newest_format = newest
 
     def state_of(self, name: str) -> State:
         """As the watches have it."""

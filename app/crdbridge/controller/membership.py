@@ -1,7 +1,6 @@
 """A replica in a cluster: it joins, keeps its certificate trusted, becomes ready, and leaves."""
 
 import asyncio
-import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -30,13 +29,11 @@ from crdbridge.state.replicas import (
     STARTING,
     CrdReport,
     Replica,
-    common_carry_format,
 )
 from crdbridge.threads import WorkQueue, off_loop
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.tls import Tls
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
-from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
 
 _BETWEEN_ROUNDS = 0.05
@@ -45,13 +42,16 @@ _ESTABLISHING_SECONDS = 10
 
 class Membership:
     def __init__(self, catalog: Catalog, tls: Tls, address: WebhookAddress, settings: Settings) -> None:
-        if not settings.attach:
-            _expect_modern_crds(catalog)
+        for crd in (pipeline.crd for pipeline in catalog.pipelines.values()):
+            if not settings.attach and (crd.legacy or not crd.prunes):
+                raise InputError(
+                    f"{crd.name} is a v1beta1 CRD, or has preserveUnknownFields. "
+                    "Run `crdbridge modernize` on its file first"
+                )
         cluster = Cluster(settings.kubeconfig, settings.context)
         settings = replace(settings, namespace=settings.namespace or cluster.namespace)
         self._tls, self._loop, self._wake = tls, asyncio.get_running_loop(), asyncio.Event()
         self._queues: list[WorkQueue] = []
-        self._choosing_format = threading.Lock()
         crds = {
             name: WatchedCrd(name, catalog, cluster, settings, self._crd_changed)
             for name in catalog.pipelines
@@ -74,13 +74,12 @@ class Membership:
             if settings.tls_files
             else OwnTrust(tls, context, stanzas, self._wake_up)
         )
-        release = ReleaseReconciler(context, self.trust.authorities)
+        release = ReleaseReconciler(context, lambda: self.trust.authorities)
         proof = ProofReconciler(context, self._wake_up)
         self._queues += [release.queue, proof.queue]
         if settings.migrate:
             self._queues.append(MigrationReconciler(context).queue)
         self._startup = Startup(context, tls, self.trust, release, proof)
-        self._has_started_queues = False
         self._trouble, self._is_busy = "", True
         self.unready: str | None = "joining the cluster"
         self.has_been_ready = False
@@ -127,17 +126,8 @@ class Membership:
         for queue in self._queues:
             queue.add(name)
 
-    def _choose_carry_format(self) -> None:
-        """From any thread."""
-        leases = self._context.leases
-        with self._choosing_format:
-            if not leases.mirror.trouble:
-                newest = common_carry_format(leases.watched())
-                for watched in self._context.crds.values():
-                    watched.write_carry_format(newest)
-
     def _replicas_changed(self) -> None:
-        self._choose_carry_format()
+        self._context.choose_carry_format()
         for name in self._context.crds:
             self._crd_changed(name)
 
@@ -163,7 +153,7 @@ class Membership:
     async def _round(self, readiness_changed: Callable[[], None]) -> None:
         context = self._context
         # First, since these need no call that could fail.
-        self._choose_carry_format()
+        context.choose_carry_format()
         if not self.unready and (reason := self._startup.why_behind()):
             self.unready = reason
             readiness_changed()
@@ -174,8 +164,7 @@ class Membership:
         is_changing_trust = await self.trust.step()
         if not is_changing_trust:
             self._stanzas.note_all_intact()
-        if self._tls.chain and not self._has_started_queues:
-            self._has_started_queues = True
+        if self._tls.chain:
             for queue in self._queues:
                 queue.start()
         if self.unready and not context.is_draining:
@@ -187,15 +176,6 @@ class Membership:
             if context.leases.me.state != before:
                 self._replicas_changed()
         self._is_busy = is_changing_trust or (self.unready is not None and context.leases.me.state != STALLED)
-
-
-def _expect_modern_crds(catalog: Catalog) -> None:
-    for pipeline in catalog.pipelines.values():
-        if pipeline.crd.legacy or not pipeline.crd.prunes:
-            raise InputError(
-                f"{pipeline.crd.name} is a v1beta1 CRD, or has preserveUnknownFields. "
-                "Run `crdbridge modernize` on its file first"
-            )
 
 
 class Startup:
@@ -229,15 +209,12 @@ class Startup:
     def why_behind(self) -> str | None:
         """Of a ready replica. It makes no call, and the next `try_to_become_ready` reports the hold."""
         leases = self._context.leases
-        holds = readiness.overtaken(self._live_crds(), leases.me, leases.watched())
+        holds = readiness.overtaken(self._context.live_crds(), leases.me, leases.watched())
         return "\n".join(hold.message for hold in holds.values()) or None
-
-    def _live_crds(self) -> dict[str, Crd]:
-        return {name: watched.live for name, watched in self._context.crds.items() if watched.live}
 
     def _find_holds(self) -> dict[str, Hold]:
         context, leases = self._context, self._context.leases
-        crds = self._live_crds()
+        crds = context.live_crds()
         unproved, holds = self._proof.holds(), readiness.stalls(crds, leases.me, leases.watched())
         if not unproved and not holds:
             # A stalled replica holds nothing back, so it must stop being one before it looks again.
@@ -246,7 +223,7 @@ class Startup:
         if stalling := unproved | holds:
             leases.announce(state=STALLED, stalled=next(iter(stalling.values())).message)
         is_given = bool(context.settings.tls_files)
-        usable = {name: live for name, live in crds.items() if name not in self._trust.unusable_crds()}
+        usable = {name: live for name, live in crds.items() if name not in self._trust.unusable}
         holds = readiness.untrusted(usable, self._tls.chain, leases.watched(), is_given) | holds
         for name in self._held | holds.keys():
             context.holds.set(name, "readiness", holds.get(name))

@@ -13,7 +13,7 @@ from contextlib import suppress
 from prometheus_client import Gauge
 
 from crdbridge import logs
-from crdbridge.controller.certificates import Expiry, GivenCertificate
+from crdbridge.controller.certificates import Expiry, GivenCertificate, OwnTrust
 from crdbridge.controller.membership import Membership
 from crdbridge.controller.settings import Settings
 from crdbridge.loader.resource import Resource, pipeline_of
@@ -24,15 +24,13 @@ from crdbridge.webhook.listener import Listener
 from crdbridge.webhook.tls import Tls
 from crdbridge.webhook.watchdog import Watchdog
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGE_BYTES = 4 * 2**20
-
-
 try:
     from uvloop import run as run_loop
 except ImportError:  # Windows has none.
     from asyncio import run as run_loop  # type: ignore[assignment, unused-ignore]
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGE_BYTES = 4 * 2**20
 _SWITCH_SECONDS = 0.0005
 """How long a review may wait for a thread that is scanning or migrating objects."""
 
@@ -92,7 +90,7 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
     interval = min(0.5, settings.cert_lifetime / 10)
     if given:
         tasks.append(asyncio.create_task(_repeat(given.reload, interval)))
-    elif membership:
+    elif membership and isinstance(membership.trust, OwnTrust):
         tasks.append(asyncio.create_task(_repeat(membership.trust.renew, interval)))
     # A replica that was never ready has no clients to wait for.
     if await signals.get() == signal.SIGTERM and (membership is None or membership.has_been_ready):

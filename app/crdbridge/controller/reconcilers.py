@@ -157,7 +157,7 @@ class ProofReconciler(Reconciler):
 
     def plan(self, state: State, now: float) -> Planned:
         context, watched = self._context, self._context.crds[state.name]
-        goal = Proof(watched.file, context.settings.installation, context.leases.me, watched.registry)
+        goal = Proof(watched.file, context.settings.installation, context.leases.name, watched.registry)
         if state.crd or not watched.denial or not goal.may_have_something_to_prove(state):
             return goal.plan(state, now)
         unread = waive([not_compared(watched.file.crd, watched.denial, False)], context.settings.allow)
@@ -234,11 +234,11 @@ class StanzaReconciler(Reconciler):
         self._pending: dict[str, Amend] = {}
 
     def ours(self) -> dict[str, Crd]:
-        me, installation = self._context.leases.me, self._context.settings.installation
+        context = self._context
         return {
             name: live
-            for name, watched in self._context.crds.items()
-            if (live := watched.live) and is_ours(live, watched.was_ours, me, installation)
+            for name, live in context.live_crds().items()
+            if is_ours(live, context.crds[name].was_ours, context.leases.me, context.settings.installation)
         }
 
     def is_intact(self, live: Crd) -> bool:
@@ -267,9 +267,8 @@ class StanzaReconciler(Reconciler):
 
     def plan(self, state: State, now: float) -> Planned:
         action = self._pending.get(state.name)
-        return (
-            action if action and state.crd and action.proposal.live.revision == state.crd.revision else None
-        )
+        is_current = action and state.crd and action.proposal.live.revision == state.crd.revision
+        return action if is_current else None
 
     def act(self, state: State, action: Action) -> list[Finding]:
         self._pending.pop(state.name, None)

@@ -26,7 +26,6 @@ from crdbridge.state import versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import count_objects
-from crdbridge.state.stanza import points_at
 from crdbridge.threads import WorkQueue
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -60,7 +59,7 @@ class Reconciler:
 
     def __init__(self, context: Context) -> None:
         self._context, self._clock = context, context.cluster.clock
-        self._comparisons = Comparisons(context)
+        self._comparisons = {name: _Comparison(context) for name in context.crds}
         self._setbacks: dict[str, _Setback] = {}
         self._not_before: dict[str, float] = {}
         self.queue = WorkQueue(self.topic, self.turn, self.threads)
@@ -72,20 +71,23 @@ class Reconciler:
             return None
         if began < self._not_before.get(name, -math.inf):
             return self._not_before[name] - began
-        evidence = self._comparisons.evidence(state)
+        comparison, setback = self._comparisons[name], self._setbacks.get(name)
+        evidence = comparison.evidence(state)
         circumstances = (state.crd and state.crd.revision, evidence.outage)
-        setback = self._setbacks.get(name)
         is_paused = setback and setback.circumstances == circumstances and began < setback.retry_at
         try:
             if setback and is_paused and isinstance(self.plan(state, began), Action):
-                return self._comparisons.pause(name, setback.retry_at - began)
+                return comparison.pause(setback.retry_at - began)
             planned, findings = take_turn(state, self, began, evidence, self._act_and_log)
-            self._comparisons.note(name, planned, findings)
-            if isinstance(planned, Action) and errors(findings):
-                hold = _hold_on(planned, errors(findings))
-            else:
+            comparison.note(planned, findings)
+            if not isinstance(planned, Action):
                 self._setbacks.pop(name, None)
-                return self._end_turn(state, planned)
+                self.rest(state, planned if isinstance(planned, Hold) else None)
+                return planned.seconds if isinstance(planned, Wait) else _REST_SECONDS
+            if not errors(findings):
+                self._setbacks.pop(name, None)
+                return self.pause_after_acting
+            hold = _hold_on(planned, errors(findings))
         except (Conflict, VersionsChanged, NoLongerPlanned):
             return 1  # The watch brings what to plan on.
         except Exception as error:
@@ -96,7 +98,7 @@ class Reconciler:
         now = self._clock.monotonic()
         pause = min(max(backoff, 5 * (now - began)), 10 * self.longest_backoff, LONGEST_PAUSE)
         self._setbacks[name] = _Setback(hold, circumstances, backoff, now + pause)
-        return self._comparisons.pause(name, pause)
+        return comparison.pause(pause)
 
     def plan(self, state: State, now: float) -> Planned:
         raise NotImplementedError
@@ -127,72 +129,63 @@ class Reconciler:
         _report([*findings, *found], self._context)
         return found
 
-    def _end_turn(self, state: State, planned: Planned) -> float:
-        if isinstance(planned, Action):
-            return self.pause_after_acting
-        self.rest(state, planned if isinstance(planned, Hold) else None)
-        return planned.seconds if isinstance(planned, Wait) else _REST_SECONDS
-
 
 class NoLongerPlanned(Exception):
     pass
 
 
-class Comparisons:
-    """What is remembered between comparisons of views, and when a kind counts as down. Each is by CRD."""
+class _Comparison:
+    """What is remembered between the comparisons of one CRD's views, and when its kind counts as down."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._clock = context, context.cluster.clock
-        self._errors: dict[str, list[Finding]] = {}
-        self._compared: dict[str, int] = {}
-        self._silent_since: dict[str, float] = {}
+        self._errors: list[Finding] = []
+        self._compared = 0
+        self._silent_since: float | None = None
         """Since when every probe of the running webhook has gone unanswered."""
 
     def evidence(self, state: State) -> Evidence:
-        settings, name = self._context.settings, state.name
-        self._compared[name] = 0
+        settings, self._compared = self._context.settings, 0
 
         def progress(done: int, total: int) -> None:
-            self._compared[name] = done
+            self._compared = done
             if done % _LOG_EVERY == 1:
-                logs.info("comparing views", crd=name, done=done, total=total)
+                logs.info("comparing views", crd=state.name, done=done, total=total)
 
         return Evidence(
             self._context.cluster,
             settings.allow,
             settings.shows_values,
             unattended=True,
-            earlier_view_errors=self._errors.get(name, ()),
+            earlier_view_errors=self._errors,
             outage=self._outage(state),
             progress=progress,
         )
 
-    def note(self, name: str, planned: Planned, findings: list[Finding]) -> None:
+    def note(self, planned: Planned, findings: list[Finding]) -> None:
         if not isinstance(planned, TakeRequests | TakeOver):
-            self._silent_since.pop(name, None)
+            self._silent_since = None
             return
-        found = errors(findings)
-        self._errors[name] = [each for each in found if each.id != Id.VIEWS_NOT_COMPARED]
+        name, found = planned.proposal.new.name, errors(findings)
+        self._errors = [each for each in found if each.id != Id.VIEWS_NOT_COMPARED]
         if all(each.id != Id.VIEWS_NOT_COMPARED for each in findings):
-            logs.info("compared views", crd=name, objects=self._compared[name], errors=len(found))
-        if found and not self._errors[name]:
-            self._silent_since.setdefault(name, self._clock.monotonic())  # Until a probe is answered.
+            logs.info("compared views", crd=name, objects=self._compared, errors=len(found))
+        if found and not self._errors and self._silent_since is None:
+            self._silent_since = self._clock.monotonic()  # Until a probe is answered.
 
-    def pause(self, name: str, seconds: float) -> float:
+    def pause(self, seconds: float) -> float:
         """Shorter while a webhook is being probed."""
-        return min(seconds, _BETWEEN_PROBES) if name in self._silent_since else seconds
+        return seconds if self._silent_since is None else min(seconds, _BETWEEN_PROBES)
 
     def _outage(self, state: State) -> str | None:
-        live, name = state.crd, state.name
-        is_ours = live and any(points_at(live, each.address) for each in state.replicas.values())
-        if is_ours and not state.answering:
-            self._silent_since.pop(name, None)
+        if state.is_sent_to_replicas and not state.answering:
+            self._silent_since = None
             return "no other replica is ready"
-        if name not in self._silent_since:
+        if self._silent_since is None:
             return None
-        if live is None or not gives_no_answer(self._context.cluster, live):
-            del self._silent_since[name]
-        elif self._clock.monotonic() - self._silent_since[name] >= SILENCE_SECONDS:
+        if state.crd is None or not gives_no_answer(self._context.cluster, state.crd):
+            self._silent_since = None
+        elif self._clock.monotonic() - self._silent_since >= SILENCE_SECONDS:
             return f"the running webhook has given no answer for {SILENCE_SECONDS} s"
         return None
 
@@ -215,9 +208,8 @@ def _hold_on(action: Action, found: list[Finding]) -> Hold:
     first, named = found[0], "; ".join(_place_and_message(each) for each in found[:_EXAMPLES] if each.object)
     if first.id == Id.REWRITE_FAILED:
         problem = f"storedVersions stays, since {len(found)} objects cannot be rewritten"
-        return Hold(
-            Reason.MIGRATION, f"{problem}. `crdbridge migrate --dry-run` gives each refusal in full: {named}"
-        )
+        way_out = "`crdbridge migrate --dry-run` gives each refusal in full"
+        return Hold(Reason.MIGRATION, f"{problem}. {way_out}: {named}")
     if isinstance(action, Rewrite):
         return Hold(Reason.MIGRATION, f"storedVersions stays, because {first.message}. Run: {first.fix}")
     if first.id == Id.OBJECTS_UNREAD:
@@ -249,10 +241,8 @@ def views_hold(proposal: Proposal, found: list[Finding]) -> Hold:
     accepting = f"accept that with `{flags}` (the chart's `allow`) or: {_waiving_command(proposal, waivers)}"
     if not wrong:
         problem = f"it is not known whether this release would change what stored objects of {name} mean"
-        return Hold(
-            Reason.VIEWS,
-            f"{problem}. Mend the cause, or {accepting}\nFound: {found[0].id}: {found[0].message}",
-        )
+        cause = f"{found[0].id}: {found[0].message}"
+        return Hold(Reason.VIEWS, f"{problem}. Mend the cause, or {accepting}\nFound: {cause}")
     if len(waivers) > _MOST_WAIVERS:
         accepting = f"see all {len(waivers)} waivers that it would take with: crdbridge check --app APP"
     named = "; ".join(f"{each.id}: {_place_and_message(each)}" for each in wrong[:_EXAMPLES])
@@ -271,11 +261,8 @@ def _report(findings: list[Finding], context: Context) -> None:
         if finding.id == Id.CRD_NEW or (is_unproved and not _may_have_objects(finding.crd, context)):
             continue
         log = logs.info if finding.severity == "info" else logs.warning
-        log(
-            "check found",
-            **finding.model_dump(exclude={"message"}, exclude_none=True),
-            detail=finding.message,
-        )
+        fields = finding.model_dump(exclude={"message"}, exclude_none=True)
+        log("check found", **fields, detail=finding.message)
         if finding.id in (Id.OWNER_REFERENCE, Id.OWNER_REFERENCE_UNKNOWN) and finding.severity != "info":
             context.holds.post_event(finding.crd, "OwnerReferences", str(finding))
         if is_unproved:

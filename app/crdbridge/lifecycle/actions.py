@@ -1,6 +1,6 @@
 """What a plan can ask for: one type for each thing that can be done, with the checks that it must pass."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -9,7 +9,6 @@ from crdbridge.cluster.api_errors import Conflict, NotFound
 from crdbridge.cluster.client import Cluster
 from crdbridge.lifecycle.crd_bodies import merged
 from crdbridge.safety import checks
-from crdbridge.safety.checks import Findings
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
@@ -26,13 +25,12 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Action(ABC):
+class Action:
     description: str
     proposal: Proposal
     """Where the goal ends, even if that takes more actions: nothing is begun that cannot be finished."""
-
-    @abstractmethod
-    def check(self, evidence: Evidence) -> Findings: ...
+    must_pass: ClassVar[tuple[Callable[[Proposal, Evidence], checks.Findings], ...]]
+    """It has no default, so that no type goes unchecked by an oversight."""
 
     def outcome(self, state: State, now: float) -> State:
         """The state that it should leave. A dry run follows these instead of a cluster."""
@@ -77,9 +75,7 @@ class ApplyCrd(CrdWrite):
 
     creates_by_name: bool = False
     """For a role that names the CRD, and so allows no POST."""
-
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_new_crd(self.proposal, evidence)
+    must_pass = (checks.of_new_crd,)
 
     def _send(self, cluster: Cluster, **query: str) -> Object:
         name, api_version = self.body["metadata"]["name"], self.body["apiVersion"]
@@ -96,8 +92,7 @@ class ApplyCrd(CrdWrite):
 class Reattach(CrdWrite):
     """Undo `detach --unserve`: name our webhook, and serve its versions again."""
 
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_new_crd(self.proposal, evidence)
+    must_pass = (checks.of_new_crd,)
 
 
 class Amend(CrdWrite):
@@ -106,39 +101,33 @@ class Amend(CrdWrite):
     No version, schema or running webhook goes, so there is no object to read, and a caBundle never waits.
     """
 
-    def check(self, evidence: Evidence) -> Findings:
-        return iter(())
+    must_pass = ()
 
 
 class TakeOver(CrdWrite):
     """Point the CRD at us, and away from a webhook that is running."""
 
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_new_converters(self.proposal, evidence)
+    must_pass = (checks.of_new_converters,)
 
 
 class RearrangeVersions(CrdWrite):
     """Change which versions are served and stored, on the way to retiring one."""
 
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_migration(self.proposal, evidence)
+    must_pass = (checks.of_migration,)
 
 
 class RemoveVersion(CrdWrite):
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_removal(self.proposal, evidence)
+    must_pass = (checks.of_removal,)
 
 
 class Unserve(CrdWrite):
     """Stop serving the versions that need the webhook, until a reinstall."""
 
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_unserving(self.proposal, evidence)
+    must_pass = (checks.of_unserving,)
 
 
 class RemoveWebhook(CrdWrite):
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_detaching(self.proposal, evidence)
+    must_pass = (checks.of_detaching,)
 
 
 @dataclass(frozen=True)
@@ -148,9 +137,7 @@ class Rewrite(Action):
     may_drop: bool = True
     """Leave a field without its owner, where nothing translates its path."""
     moves_every_manager: ClassVar[bool] = False
-
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_migration(self.proposal, evidence)
+    must_pass = (checks.of_migration,)
 
     def outcome(self, state: State, now: float) -> State:
         live = self.proposal.live
@@ -160,8 +147,7 @@ class Rewrite(Action):
 
 
 class RewriteToUnserve(Rewrite):
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_unserving(self.proposal, evidence)
+    must_pass = (checks.of_unserving,)
 
 
 class MoveEveryManager(RewriteToUnserve):
@@ -173,18 +159,14 @@ class MoveEveryManager(RewriteToUnserve):
 class TakeRequests(Action):
     """Have this replica become ready, beside the ones that run."""
 
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_new_converters(self.proposal, evidence)
+    must_pass = (checks.of_new_converters,)
 
 
 class RollBack(TakeRequests):
-    def check(self, evidence: Evidence) -> Findings:
-        return checks.of_rollback(self.proposal, evidence)
+    must_pass = (checks.of_rollback,)
 
 
 class RollOut(Action):
     """A release's CRD and converters together, as `check` asks about them. Replicas do it in steps."""
 
-    def check(self, evidence: Evidence) -> Findings:
-        yield from checks.of_new_crd(self.proposal, evidence)
-        yield from checks.of_new_converters(self.proposal, evidence)
+    must_pass = (checks.of_new_crd, checks.of_new_converters)

@@ -85,7 +85,7 @@ def check_files(
     # The old APP is done with before the new one is loaded, since their modules have the same names.
     today = _of_old_app(against, documents) if isinstance(against, OldApp) else None
     with separate_imports() if today else nullcontext():
-        registries = _registries(app) if app else {}
+        registries = registries_in(app) if app else {}
         news = {name: registry.crd for name, registry in registries.items()}
         if callable(against):
             news, cluster = crds_for([file], against) if file else (news, against())
@@ -93,7 +93,10 @@ def check_files(
         else:
             news = _crds_in(file) if file else news
             today = today or _Today(_crds_in(str(against)))
-            _expect_shared(file or app, news, against, today.crds)
+            if not today.crds.keys() & news.keys():
+                old = (against.file or against.app) if isinstance(against, OldApp) else against
+                olds = ", ".join(today.crds)
+                raise InputError(f"no CRD to compare: {file or app} has {', '.join(news)}; {old} has {olds}")
         registries = _converting(app, registries, news) if app else {}
         if isinstance(against, OldApp) and not today.views.keys() & registries.keys():
             raise InputError(
@@ -102,42 +105,31 @@ def check_files(
             )
         wanted = ((new, {**today.crds.get(name, new).versions, **new.versions}) for name, new in news.items())
         given = objects_by_crd(objects, documents, wanted)
-        return list(_findings(today, news, registries, given, exact, allow, progress))
-
-
-def _findings(
-    today: _Today,
-    news: dict[str, Crd],
-    registries: dict[str, Registry],
-    given: dict[str, list[Object]],
-    exact: bool,
-    allow: list[str],
-    progress: Progress,
-) -> Iterator[Finding]:
-    for name in (name for name in today.crds if name not in news):
         message = "is not in the new file. A tool that deletes what is left out deletes its objects too"
-        yield from waive([Finding.of(Id.CRD_OMITTED, name, message)], allow)
-    with sandbox(all(new.legacy for new in news.values())) if exact else nullcontext() as plane:
-        for name, new in news.items():
-            evidence = Evidence(
-                today.cluster,
-                allow,
-                shows_values=True,
-                given=given.get(name, []),
-                sandbox=plane,
-                thorough=True,
-                offline_views=_with_progress(today.views.get(name, []), progress),
-                old_converters_carry=name not in today.without_carry,
-                progress=progress,
-            )
-            goal = Checked(new, registries.get(name), offline=today.cluster is None)
-            turn = take_turn(State(name, today.crds.get(name)), goal, 0, evidence)
-            yield from _each_unconvertible_once(turn.findings)
+        omitted = [Finding.of(Id.CRD_OMITTED, name, message) for name in today.crds if name not in news]
+        findings = waive(omitted, allow)
+        with sandbox(all(new.legacy for new in news.values())) if exact else nullcontext() as plane:
+            for name, new in news.items():
+                evidence = Evidence(
+                    today.cluster,
+                    allow,
+                    shows_values=True,
+                    given=given.get(name, []),
+                    sandbox=plane,
+                    thorough=True,
+                    offline_views=_with_progress(today.views.get(name, []), progress),
+                    old_converters_carry=name not in today.without_carry,
+                    progress=progress,
+                )
+                goal = Checked(new, registries.get(name), offline=today.cluster is None)
+                turn = take_turn(State(name, today.crds.get(name)), goal, 0, evidence)
+                findings += _each_unconvertible_once(turn.findings)
+        return findings
 
 
 def _of_old_app(old: OldApp, documents: list[Document]) -> _Today:
     with separate_imports():
-        registries = _registries(old.app)
+        registries = registries_in(old.app)
         crds = _crds_in(old.file) if old.file else {name: each.crd for name, each in registries.items()}
         views: dict[str, _Examples] = {}
         for name, registry in _converting(old.app, registries, crds).items():
@@ -171,17 +163,12 @@ def _each_unconvertible_once(findings: list[Finding]) -> Iterator[Finding]:
 
 
 def _crds_in(file: str) -> dict[str, Crd]:
-    return crds_by_name(trees([file])[0])
+    return _crds_by_name(_without_tree([file], "v1beta1"))
 
 
-def _expect_shared(new: str | None, news: dict[str, Crd], old: str | OldApp, olds: dict[str, Crd]) -> None:
-    if not olds.keys() & news.keys():
-        source = (old.file or old.app) if isinstance(old, OldApp) else old
-        raise InputError(f"no CRD to compare: {new} has {', '.join(news)}; {source} has {', '.join(olds)}")
-
-
-def _registries(app: str) -> dict[str, Registry]:
-    return {registry.crd.name: registry for registry in map(registry_of, load_app(app))}
+def registries_in(*apps: str) -> dict[str, Registry]:
+    """By CRD."""
+    return {registry.crd.name: registry for registry in map(registry_of, load_app(*apps))}
 
 
 def _converting(app: str, registries: dict[str, Registry], crds: dict[str, Crd]) -> dict[str, Registry]:
@@ -266,34 +253,29 @@ def _notes(live: Crd, file: Crd) -> Iterator[Finding]:
         yield Finding.of(Id.CRD_OWNED, live.name, message, fix="roll out the new CRD with the webhook")
     if live.has_webhook and dig(file.spec, "conversion", "strategy") == "None":
         message = "the file has strategy None, but the live webhook stays"
-        yield Finding.of(
-            Id.STANZA_KEPT, live.name, message, fix=fixes.as_shell(fixes.command("detach", live))
-        )
+        fix = fixes.as_shell(fixes.command("detach", live))
+        yield Finding.of(Id.STANZA_KEPT, live.name, message, fix=fix)
 
 
-def trees(files: list[str]) -> tuple[list[str], list[str]]:
-    """The files for a cluster without v1beta1, and for one with it. They differ for a bundle."""
-
-    def without(tree: str) -> Iterator[str]:
-        for file in files:
-            if all(Path(file, each).is_dir() for each in ("v1", "v1beta1")):
-                yield from (
-                    each for each in files_in([file]) if not Path(each).is_relative_to(Path(file, tree))
-                )
-            else:
-                yield file
-
-    return list(without("v1beta1")) or files, list(without("v1")) or files
+def _without_tree(files: list[str], tree: str) -> list[str]:
+    """A bundle has the trees v1 and v1beta1, and a cluster takes only one of them."""
+    kept = []
+    for file in files:
+        if all(Path(file, each).is_dir() for each in ("v1", "v1beta1")):
+            kept += [each for each in files_in([file]) if not Path(each).is_relative_to(Path(file, tree))]
+        else:
+            kept.append(file)
+    return kept or files
 
 
 def crds_for(files: list[str], connect: Callable[[], Cluster]) -> tuple[dict[str, Crd], Cluster]:
     """A bad file is named before a missing cluster is."""
-    modern, legacy = trees(files)
-    crds, cluster = crds_by_name(modern), connect()
-    return crds_by_name(legacy) if legacy != modern and serves_v1beta1(cluster) else crds, cluster
+    modern, legacy = _without_tree(files, "v1beta1"), _without_tree(files, "v1")
+    crds, cluster = _crds_by_name(modern), connect()
+    return _crds_by_name(legacy) if legacy != modern and serves_v1beta1(cluster) else crds, cluster
 
 
-def crds_by_name(files: list[str]) -> dict[str, Crd]:
+def _crds_by_name(files: list[str]) -> dict[str, Crd]:
     found: dict[str, Crd] = {}
     for crd in map(_with_singular_version, read_crds(files)):
         if not same(found.setdefault(crd.name, crd).raw, crd.raw):

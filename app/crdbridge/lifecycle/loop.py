@@ -43,7 +43,8 @@ def take_turn(state: State, goal: Goal, now: float, evidence: Evidence, act: Act
     planned = goal.plan(state, now)
     if not isinstance(planned, Action):
         return Turn(planned, [])
-    findings = _assess(planned, planned.check(evidence), evidence)
+    found = (finding for check in planned.must_pass for finding in check(planned.proposal, evidence))
+    findings = _assess(planned, found, evidence)
     if act and not errors(findings):
         findings += _assess(planned, act(state, planned, findings), evidence)
     return Turn(planned, findings)

@@ -22,7 +22,7 @@ def untrusted(crds: Mapping[str, Crd], chain: bytes, replicas: Replicas, is_give
     """By CRD: those that send requests to us, and would refuse our certificate."""
     holds = {}
     for name, live in crds.items():
-        if not any(stanza.points_at(live, replica.address) for replica in replicas.values()):
+        if not State(name, live, replicas).is_sent_to_replicas:
             continue
         # With no caBundle the apiserver uses its own roots, which may well know a given certificate.
         if is_given and not stanza.ca_bundle(live) and not stanza.injector(live):
@@ -110,14 +110,13 @@ class Proof:
 
     file: ReleaseFile
     installation: Installation
-    me: Replica
+    replica: str
+    """This one's name, among the state's replicas."""
     registry: Registry
 
     def plan(self, state: State, now: float) -> TakeRequests | None:
         live = state.crd
-        if self._is_proved_by_another(state):
-            return None
-        if not live or not any(stanza.points_at(live, each.address) for each in state.replicas.values()):
+        if not live or not state.is_sent_to_replicas or self._is_proved_by_another(state):
             return None
         proposal = Proposal(live, self.file.once_applied(live, self.installation.attach), self.registry)
         if any(_is_lower(self.file, each, live) for each in state.ready):
@@ -130,8 +129,11 @@ class Proof:
         return is_answered and not self._is_proved_by_another(state)
 
     def _is_proved_by_another(self, state: State) -> bool:
-        mine = (self.me.release, self.me.fingerprint)
-        return any((each.release, each.fingerprint) == mine for each in state.ready)
+        """Its own Lease is no proof. That says `ready` as soon as it tries to become so, and may fail to."""
+        me = state.replicas[self.replica]
+        others = [each for name, each in state.replicas.items() if name != self.replica]
+        mine = (READY, me.release, me.fingerprint)
+        return any((each.state, each.release, each.fingerprint) == mine for each in others)
 
 
 def _is_lower(file: ReleaseFile, running: Replica, live: Crd) -> bool:

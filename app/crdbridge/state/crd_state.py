@@ -33,6 +33,11 @@ class State:
         return [replica for replica in self.replicas.values() if replica.state == READY]
 
     @property
+    def is_sent_to_replicas(self) -> bool:
+        """Does the CRD send its conversions to any of them, ready or not?"""
+        return any(self.crd and points_at(self.crd, each.address) for each in self.replicas.values())
+
+    @property
     def answering(self) -> list[Replica]:
         """The ready replicas that the CRD sends its conversions to."""
         return [each for each in self.ready if self.crd and points_at(self.crd, each.address)]

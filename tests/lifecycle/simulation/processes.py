@@ -122,7 +122,7 @@ class Pod:
             ReleaseReconciler(context, lambda: None),
             MigrationReconciler(context),
         )
-        tls, trust = SimpleNamespace(chain=b"given"), SimpleNamespace(unusable_crds=tuple)
+        tls, trust = SimpleNamespace(chain=b"given"), SimpleNamespace(unusable=())
         proof = SimpleNamespace(holds=dict, unfinished=list)
         self._startup = Startup(context, tls, trust, self._release, proof)
 

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
@@ -59,37 +59,31 @@ class Refused(CrdbridgeError):
     """This object cannot be written, though others may be."""
 
 
-class Rewritten(NamedTuple):
-    repair: Repair
-    has_new_generation: bool = False
-
-
 class Rewriter:
     """Writes one object again, without losing a concurrent write or its managedFields."""
 
-    def __init__(
-        self, cluster: Cluster, live: Crd, version: str, repairer: Repairer, options: RewriteOptions
-    ) -> None:
-        self._cluster, self._live, self._version, self._repairer = cluster, live, version, repairer
+    def __init__(self, cluster: Cluster, repairer: Repairer, options: RewriteOptions) -> None:
+        self._cluster, self._repairer = cluster, repairer
+        self._live, self._version = repairer.live, repairer.version
         self._dry_run, self._shows_values = options.dry_run, options.shows_values
 
-    def rewrite(self, listed: Object) -> Rewritten:
+    def rewrite(self, listed: Object) -> Repair:
         """Raises Refused, WebhookFailed, or an error that would fail every other object too."""
         obj = listed
 
-        def attempt() -> Rewritten:
+        def attempt() -> Repair:
             nonlocal obj
             repair = in_time(obj, self._repairer.repair, obj)
             if repair.must_wait:
-                return Rewritten(Repair([], deferred=True))
+                return Repair([], deferred=True)
             if obj is not listed and not repair.changed:
-                return Rewritten(repair)  # The other write has stored it anew.
+                return repair  # The other write has stored it anew.
             try:
                 return self._write(obj, repair)
             except (Conflict, NotFound) as error:
                 newer = self._cluster.get(self._path(obj))
                 if newer is None:
-                    return Rewritten(Repair([]))
+                    return Repair([])
                 # An admission webhook can answer with these codes too.
                 if newer["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]:
                     raise Refused(error.text(self._shows_values)) from None
@@ -101,16 +95,16 @@ class Rewriter:
         try:
             return on_conflict(self._cluster.clock, attempt)
         except ApiError as error:
-            if isinstance(error, Unauthorized | ConversionFailed) or (
-                isinstance(error, Forbidden) and error.by_rbac
-            ):
+            is_denied = isinstance(error, Forbidden) and error.by_rbac
+            if is_denied or isinstance(error, Unauthorized | ConversionFailed):
                 raise
             raise Refused(error.text(self._shows_values)) from None
 
-    def _write(self, obj: Object, repair: Repair) -> Rewritten:
+    def _write(self, obj: Object, repair: Repair) -> Repair:
         reply = self._patch(obj, repair.entries, repair.changed)
         self._expect_entries(obj, repair, reply)
-        return Rewritten(repair, reply["metadata"].get("generation") != obj["metadata"].get("generation"))
+        repair.has_new_generation = reply["metadata"].get("generation") != obj["metadata"].get("generation")
+        return repair
 
     def _expect_entries(self, obj: Object, repair: Repair, written: Object) -> None:
         """While the webhook fails, the apiserver erases managedFields and still answers 200."""
@@ -219,9 +213,7 @@ class AllObjects:
             raise ConversionFails(self._live.name, error.text(self._options.shows_values)) from None
         outcome.findings += [self._unowned(*key, count) for key, count in sorted(self._dropped.items())]
         if not errors(outcome.findings) and not self._options.dry_run:
-            on_conflict(self._cluster.clock, self._trim_stored_versions)
-            if not outcome.deferred:
-                on_conflict(self._cluster.clock, self._record_cleaned)
+            on_conflict(self._cluster.clock, self._record)
         return outcome
 
     def _rewrite_each(self) -> None:
@@ -231,7 +223,7 @@ class AllObjects:
             raise CrdbridgeError(f"{live.name} serves no version, so its objects cannot be rewritten")
         pipeline = Pipeline(options.registry, live) if options.registry else None
         repairer = Repairer(live, version, pipeline, self._action.may_drop, self._action.moves_every_manager)
-        rewriter = Rewriter(self._cluster, live, version, repairer, options)
+        rewriter = Rewriter(self._cluster, repairer, options)
         total = count_objects(self._cluster, live, version)
         with closing(several_at_once(rewriter, self._paced(urls.objects(live, version)))) as writes:
             for obj, write in writes:
@@ -249,19 +241,18 @@ class AllObjects:
             due = max(due, now) + 1 / self._options.rate
             yield obj
 
-    def _count(self, obj: Object, write: Future[Rewritten]) -> None:
+    def _count(self, obj: Object, write: Future[Repair]) -> None:
         outcome = self._outcome
         try:
-            repair, has_new_generation = write.result()
+            repair = write.result()
         except Refused as error:
-            failure = {"object": name_of(obj), "fix": "mend that, and migrate again"}
-            outcome.findings.append(
-                Finding.of(Id.REWRITE_FAILED, self._live.name, str(error), None, **failure)
-            )
+            fix = "mend that, and migrate again"
+            failure = Finding.of(Id.REWRITE_FAILED, self._live.name, str(error), object=name_of(obj), fix=fix)
+            outcome.findings.append(failure)
             return
         outcome.repaired += repair.changed
         outcome.deferred += repair.deferred
-        outcome.regenerated += has_new_generation
+        outcome.regenerated += repair.has_new_generation
         self._dropped.update(repair.dropped)
 
     def _unowned(self, version: str, manager: str, path: str, count: int) -> Finding:
@@ -279,26 +270,20 @@ class AllObjects:
         if versions.may_have_changed(before, self._live):
             raise VersionsChanged(f"{before.name} changed during the migration")
 
-    def _trim_stored_versions(self) -> None:
+    def _record(self) -> None:
+        """Trims storedVersions. The idle versions are cleaned too, unless an entry was left."""
         self._read_crd_again()
-        live = self._live
+        live, path = self._live, urls.crds(self._live.name)
+        metadata: Object = {"resourceVersion": live.revision}
         if live.stored_versions != [live.storage]:
-            patch = {
-                "metadata": {"resourceVersion": live.revision},
-                "status": {"storedVersions": [live.storage]},
-            }
-            self._cluster.merge(f"{urls.crds(live.name)}/status", patch)
-
-    def _record_cleaned(self) -> None:
-        self._read_crd_again()
-        live = self._live
-        if records.listed(live, records.CLEANED) != versions.idle(live):
+            patch = {"metadata": metadata, "status": {"storedVersions": [live.storage]}}
+            metadata = {"resourceVersion": Crd(self._cluster.merge(f"{path}/status", patch)).revision}
+        if not self._outcome.deferred and records.listed(live, records.CLEANED) != versions.idle(live):
             annotations = {records.CLEANED: ",".join(versions.idle(live)) or None}
-            metadata = {"resourceVersion": live.revision, "annotations": annotations}
-            self._cluster.merge(urls.crds(live.name), {"metadata": metadata})
+            self._cluster.merge(path, {"metadata": metadata | {"annotations": annotations}})
 
 
-Write = tuple[Object, Future[Rewritten]]
+Write = tuple[Object, Future[Repair]]
 
 
 def several_at_once(rewriter: Rewriter, objects: Iterable[Object]) -> Generator[Write, None, None]:

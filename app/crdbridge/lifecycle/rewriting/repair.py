@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from crdbridge.state.managed_fields import entries_of, is_stale, version_in, without_entries
@@ -135,8 +136,7 @@ class Translator:
         self._pipeline, self._claimed = pipeline, claimed
         self._present = nodes(self._obj, schema)
         # An object's managers mostly share one version.
-        self._sources: dict[str, tuple[Object, dict[FieldPath, Ownable]]] = {}
-        self._outcomes: dict[tuple[str, frozenset[FieldPath]], dict[FieldPath, Ownable]] = {}
+        self._at, self._outcome = cache(self._object_at), cache(self._outcome_of)
 
     def translate(self, sets: list[tuple[str, Set[FieldPath]]]) -> list[Translated]:
         """Each is a version, with the fields owned there."""
@@ -166,12 +166,12 @@ class Translator:
     def _converted(self, version: str, fields: Set[FieldPath]) -> Translated | None:
         """Convert the manager's part of the object, and see which fields come out."""
         with suppress(ConversionError):
-            source, there = self._at(version)
-            part = self._outcome(source, version, fields)
+            _, there = self._at(version)
+            part = self._outcome(version, frozenset(fields))
             # It takes others' list items to reach a field that is in them.
             borrowed = {field for field in parents(fields) - fields if field in there}
-            frame = self._outcome(source, version, {field for field in borrowed if not there[field].implied})
-            given = nodes(self._part(source, version, fields), self._schema_of(version))
+            frame = self._outcome(version, frozenset(field for field in borrowed if not there[field].implied))
+            given = nodes(self._part(version, fields), self._schema_of(version))
             others = (frame.keys() | {field for field, node in given.items() if node.is_leaf}) - fields
             owned = {
                 field
@@ -184,38 +184,31 @@ class Translator:
 
     def _resting_on(self, version: str, fields: Set[FieldPath], unclaimed: Set[FieldPath]) -> Set[FieldPath]:
         """A value that is made from several managers' fields comes out of no one's part alone."""
+        if not unclaimed:
+            return set()
         with suppress(ConversionError):
-            if unclaimed:
-                source, there = self._at(version)
-                rest = {field for field, node in there.items() if not (node.is_leaf and field in fields)}
-                whole, without = (
-                    self._outcome(source, version, set(there)),
-                    self._outcome(source, version, rest),
-                )
-                return {
-                    field
-                    for field in unclaimed & whole.keys()
-                    if field not in without or not same(without[field].value, whole[field].value)
-                }
+            _, there = self._at(version)
+            rest = frozenset(field for field, node in there.items() if not (node.is_leaf and field in fields))
+            whole, without = self._outcome(version, frozenset(there)), self._outcome(version, rest)
+            return {
+                field
+                for field in unclaimed & whole.keys()
+                if field not in without or not same(without[field].value, whole[field].value)
+            }
         return set()
 
-    def _at(self, version: str) -> tuple[Object, dict[FieldPath, Ownable]]:
-        if version not in self._sources:
-            source = self._convert(self._obj, version)
-            self._sources[version] = source, nodes(source, self._schema_of(version))
-        return self._sources[version]
+    def _object_at(self, version: str) -> tuple[Object, dict[FieldPath, Ownable]]:
+        source = self._convert(self._obj, version)
+        return source, nodes(source, self._schema_of(version))
 
-    def _part(self, source: Object, version: str, fields: Set[FieldPath]) -> Object:
+    def _part(self, version: str, fields: Set[FieldPath]) -> Object:
+        source, _ = self._at(version)
         wanted = fields | _IDENTITY
         part: Object = extract(source, self._schema_of(version), wanted | parents(wanted))
         return part
 
-    def _outcome(self, source: Object, version: str, fields: Set[FieldPath]) -> dict[FieldPath, Ownable]:
-        key = (version, frozenset(fields))
-        if key not in self._outcomes:
-            converted = self._convert(self._part(source, version, fields), self._version)
-            self._outcomes[key] = nodes(converted, self._schema)
-        return self._outcomes[key]
+    def _outcome_of(self, version: str, fields: frozenset[FieldPath]) -> dict[FieldPath, Ownable]:
+        return nodes(self._convert(self._part(version, fields), self._version), self._schema)
 
     def _schema_of(self, version: str) -> Schema:
         assert self._pipeline
@@ -237,6 +230,8 @@ class Repair:
     """The object is not to be written: with the webhook gone, that would erase its entries."""
     dropped: frozenset[tuple[str, str, str]] = frozenset()
     """The version, the manager and the path of what loses its owner."""
+    has_new_generation: bool = False
+    """Known once it is written."""
 
 
 def identity(entry: Object) -> tuple[object, ...]:
@@ -259,61 +254,49 @@ def _fields(entry: Object) -> set[FieldPath]:
     return set(parse(entry.get("fieldsV1") or {}))
 
 
+@dataclass(frozen=True)
 class Repairer:
-    """For objects that were read at `version`. Unless `may_drop`, an entry moves whole or not at all."""
-
-    def __init__(
-        self,
-        live: Crd,
-        version: str,
-        pipeline: Pipeline | None,
-        may_drop: bool = True,
-        without_webhook: bool = False,
-    ) -> None:
-        self._without_webhook = without_webhook
-        self._live, self._version, self._pipeline, self._may_drop = live, version, pipeline, may_drop
-        order = in_version_order(live.versions)
-        self._outgoing = {*order[: order.index(live.storage)], *live.stored_versions} - {live.storage}
-        """Likely to go. Their clients may still write, so until then an entry moves only if that is free."""
+    live: Crd
+    version: str
+    """The one at which the objects were read."""
+    pipeline: Pipeline | None
+    may_drop: bool = True
+    """Otherwise an entry moves whole or not at all."""
+    without_webhook: bool = False
 
     def repair(self, obj: Object) -> Repair:
-        if self._without_webhook:
-            repair = self._move(obj, (), (), self._may_drop)
+        if self.without_webhook:
+            repair = self._move(obj, (), (), self.may_drop)
             repair.must_wait = repair.deferred
             return repair
-        may_stay = {version_in(entry) for entry in entries_of(obj) if not is_stale(entry, self._live)}
-        return self._move(obj, may_stay, may_stay - self._outgoing, self._may_drop)
+        live, order = self.live, in_version_order(self.live.versions)
+        may_stay = {version_in(entry) for entry in entries_of(obj) if not is_stale(entry, live)}
+        # Likely to go. Their clients may still write, so until then an entry moves only if that is free.
+        outgoing = {*order[: order.index(live.storage)], *live.stored_versions} - {live.storage}
+        return self._move(obj, may_stay, may_stay - outgoing, self.may_drop)
 
     def needing_no_webhook(self, obj: Object) -> Repair:
         """Every entry at the object's own version."""
         return self._move(obj, (), (), may_drop=True)
 
     def _move(self, obj: Object, may_stay: Collection[str], stay: Collection[str], may_drop: bool) -> Repair:
-        repair = Repair(list(entries_of(obj)))
-        versions = [version_in(entry) for entry in repair.entries]
-        moving = [index for index, name in enumerate(versions) if name != self._version and name not in stay]
-        if not moving:
+        repair = Repair([dict(entry) for entry in entries_of(obj)])
+        others = [entry for entry in repair.entries if version_in(entry) != self.version]
+        if all(version_in(entry) in stay for entry in others):
             return repair
-        sets = [(name, _fields(entry)) for name, entry in zip(versions, repair.entries, strict=True)]
-        claimed = {field for name, fields in sets if name == self._version for field in fields}
-        others = [index for index, name in enumerate(versions) if name != self._version]
-        schema = self._live.versions[self._version].schema
-        translator = Translator(obj, self._version, schema, self._pipeline, claimed)
-        translated = dict(zip(others, translator.translate([sets[index] for index in others]), strict=True))
-        for index in moving:
-            entry, result = repair.entries[index], translated[index]
-            if versions[index] in may_stay and not result.is_exact:
+        claimed = {field for entry in repair.entries if entry not in others for field in _fields(entry)}
+        schema = self.live.versions[self.version].schema
+        translator = Translator(obj, self.version, schema, self.pipeline, claimed)
+        translated = translator.translate([(version_in(entry), _fields(entry)) for entry in others])
+        for entry, result in zip(others, translated, strict=True):
+            name = version_in(entry)
+            if name in stay or (name in may_stay and not result.is_exact):
                 continue
             if result.dropped and not may_drop:
                 repair.deferred = True
                 continue
             repair.changed = True
-            repair.dropped |= {
-                (versions[index], entry.get("manager", ""), as_path(f)) for f in result.dropped
-            }
-            repair.entries[index] = entry | {
-                "apiVersion": obj["apiVersion"],
-                "fieldsV1": serialise(result.owned),
-            }
+            repair.dropped |= {(name, entry.get("manager", ""), as_path(field)) for field in result.dropped}
+            entry.update(apiVersion=obj["apiVersion"], fieldsV1=serialise(result.owned))
         repair.entries = merged(repair.entries)
         return repair
