@@ -5,10 +5,10 @@ import json
 import pytest
 
 from crdbridge.lifecycle.actions import ApplyCrd, CrdWrite, TakeRequests
+from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.ownership import Installation
 from crdbridge.lifecycle.readiness import Proof, stalls
-from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold
 from crdbridge.state.replicas import DRAINING, READY, STALLED, STARTING, CrdReport, Replica

@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 from crdbridge.lifecycle import readiness
+from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.lifecycle.goals import migration, release
 from crdbridge.lifecycle.goals.detachment import Detachment
-from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.lifecycle.rewriting import all_objects
 from crdbridge.safety import checks, fixes
 from crdbridge.state import records

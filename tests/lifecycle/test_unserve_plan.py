@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.lifecycle.goals.detachment import Unserving, why_left_alone
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.ownership import Installation, is_ours
-from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason

@@ -25,9 +25,9 @@ def command(
     Example: crdbridge wait converters.py --namespace operators --release 1.4.0
     """
     from crdbridge.cluster.client import Cluster
+    from crdbridge.lifecycle.crd_bodies import ReleaseFile
     from crdbridge.lifecycle.goals.release import wait
     from crdbridge.lifecycle.ownership import Installation
-    from crdbridge.lifecycle.release_file import ReleaseFile
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import registry_of
 

@@ -16,7 +16,7 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.leases import Leases
 from crdbridge.controller.settings import Settings
-from crdbridge.lifecycle.release_file import ReleaseFile
+from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.records import DETACHED, OWNER

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from crdbridge.lifecycle.actions import RollBack, TakeRequests
+from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.lifecycle.ownership import Installation
-from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Proposal
 from crdbridge.state import stanza, versions

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import pairwise
 
 from crdbridge import Resource
-from crdbridge.lifecycle.release_file import ReleaseFile
+from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.loader.resource import registry_of
 from tests.support.schemas import STRING, crd, fields
 

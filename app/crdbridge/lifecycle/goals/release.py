@@ -6,11 +6,10 @@ from crdbridge.cluster.api_errors import ClusterError, Forbidden, Unauthorized
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import ALLOW
 from crdbridge.lifecycle.actions import Amend, ApplyCrd, Reattach, TakeOver, Wait
-from crdbridge.lifecycle.crd_bodies import merged, rearranged, replacement
+from crdbridge.lifecycle.crd_bodies import ReleaseFile, merged, rearranged, replacement
 from crdbridge.lifecycle.loop import Planned, take_turn
 from crdbridge.lifecycle.ownership import Installation, WantedStanza, address_for, barred, is_ours
 from crdbridge.lifecycle.readiness import cannot_convert
-from crdbridge.lifecycle.release_file import ReleaseFile
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.state import records, versions

@@ -284,7 +284,8 @@ class Repairer:
         others = [entry for entry in repair.entries if version_in(entry) != self.version]
         if all(version_in(entry) in stay for entry in others):
             return repair
-        claimed = {field for entry in repair.entries if entry not in others for field in _fields(entry)}
+        here = [entry for entry in repair.entries if version_in(entry) == self.version]
+        claimed = {field for entry in here for field in _fields(entry)}
         schema = self.live.versions[self.version].schema
         translator = Translator(obj, self.version, schema, self.pipeline, claimed)
         translated = translator.translate([(version_in(entry), _fields(entry)) for entry in others])
