@@ -22,14 +22,7 @@ from crdbridge.controller.settings import Settings, WebhookAddress
 from crdbridge.controller.turns import hold_for
 from crdbridge.lifecycle import readiness
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.replicas import (
-    DRAINING,
-    READY,
-    STALLED,
-    STARTING,
-    CrdReport,
-    Replica,
-)
+from crdbridge.state.replicas import DRAINING, READY, STALLED, STARTING, CrdReport, Replica
 from crdbridge.threads import WorkQueue, off_loop
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.tls import Tls
