@@ -45,7 +45,7 @@ class Installation:
         self.crd_path, self.secret_path = f"{CRDS}/{self.crd_name}", f"{CORE}/secrets/{self.name}-tls"
         [self.port] = free_ports(1)
         self.url = f"https://127.0.0.1:{self.port}/convert"
-        self.api, self._started = connect(plane), []
+        self.api, self._started, self._written = connect(plane), [], {}
 
     def __enter__(self):
         return self
@@ -71,7 +71,12 @@ class Installation:
     def app(self, *versions):
         versions = versions or ("v1", "v2")
         steps = [{"between": pair, "rules": rules} for pair, rules in RULES.items() if {*pair} <= {*versions}]
-        return write_app(self.folder / "-".join(versions), self.manifest(*versions), steps)
+        manifest = self.manifest(*versions)
+        # The same files are not written again, since a replica that is starting may be reading them.
+        content = json.dumps([manifest, steps])
+        if self._written.get(versions, [None])[0] != content:
+            self._written[versions] = content, write_app(self.folder / "-".join(versions), manifest, steps)
+        return self._written[versions][1]
 
     def launch(self, *flags, versions=(), port=None, kubeconfig=None):
         address = [] if "--service" in flags else ["--url", self.url]
