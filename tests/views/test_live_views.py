@@ -4,7 +4,12 @@ import itertools
 
 import pytest
 
+from crdbridge.cluster.api_errors import refusal
 from crdbridge.cluster.client import Cluster
+from crdbridge.loader.apps import load_app
+from crdbridge.loader.resource import registry_of
+from crdbridge.safety.proposal import Evidence, Proposal
+from crdbridge.safety.views.changed_views import changed_views
 from crdbridge.safety.views.todays_views import LiveViews
 from crdbridge_converters.crd import Crd
 from tests.views.rollout_site import OBJECTS, running_site
@@ -55,3 +60,36 @@ def test_objects_that_come_and_go_between_the_lists_hide_no_other(site):
     specs = specs_read(site, replace)
     assert specs["coming"] == {"v1": {"size": 2}, "v2": {"count": 2}}
     assert all(specs[name].keys() == {"v1", "v2"} for name in OBJECTS)
+
+
+class Failing(Cluster):
+    """Answers each GET whose path has `part` with this refusal."""
+
+    def __init__(self, plane, part, error):
+        super().__init__(str(plane.kubeconfig))
+        self._part, self._error = part, error
+
+    def request(self, method, path, *args, **options):
+        if self._part in path:
+            raise self._error
+        return super().request(method, path, *args, **options)
+
+
+def findings_of_wrong_release(site, part, error):
+    app, *_ = site.release({'spec["team"] = spec.pop("owner")': 'spec["team"] = spec.pop("owner") + "!"'})
+    site.store("owned", "v1", {"owner": "ops"})
+    [resource] = load_app(str(app))
+    live = Crd(site.fleet.crd())
+    proposal = Proposal(live, live, registry_of(resource))
+    found = changed_views(proposal, Evidence(Failing(site.plane, part, error)))
+    return [(each.id, each.severity) for each in found]
+
+
+def test_404_that_names_no_object_is_not_taken_for_its_deletion(site):
+    error = refusal(404, {"message": "404 page not found"})
+    assert ("views-not-compared", "error") in findings_of_wrong_release(site, "/owned", error)
+
+
+def test_version_at_which_the_running_webhook_converts_nothing_is_said_to_be_uncompared(site):
+    error = refusal(500, {"message": "conversion webhook for a.io/v1, Kind=A failed: unknown"})
+    assert findings_of_wrong_release(site, "/v2/", error) == [("views-not-compared", "warning")]

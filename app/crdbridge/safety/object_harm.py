@@ -174,10 +174,9 @@ class _OneObject:
     def _unconvertible(self, target: str, error: ConversionError) -> Finding:
         old = self._proposal.old
         is_new = old is None or target not in old.versions or self._is_newly_stored(target)
+        path = error.path if self._shows_values else error.public_path
         cause = error.cause(self._shows_values)
-        return self._finding(
-            Id.OBJECT_UNCONVERTIBLE, cause, target, error.path, None if is_new else "warning"
-        )
+        return self._finding(Id.OBJECT_UNCONVERTIBLE, cause, target, path, None if is_new else "warning")
 
     def _is_newly_stored(self, version: str) -> bool:
         return self._proposal.moves_storage and version == self._proposal.new.storage

@@ -34,10 +34,8 @@ def changed_views(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
     if old is None or pipeline is None:
         return
     today_carries = OWNER in old.annotations if cluster else evidence.old_converters_carry
-    candidate, tally = (
-        Candidate(old, proposal.new, pipeline, today_carries),
-        _Tally(proposal, evidence.shows_values),
-    )
+    candidate = Candidate(old, proposal.new, pipeline, today_carries)
+    tally = _Tally(proposal, evidence.shows_values)
     for example, views in evidence.offline_views:
         shared = {name: view for name, view in views.items() if name in candidate.versions}
         tally.add(_mismatches_in_time(candidate, shared), example)
@@ -47,7 +45,9 @@ def changed_views(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
         unfinished = proposal.finding(Id.VIEWS_NOT_COMPARED, message, "warning")
     elif cluster and old.has_webhook and old.established and candidate.versions:
         try:
-            _compare_stored(LiveViews(cluster, old, candidate.versions), candidate, tally, evidence)
+            if refused := _compare_stored(candidate, tally, evidence):
+                message = f"no view at {', '.join(refused)} was compared: the running webhook gives none"
+                yield proposal.finding(Id.VIEWS_NOT_COMPARED, message, "warning")
         except (ClusterError, ConverterHangs) as error:
             unfinished = not_compared(old, error, evidence.shows_values)
     if unfinished:
@@ -55,6 +55,22 @@ def changed_views(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
         yield from evidence.earlier_view_errors or tally.findings()
     else:
         yield from tally.findings()
+
+
+def _compare_stored(candidate: Candidate, tally: "_Tally", evidence: Evidence) -> list[str]:
+    """Returns the versions at which the running webhook converted none of the objects."""
+    source = LiveViews(evidence.reachable, candidate.old, candidate.versions)
+    total, compared = source.count(), set[str]()
+    for done, views in enumerate(source, 1):
+        if found := _mismatches_in_time(candidate, views):
+            obj = next(iter(views.values()))
+            if not tally.has_all(found):
+                # The apiserver's cache may hold what an earlier release gave.
+                found = _mismatches_in_time(candidate, source.read_again(obj))
+            tally.add(found, name_of(obj))
+        compared.update(views)
+        evidence.progress(done, max(done, total))
+    return [name for name in candidate.versions if name not in compared] if compared else []
 
 
 def not_compared(crd: Crd, error: CrdbridgeError, shows_values: bool) -> Finding:
@@ -104,11 +120,8 @@ class _Tally:
         for key, mismatch in {self._key(each): each for each in reversed(found)}.items():
             group = self._groups.setdefault(key, _Group(mismatch, example))
             group.objects += 1
-            if (
-                key.id == Id.OBJECT_UNCONVERTIBLE
-                and isinstance(example, str)
-                and group.objects <= _MOST_NAMES
-            ):
+            is_named = isinstance(example, str) and group.objects <= _MOST_NAMES
+            if is_named and key.id == Id.OBJECT_UNCONVERTIBLE:
                 group.unconvertible.add(example)
 
     def findings(self) -> Iterator[Finding]:
@@ -130,14 +143,13 @@ class _Tally:
         old = self._proposal.live
         if change := mismatch.change:
             schema = old.versions[mismatch.changed_at or mismatch.version].schema
-            key = _Key(
-                mismatch.id, mismatch.version, render(path_of(schema, change.place)), change.is_of_zero_value
-            )
+            path = render(path_of(schema, change.place))
+            key = _Key(mismatch.id, mismatch.version, path, change.is_of_zero_value)
         else:
             assert mismatch.error
             source = mismatch.error.versions[0] if mismatch.error.versions else old.storage
             schema = old.versions.get(source, old.versions[old.storage]).schema
-            key = _Key(mismatch.id, mismatch.version, path_of_error(schema, mismatch.error.path))
+            key = _Key(mismatch.id, mismatch.version, path_of_error(schema, mismatch.error.public_path))
         if key not in self._groups and len(self._groups) >= _MOST_PATHS:
             return key._replace(path=None)
         return key
@@ -195,16 +207,3 @@ def _quoted(value: Any) -> str:
     if isinstance(value, list) and value:
         return f"a list of {len(value)}"
     return "an object" if isinstance(value, dict) and value else show(value)
-
-
-def _compare_stored(source: LiveViews, candidate: Candidate, tally: _Tally, evidence: Evidence) -> None:
-    total = source.count()
-    for done, views in enumerate(source, 1):
-        found = _mismatches_in_time(candidate, views)
-        if found:
-            obj = next(iter(views.values()))
-            if not tally.has_all(found):
-                # The apiserver's cache may hold what an earlier release gave.
-                found = _mismatches_in_time(candidate, source.read_again(obj))
-            tally.add(found, name_of(obj))
-        evidence.progress(done, max(done, total))

@@ -71,9 +71,8 @@ class _OneObject:
     def _whole_view(self, stored: Object, version: str) -> Object:
         view = self._candidate.view(stored, version)
         if _is_incomplete(view) and not _is_incomplete(self._today[version]):
-            raise ConversionError(
-                f"{version} could no longer hold all of it, so it could not be written there"
-            )
+            reason = f"{version} could no longer hold all of it, so it could not be written there"
+            raise ConversionError.plain(reason)
         return view
 
     def _harmful(self, changes: list[ValueChange], version: str) -> list[ValueChange]:

@@ -1,14 +1,17 @@
 """Today's views: read through the running webhook, or worked out from the old converters."""
 
+import heapq
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import groupby
 
 from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import CacheCannotFill, ClusterError, ConversionFailed, TimedOut
+from crdbridge.cluster.api_errors import CacheCannotFill, ClusterError, ConversionFailed, NotFound, TimedOut
 from crdbridge.cluster.client import Cluster
 from crdbridge.safety.views.candidate import view_of
 from crdbridge.safety.views.comparison import Views
 from crdbridge.state.live_crds import count_objects
+from crdbridge.state.managed_fields import version_in
 from crdbridge_converters.carry.entry import INCOMPLETE
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
@@ -19,22 +22,6 @@ from crdbridge_converters.values import Object, clone, dig, name_of
 _RETRIES = 4
 _TRIES_WITHOUT_ANSWER = 3
 _TRIES_WHILE_WRITTEN = 10
-
-
-class _Listing:
-    """One version's objects, in the order of their names, for as long as they can be listed."""
-
-    def __init__(self, cluster: Cluster, live: Crd, version: str) -> None:
-        self._items = cluster.items(urls.objects(live, version), retries=_RETRIES)
-        self.next: Object | None = None
-        self.failure: ClusterError | None = None
-        self.advance()
-
-    def advance(self) -> None:
-        try:
-            self.next = next(self._items, None)
-        except (ConversionFailed, CacheCannotFill, TimedOut) as error:
-            self.next, self.failure = None, error
 
 
 class LiveViews:
@@ -51,19 +38,24 @@ class LiveViews:
 
     def __iter__(self) -> Iterator[Views]:
         """Raises ClusterError rather than leave an object out."""
-        listings = {name: _Listing(self._cluster, self._live, name) for name in self._versions}
-        while heads := {name: each.next for name, each in listings.items() if each.next}:
-            first = min(heads.values(), key=name_of)
-            views = {name: obj for name, obj in heads.items() if name_of(obj) == name_of(first)}
-            yield self._completed(views, first)
-            for name in views:
-                listings[name].advance()
-        failures = [each.failure for each in listings.values() if each.failure]
+        failures: list[ClusterError] = []
+        listings = [self._listing(version, failures) for version in self._versions]
+        for _, listed in groupby(heapq.merge(*listings, key=name_of), name_of):
+            yield self._completed({version_in(view): view for view in listed})
+        # One list that is read to its end has named every object.
         if len(failures) == len(listings):
             raise failures[0]
 
-    def _completed(self, listed: Views, obj: Object) -> Views:
+    def _listing(self, version: str, failures: list[ClusterError]) -> Iterator[Object]:
+        """In the order of their names, for as long as they can be listed."""
+        try:
+            yield from self._cluster.items(urls.objects(self._live, version), retries=_RETRIES)
+        except (ConversionFailed, CacheCannotFill, TimedOut) as error:
+            failures.append(error)
+
+    def _completed(self, listed: Views) -> Views:
         """The lists were made at different moments, and one object that does not convert ends a list."""
+        obj = next(iter(listed.values()))
         views = {name: view for name in self._versions if (view := listed.get(name) or self._get(obj, name))}
         return views if _are_of_one_moment(views) else self.read_again(obj)
 
@@ -91,9 +83,15 @@ class LiveViews:
 
     def _get(self, obj: Object, version: str) -> Object | None:
         """None if it is gone, or the running webhook refuses it."""
+        path = urls.one_object(self._live, version, obj)
         for tries_left in reversed(range(_TRIES_WITHOUT_ANSWER)):
             try:
-                return self._cluster.get(urls.one_object(self._live, version, obj), retries=_RETRIES)
+                return self._cluster.request("GET", path, retries=_RETRIES)
+            except NotFound as error:
+                # A proxy says 404 too, as does an apiserver that does not serve the version yet.
+                if dig(error.status, "details", "name") != obj["metadata"]["name"]:
+                    raise
+                break
             except ConversionFailed as error:
                 if not error.no_verdict:
                     break
