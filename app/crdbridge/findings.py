@@ -1,7 +1,7 @@
 """What `verify`, `check` and `doctor` report, and how a user waives it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -54,18 +54,15 @@ class Finding(BaseModel):
 
 def waive(findings: Iterable[Finding], allow: Iterable[str], *crds: Crd) -> list[Finding]:
     """A waived finding stays, as `info`. A waiver is `ID` or `ID:PATH`, given or in its CRD's annotation."""
-    given = list(allow)
-    annotated: dict[str, list[str]] = {}
-    for crd in crds:
-        annotated.setdefault(crd.name, []).extend(annotated_waivers(crd))
-    return [
-        finding.model_copy(update={"severity": "info", "message": f"{finding.message} (waived)"})
-        if finding.severity != "info"
-        and Id(finding.id).waivable
-        and any(covers(waiver, finding) for waiver in (*given, *annotated.get(finding.crd, ())))
-        else finding
-        for finding in findings
-    ]
+    given, result = list(allow), []
+    for finding in findings:
+        annotated = (waiver for crd in crds if crd.name == finding.crd for waiver in annotated_waivers(crd))
+        is_covered = any(covers(waiver, finding) for waiver in (*given, *annotated))
+        if is_covered and finding.severity != "info" and Id(finding.id).waivable:
+            update = {"severity": "info", "message": f"{finding.message} (waived)"}
+            finding = finding.model_copy(update=update)
+        result.append(finding)
+    return result
 
 
 def waivers(allow: Iterable[str] | None, *, only_known: bool = False) -> list[str]:
@@ -91,6 +88,12 @@ def waiver_for(finding: Finding) -> str:
     if re.search(r"[,\s]", path):
         path = path.partition('["')[0]
     return f"{finding.id}:{path}" if path else finding.id
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """For a message, however many there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def errors(findings: Iterable[Finding]) -> list[Finding]:

@@ -5,8 +5,7 @@ from bisect import bisect_left
 
 import pytest
 
-from crdbridge.doctor.reader import PAGE
-from crdbridge.doctor.unreadable_objects import spell
+from crdbridge.doctor.reader import PAGE, spell
 from crdbridge.testing import ControlPlane
 from tests.doctor.doctor_site import NEW, OLD, opened, site_fixture, webhook  # noqa: F401
 from tests.support.api import apply

@@ -53,4 +53,4 @@ def test_a_cold_start_of_a_broken_release_gets_one_rollback(site):
 
 
 def test_helm_is_given_the_context_by_its_own_flag():
-    assert Shell(context="prod").helm("rollback", "a") == "helm rollback a --kube-context=prod"
+    assert Shell(context="prod")("helm", "rollback", "a") == "helm rollback a --kube-context=prod"

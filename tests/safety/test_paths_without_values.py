@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdbridge import ConversionError, Resource
+from crdbridge import Resource
 from crdbridge.loader.resource import registry_of
 from crdbridge.safety.checks import of_new_converters, of_new_crd
 from crdbridge.safety.proposal import Evidence, Proposal
@@ -21,7 +21,7 @@ def test_key_at_which_a_converter_fails_is_not_shown(tmp_path, check):
 
     @resource.converter("v1", "v2")
     def up(obj):
-        raise ConversionError.plain("is refused").at("spec", "tags", *obj["spec"]["tags"])
+        obj["spec"]["tags"] = dict.fromkeys(obj["spec"]["tags"], float("nan"))
 
     @resource.converter("v2", "v1")
     def down(obj):

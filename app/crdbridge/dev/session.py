@@ -124,8 +124,9 @@ class _Webhook:
     def start(self, contents: AppContents) -> None:
         # Each start is a higher release, so that undoing an edit is not taken for a rollback.
         self._starts += 1
+        release = f"0.0.{self._starts}"
         flags = {
-            "release": self._release,
+            "release": release,
             "lease-duration": "3s",
             "url": f"https://127.0.0.1:{self._port}/convert",
             "port": self._port,
@@ -143,7 +144,7 @@ class _Webhook:
             stdout=sys.stderr,
             env=os.environ | {"PYTHONUNBUFFERED": "1", "TMPDIR": str(self._plane.folder)},
         )
-        wait_until(lambda: self._ready(contents.crds), self._process, "the webhook")
+        wait_until(lambda: self._ready(contents.crds, release), self._process, "the webhook")
         self._digest = contents.digest
 
     def reload_if_edited(self) -> None:
@@ -174,18 +175,14 @@ class _Webhook:
         else:
             self._say(f"Reloaded: {', '.join(contents.crds)}")
 
-    @property
-    def _release(self) -> str:
-        return f"0.0.{self._starts}"
-
-    def _ready(self, crds: list[str]) -> bool:
+    def _ready(self, crds: list[str], release: str) -> bool:
         """A CRD that is held back counts, since the webhook's log says why."""
         if not answers(f"http://127.0.0.1:{self._admin_port}/readyz"):
             return False
         leases = decode(self._plane.kubectl("get", "leases", "--selector", LABEL, "-o=json"))["items"]
         reports = [report for replica in replicas_of(leases).values() for report in replica.crds.values()]
         return any(report.held and report.held.reason != "rollout" for report in reports) or all(
-            self._plane.kubectl("get", f"crd/{name}", _PRINT_APPLIED_RELEASE, check=False) == self._release
+            self._plane.kubectl("get", f"crd/{name}", _PRINT_APPLIED_RELEASE, check=False) == release
             for name in crds
         )
 

@@ -9,13 +9,12 @@ from hashlib import sha256
 from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
-from crdbridge.doctor.checked_crd import CheckedCrd, Shell, finding
+from crdbridge.doctor.checked_crd import CheckedCrd, Shell
 from crdbridge.doctor.object_reads import ObjectReads
 from crdbridge.doctor.reader import Denied, Installations, OutOfTime, Reader, installations
 from crdbridge.doctor.replica_health import check_absent, check_replicas
-from crdbridge.doctor.stanza_health import check_bundle, check_service
+from crdbridge.doctor.stanza_health import check_bundle, check_service, check_writers
 from crdbridge.doctor.version_list import check_legacy, check_versions
-from crdbridge.doctor.writers import bundle_is_ours, check_writers
 from crdbridge.findings import Finding, waive
 from crdbridge.state.live_crds import read_crd
 from crdbridge_converters.crd import Crd
@@ -25,6 +24,7 @@ from crdbridge_converters.values import Object
 _AT_ONCE = 8
 _CRDS_A_PAGE = 50
 _OF_ONE_ID = 10
+_MESSAGE_LENGTH = 1500
 
 
 def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) -> list[Finding]:
@@ -47,28 +47,35 @@ def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) ->
 
 
 def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations | None) -> list[Finding]:
-    checking = _UnfinishedChecks(raw["metadata"]["name"], shell, reader.seconds)
-    found = checking.found
+    found: list[Finding] = []
+
+    @contextmanager
+    def checking(subject: str) -> Iterator[None]:
+        """Whatever one check provokes, the rest go on."""
+        try:
+            yield
+        except Exception as error:
+            found.append(_unfinished(raw["metadata"]["name"], subject, error, shell, reader.seconds))
+
     with checking("the CRD"):
-        checked, live = CheckedCrd(Crd(raw), shell), known or {}
+        checked, live = CheckedCrd(Crd(raw), shell, reader), known or {}
         with checking("its Service"):
-            found += check_service(checked, reader)
+            found += check_service(checked)
         with checking("its replicas"):
             if known is None and checked.owner:
                 live = installations(reader, checked.owner[0])
             found += check_replicas(checked, live)
         replicas = list(live.get(checked.owner, {}).values()) if checked.owner else []
-        objects = ObjectReads(checked, reader, has_replicas=bool(replicas))
+        objects = ObjectReads(checked, has_replicas=bool(replicas))
         with checking("its objects"):
             found += objects.check()
         found += objects.broken_by_release()
         with checking("its caBundle"):
-            rotated = bool(replicas) and bundle_is_ours(checked.crd)
-            found += check_bundle(checked, reader.clock.time(), rotated, objects.converts)
+            found += check_bundle(checked, bool(replicas), objects.converts)
         with checking("its versions"):
             found += check_versions(checked)
         with checking("what it would prune"):
-            found += check_legacy(checked, reader)
+            found += check_legacy(checked)
         with checking("its writers"):
             found += check_writers(checked, replicas)
         found = waive(_without_blameless_objects(found), (), checked.crd)
@@ -89,46 +96,30 @@ def _bounded(findings: Iterable[Finding]) -> list[Finding]:
     kept = []
     for each in unique:
         seen[key := (each.crd, each.id)] += 1
+        message = each.message[:_MESSAGE_LENGTH] + ("..." if each.message[_MESSAGE_LENGTH:] else "")
         if seen[key] == _OF_ONE_ID < totals[key]:
-            message = f"{each.message} (and {totals[key] - _OF_ONE_ID} more like it)"
+            message += f" (and {totals[key] - _OF_ONE_ID} more like it)"
+        if seen[key] <= _OF_ONE_ID:
             kept.append(each.model_copy(update={"message": message}))
-        elif seen[key] <= _OF_ONE_ID:
-            kept.append(each)
     return kept
 
 
-class _UnfinishedChecks:
-    """Turns a check that cannot finish into a finding, so that the rest go on."""
-
-    def __init__(self, crd: str, shell: Shell, seconds: float) -> None:
-        self._crd, self._shell, self._seconds = crd, shell, seconds
-        self.found: list[Finding] = []
-
-    @contextmanager
-    def __call__(self, subject: str) -> Iterator[None]:
-        crd, shell = self._crd, self._shell
-        try:
-            yield
-        except Denied as error:
-            self.found.append(_forbidden(crd, subject, error, shell))
-        except OutOfTime as error:
-            fix = shell("crdbridge", "doctor", crd, f"--timeout={max(10 * self._seconds, 60):.0f}s")
-            message = f"did not finish with {subject}: {error}"
-            self.found.append(finding(crd, Id.NOT_CHECKED, message, fix))
-        except Exception as error:  # Whatever one CRD provokes, the others are still examined.
-            cause = str(error) if isinstance(error, CrdbridgeError) else repr(error)
-            fix = shell("crdbridge", "doctor", crd)
-            self.found.append(finding(crd, Id.NOT_CHECKED, f"cannot check {subject}: {cause}", fix, "error"))
+def _unfinished(crd: str, subject: str, error: Exception, shell: Shell, seconds: float) -> Finding:
+    if isinstance(error, Denied):
+        message = f"cannot check {subject} without permission to {error.verb} {error.resource}: {error}"
+        return Finding.of(Id.FORBIDDEN, crd, message, fix=_granting(error, shell))
+    if isinstance(error, OutOfTime):
+        fix = shell("crdbridge", "doctor", crd, f"--timeout={max(10 * seconds, 60):.0f}s")
+        return Finding.of(Id.NOT_CHECKED, crd, f"did not finish with {subject}: {error}", fix=fix)
+    message = f"cannot check {subject}: {error if isinstance(error, CrdbridgeError) else repr(error)}"
+    return Finding.of(Id.NOT_CHECKED, crd, message, "error", fix=shell("crdbridge", "doctor", crd))
 
 
-def _forbidden(crd: str, subject: str, error: Denied, shell: Shell) -> Finding:
-    verb, resource = error.verb, error.resource
-    if user := error.user:
-        role = f"crdbridge-doctor-{sha256(f'{user} {verb} {resource}'.encode()).hexdigest()[:8]}"
-        create = shell("kubectl", "create", "clusterrole", role, f"--verb={verb}", f"--resource={resource}")
-        bind = ["clusterrolebinding", role, f"--clusterrole={role}", f"--user={user}"]
-        fix = f"{create} && {shell('kubectl', 'create', *bind)}"
-    else:
-        fix = shell("kubectl", "auth", "can-i", verb, resource, "--all-namespaces")
-    message = f"cannot check {subject} without permission to {verb} {resource}: {error}"
-    return finding(crd, Id.FORBIDDEN, message, fix)
+def _granting(denied: Denied, shell: Shell) -> str:
+    user, verb, resource = denied.user, denied.verb, denied.resource
+    if not user:
+        return shell("kubectl", "auth", "can-i", verb, resource, "--all-namespaces")
+    role = f"crdbridge-doctor-{sha256(f'{user} {verb} {resource}'.encode()).hexdigest()[:8]}"
+    create = ("kubectl", "create", "clusterrole", role, f"--verb={verb}", f"--resource={resource}")
+    bind = ("kubectl", "create", "clusterrolebinding", role, f"--clusterrole={role}", f"--user={user}")
+    return shell.chain(create, bind)

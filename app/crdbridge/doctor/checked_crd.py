@@ -2,18 +2,17 @@
 
 import shlex
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from crdbridge.catalogue import Id, Severity
+from crdbridge.doctor.reader import Reader
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
 from crdbridge.safety.fixes import Command
 from crdbridge.safety.without_webhook import needs_webhook
 from crdbridge.state import records, versions
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.values import encode
-
-_MESSAGE_LENGTH = 1500
+from crdbridge_converters.values import Object, encode
 
 
 @dataclass(frozen=True)
@@ -24,26 +23,19 @@ class Shell:
     context: str | None = None
 
     def __call__(self, *words: str) -> str:
-        return self._command(words, context_flag="--context")
-
-    def helm(self, *words: str) -> str:
-        return self._command(("helm", *words), context_flag="--kube-context")
-
-    def _command(self, words: tuple[str, ...], context_flag: str) -> str:
+        context_flag = "--kube-context" if words[0] == "helm" else "--context"
         chosen = {"--kubeconfig": self.kubeconfig, context_flag: self.context}
         return shlex.join([*words, *(f"{flag}={value}" for flag, value in chosen.items() if value)])
 
     def events(self, namespace: str) -> str:
-        return self(
-            "kubectl", "get", "events", f"--namespace={namespace}", "--field-selector=reason=HeldBack"
-        )
+        held_back = "--field-selector=reason=HeldBack"
+        return self("kubectl", "get", "events", f"--namespace={namespace}", held_back)
 
     def chain(self, *commands: Command) -> str:
         return " && ".join(self(*command) for command in commands)
 
 
-@dataclass(frozen=True)
-class Leaving:
+class Leaving(NamedTuple):
     """How to do without the webhook."""
 
     advice: str
@@ -55,6 +47,7 @@ class Leaving:
 class CheckedCrd:
     crd: Crd
     shell: Shell
+    reader: Reader
 
     @property
     def owner(self) -> tuple[str, str] | None:
@@ -83,7 +76,8 @@ class CheckedCrd:
     def finding(
         self, id: Id, message: str, fix: str, severity: Severity | None = None, **place: Any
     ) -> Finding:
-        return finding(self.crd.name, id, message, fix, severity, **place)
+        """Each of doctor's findings has a fix."""
+        return Finding.of(id, self.crd.name, message, severity, fix=fix, **place)
 
     def crdbridge(self, command: str, *words: str) -> str:
         return self.shell("crdbridge", command, self.crd.name, *words)
@@ -92,14 +86,10 @@ class CheckedCrd:
         """A command on the CRD itself."""
         return self.shell("kubectl", verb, "crd", self.crd.name, *words)
 
+    def patch(self, patch: Object | list[Object]) -> str:
+        kind = "json" if isinstance(patch, list) else "merge"
+        return self.kubectl("patch", f"--type={kind}", "--patch", encode(patch).decode())
 
-def finding(
-    crd: str, id: Id, message: str, fix: str, severity: Severity | None = None, **place: Any
-) -> Finding:
-    """Each of doctor's findings has a fix."""
-    short = message if len(message) <= _MESSAGE_LENGTH else f"{message[:_MESSAGE_LENGTH]}..."
-    return Finding.of(id, crd, short, severity, fix=fix, **place)
-
-
-def as_json(value: Any) -> str:
-    return encode(value).decode()
+    def export(self) -> str:
+        """Saves the CRD as NAME.yaml."""
+        return f"{self.kubectl('get', '--output=yaml')} > {shlex.quote(f'{self.crd.name}.yaml')}"

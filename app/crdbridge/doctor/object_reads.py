@@ -1,30 +1,46 @@
 """Whether every object can be read at every served version, and can still be applied."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from crdbridge.catalogue import Id, Severity
-from crdbridge.doctor.checked_crd import CheckedCrd, as_json
-from crdbridge.doctor.reader import Denied, Failure, KindReader, OutOfTime, Reader
-from crdbridge.doctor.rollback import Rollback
-from crdbridge.doctor.unreadable_objects import UnreadableObject, unreadable_objects
+from crdbridge.cluster import urls
+from crdbridge.doctor.checked_crd import CheckedCrd
+from crdbridge.doctor.reader import (
+    Denied,
+    Failure,
+    KindReader,
+    OutOfTime,
+    Reader,
+    UnreadableObject,
+    live_leases,
+    unreadable_objects,
+)
 from crdbridge.findings import Finding
 from crdbridge.state import stanza, versions
-from crdbridge.state.managed_fields import entries_of, is_stale, version_in
+from crdbridge.state.managed_fields import entries_of, stale_versions, version_in
+from crdbridge.state.replicas import LABEL, READY, replicas_of
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.schema.node import PRESERVE
 from crdbridge_converters.values import Object, dig, name_of, show
 
 _NAMED = 5
 _MANAGERS_NAMED = 3
+_HELM_RELEASE = "meta.helm.sh/release-name"
+_REVISION = "deployment.kubernetes.io/revision"
 
 
 class ObjectReads:
-    def __init__(self, checked: CheckedCrd, reader: Reader, has_replicas: bool) -> None:
-        self._checked, self._kind = checked, KindReader(reader, checked.crd)
+    def __init__(self, checked: CheckedCrd, has_replicas: bool) -> None:
+        self._checked, self._kind = checked, KindReader(checked.reader, checked.crd)
         self._has_replicas = has_replicas
         self._reported: set[str] = set()
-        self._rollback = Rollback(checked, reader, *checked.owner) if checked.owner else None
+        self._rollback = _Rollback(self._kind, checked.reader, *checked.owner) if checked.owner else None
         self._older_than_release: list[tuple[str, UnreadableObject]] = []
         """Each with the version at which it fails."""
         self.converts = False
@@ -75,17 +91,16 @@ class ObjectReads:
             f"each instead, as in `{self._edit(first)}`. They include {keys}. "
             f"The cause: {first.failure.cause}"
         )
-        fix = self._rollback.command()
+        fix = self._checked.shell(*self._rollback.command())
         yield self._checked.finding(Id.UNLISTABLE_OBJECT, message, fix, version=version, object=first.key)
 
     def _scan(self, version: str) -> Iterator[Finding]:
-        stale = _StaleManagers(self._checked)
+        """At the version that needs the webhook least. What is counted is reported even if time runs out."""
+        stale: dict[str, _StaleEntries] = {}
         try:
-            failure = self._kind.walk(version, stale.count)
-        except OutOfTime:
-            yield from stale.findings()
-            raise
-        yield from stale.findings()
+            failure = self._kind.walk(version, lambda obj: _count_stale(obj, self._checked.crd, stale))
+        finally:
+            yield from (_stale_finding(self._checked, name, each) for name, each in stale.items())
         if failure:
             yield from self._explain(version, failure)
 
@@ -144,14 +159,13 @@ class ObjectReads:
         checked = self._checked
         schema = {"openAPIV3Schema": {"type": "object", PRESERVE: True}}
         entry = {"name": version, "served": False, "storage": False, "schema": schema}
-        patch = [{"op": "add", "path": "/spec/versions/-", "value": entry}]
         message = (
             f"objects are stored at {version}, which the CRD no longer has, so they cannot be read and the "
             f"kind cannot be listed. Put {version} back, and then run `crdbridge retire`. If its fields "
             f"differed from {checked.crd.storage}'s, a webhook must convert it first, "
             "or a write will lose them"
         )
-        fix = checked.kubectl("patch", "--type=json", "--patch", as_json(patch))
+        fix = checked.patch([{"op": "add", "path": "/spec/versions/-", "value": entry}])
         return checked.finding(Id.STRANDED_OBJECTS, message, fix, version=version, object=key)
 
     def _edit(self, unreadable: UnreadableObject) -> str:
@@ -171,54 +185,85 @@ class ObjectReads:
         else:
             unserved = [index for index, name in enumerate(crd.versions) if name not in crd.served]
             patch = [{"op": "add", "path": f"/spec/versions/{n}/served", "value": True} for n in unserved]
-            serve = checked.kubectl("patch", "--type=json", "--patch", as_json(patch))
-            fix = serve if patch else checked.crdbridge("doctor")
+            fix = checked.patch(patch) if patch else checked.crdbridge("doctor")
             message += "No served version can read it. Mend the converter"
             message += ", or serve the version that it is stored at and mend it there" if patch else ""
         return checked.finding(Id.UNLISTABLE_OBJECT, message, fix, version=version, object=unreadable.key)
 
 
-class _StaleManagers:
-    """managedFields entries that name a version which is going, or gone.
+@dataclass
+class _StaleEntries:
+    """The managedFields entries that name a version, counted so that memory does not grow with the kind."""
 
-    A tally, so that memory does not grow with the kind.
+    first_object: str
+    objects: int = 0
+    managers: set[str] = field(default_factory=set)
+
+
+def _count_stale(obj: Object, crd: Crd, by_version: dict[str, _StaleEntries]) -> None:
+    for version in stale_versions(obj, crd):
+        tally = by_version.setdefault(version, _StaleEntries(name_of(obj)))
+        tally.objects += 1
+        for entry in entries_of(obj):
+            if version_in(entry) == version and len(tally.managers) < _MANAGERS_NAMED:
+                tally.managers.add(entry.get("manager", ""))
+
+
+def _stale_finding(checked: CheckedCrd, version: str, tally: _StaleEntries) -> Finding:
+    severity: Severity = "error"
+    harm = "which is gone, so every server-side apply of them fails"
+    if version in checked.crd.versions:
+        severity = "warning"
+        harm = "which is not served. Once it is removed, every server-side apply of them will fail"
+    message = (
+        f"the managedFields of {tally.objects} object{'s' * (tally.objects != 1)} name {version}, {harm}. "
+        f"Among the managers: {', '.join(map(show, sorted(tally.managers)))}. "
+        "If fields have moved since, give migrate the converters with --app"
+    )
+    fix, first = checked.crdbridge("migrate"), tally.first_object
+    return checked.finding(Id.STALE_MANAGED_FIELDS, message, fix, severity, version=version, object=first)
+
+
+class _Rollback:
+    """Tells objects that a release broke from those that were written broken, and how to roll it back.
+
+    What cannot be read here only makes the advice less exact, and must not lose the finding.
     """
 
-    def __init__(self, checked: CheckedCrd) -> None:
-        self._checked = checked
-        self._counts: Counter[str] = Counter()
-        self._examples: dict[str, str] = {}
-        self._managers: defaultdict[str, set[str]] = defaultdict(set)
+    def __init__(self, kind: KindReader, reader: Reader, namespace: str, name: str) -> None:
+        self._kind, self._reader = kind, reader
+        self._namespace, self._name = namespace, name
 
-    def count(self, obj: Object) -> None:
-        stale = [entry for entry in entries_of(obj) if is_stale(entry, self._checked.crd)]
-        for entry in stale:
-            version = version_in(entry)
-            self._examples.setdefault(version, name_of(obj))
-            if len(self._managers[version]) < _MANAGERS_NAMED:
-                self._managers[version].add(entry.get("manager", ""))
-        self._counts.update(set(map(version_in, stale)))
+    def may_mend(self, key: str, version: str) -> bool:
+        """Was the object last written before the running release started? It can be read at `version`."""
+        with suppress(CrdbridgeError):
+            if self._started and (obj := self._kind.get(version, key)):
+                # The apiserver writes times in UTC and to the second, so they compare as text.
+                times = [entry["time"] for entry in entries_of(obj) if entry.get("time")]
+                is_older = all(
+                    each < self._started for each in (obj["metadata"]["creationTimestamp"], *times)
+                )
+                return is_older and self._deployment_annotations.get(_REVISION) != "1"
+        return False
 
-    def findings(self) -> Iterator[Finding]:
-        checked = self._checked
-        for version, count in self._counts.items():
-            gone = version not in checked.crd.versions
-            severity: Severity = "error" if gone else "warning"
-            harm = (
-                "which is gone, so every server-side apply of them fails"
-                if gone
-                else "which is not served. Once it is removed, every server-side apply of them will fail"
-            )
-            message = (
-                f"the managedFields of {count} object{'s' * (count != 1)} name {version}, {harm}. "
-                f"Among the managers: {', '.join(map(show, sorted(self._managers[version])))}. "
-                "If fields have moved since, give migrate the converters with --app"
-            )
-            yield checked.finding(
-                Id.STALE_MANAGED_FIELDS,
-                message,
-                checked.crdbridge("migrate"),
-                severity,
-                version=version,
-                object=self._examples[version],
-            )
+    def command(self) -> tuple[str, ...]:
+        if release := self._deployment_annotations.get(_HELM_RELEASE):
+            return "helm", "rollback", release, f"--namespace={self._namespace}"
+        return "kubectl", "rollout", "undo", f"deployment/{self._name}", f"--namespace={self._namespace}"
+
+    @cached_property
+    def _started(self) -> str | None:
+        """When the first ready replica of the release that started last did so."""
+        starts: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for lease in live_leases(self._reader, self._namespace):
+            [replica] = replicas_of([lease]).values()
+            if lease["metadata"]["labels"][LABEL] == self._name and replica.state == READY:
+                starts[replica.release, replica.fingerprint].append(lease["metadata"]["creationTimestamp"])
+        return max(map(min, starts.values()), default=None)
+
+    @cached_property
+    def _deployment_annotations(self) -> dict[str, str]:
+        path = urls.grouped("apps/v1", "deployments", self._namespace, self._name)
+        with suppress(CrdbridgeError):
+            return dig(self._reader.get("deployments.apps", path), "metadata", "annotations") or {}
+        return {}

@@ -1,9 +1,16 @@
-"""doctor's only calls: GETs that share one CRD's allowance of time."""
+"""doctor's only calls: GETs that share one CRD's allowance of time.
 
+They also find the objects that fail a list, since the apiserver's error names none.
+"""
+
+from base64 import urlsafe_b64encode
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from string import ascii_lowercase, digits
+from typing import Any, NamedTuple
 
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import (
@@ -19,11 +26,13 @@ from crdbridge.state.liveness import LiveLeases
 from crdbridge.state.replicas import LABEL, Replica, replicas_of
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
-from crdbridge_converters.values import Object, dig, name_of
+from crdbridge_converters.values import Object, dig, encode, name_of
 
 _CALLS_THAT_MAY_HANG = 4
 _RETRIES = 3
 PAGE = 250
+_NAME_CHARACTERS = f"-.{digits}{ascii_lowercase}"
+_LONGEST_KEY = 63 + 1 + 253
 
 
 class OutOfTime(CrdbridgeError):
@@ -41,14 +50,8 @@ class Reader:
         self._cluster, self.clock, self.seconds = cluster, cluster.clock, seconds
         self._deadline = self.clock.monotonic() + seconds
 
-    def get(self, resource: str, path: str) -> Object | None:
-        return self._call("get", resource, path, {})
-
-    def page(self, resource: str, path: str, token: str | None = None, **query: Any) -> Object | None:
-        """None where the apiserver has no such collection."""
-        return self._call("list", resource, path, {"continue": token, **query})
-
-    def _call(self, verb: str, resource: str, path: str, query: Object) -> Object | None:
+    def get(self, resource: str, path: str, verb: str = "get", **query: Any) -> Object | None:
+        """None where the apiserver has no such object or collection."""
         if self.clock.monotonic() >= self._deadline:
             raise OutOfTime(f"it took longer than {self.seconds:g} s")
         patience = self.seconds / _CALLS_THAT_MAY_HANG
@@ -56,6 +59,26 @@ class Reader:
             return self._cluster.get(path, timeout=patience, retries=_RETRIES, **query)
         except Forbidden as error:
             raise Denied(verb, resource, error) from None
+
+    def labelled(self, resource: str, path: str, selector: str) -> list[Object]:
+        return dig(self.get(resource, path, "list", labelSelector=selector), "items") or []
+
+
+Installations = dict[tuple[str, str], dict[str, Replica]]
+"""The live replicas of every installation, by its namespace and name."""
+
+
+def live_leases(reader: Reader, namespace: str | None) -> list[Object]:
+    path = urls.leases(namespace) if namespace else "/apis/coordination.k8s.io/v1/leases"
+    return LiveLeases(reader.clock, lambda: reader.labelled("leases.coordination.k8s.io", path, LABEL)).read()
+
+
+def installations(reader: Reader, namespace: str | None = None) -> Installations:
+    found: Installations = defaultdict(dict)
+    for lease in live_leases(reader, namespace):
+        metadata = lease["metadata"]
+        found[metadata["namespace"], metadata["labels"][LABEL]] |= replicas_of([lease])
+    return dict(found)
 
 
 @dataclass(frozen=True)
@@ -78,9 +101,9 @@ class KindReader:
         self._reader, self.crd = reader, crd
 
     def page(self, version: str, limit: int, token: str | None, after: str = "") -> Object | Failure:
-        path = urls.objects(self.crd, version)
+        query: Object = {"continue": token, "limit": limit}
         try:
-            found = self._reader.page(self.crd.name, path, token, limit=limit)
+            found = self._reader.get(self.crd.name, urls.objects(self.crd, version), "list", **query)
         except (ApiError, Unreachable) as error:
             return _failure(error, token, after)
         return found or Failure("the apiserver does not serve it", token, after)
@@ -124,23 +147,68 @@ def _failure(error: ApiError | Unreachable, token: str | None, after: str) -> Fa
     raise error
 
 
-Installations = dict[tuple[str, str], dict[str, Replica]]
-"""The live replicas of every installation, by its namespace and name."""
-
-_EVERYWHERE = "/apis/coordination.k8s.io/v1/leases"
-
-
-def live_leases(reader: Reader, namespace: str | None) -> list[Object]:
-    def list_leases() -> list[Object]:
-        path = urls.leases(namespace) if namespace else _EVERYWHERE
-        return dig(reader.page("leases.coordination.k8s.io", path, labelSelector=LABEL), "items") or []
-
-    return LiveLeases(reader.clock, list_leases).read()
+class UnreadableObject(NamedTuple):
+    key: str
+    failure: Failure
+    readable_at: str | None
 
 
-def installations(reader: Reader, namespace: str | None = None) -> Installations:
-    found: Installations = defaultdict(dict)
-    for lease in live_leases(reader, namespace):
-        metadata = lease["metadata"]
-        found[metadata["namespace"], metadata["labels"][LABEL]] |= replicas_of([lease])
-    return dict(found)
+def unreadable_objects(kind: KindReader, version: str, failure: Failure) -> Iterator[UnreadableObject]:
+    """Some of them, and not always the first."""
+    for other in kind.crd.served:
+        page = kind.page(other, PAGE, failure.token) if other != version else failure
+        if not isinstance(page, Failure):
+            for key in map(name_of, page.get("items") or ()):
+                if (own := kind.read(version, key)) and own.is_outage:
+                    return
+                if own:
+                    yield UnreadableObject(key, own, other)
+            return
+    # Tokens are opaque by contract. An apiserver that refuses ours costs only the names.
+    with suppress(ApiError):
+        yield from _search(kind, version, failure)
+
+
+def _search(kind: KindReader, version: str, failure: Failure | None) -> Iterator[UnreadableObject]:
+    """For objects that no version can list."""
+
+    def fails(start: str) -> bool:
+        return isinstance(kind.page(version, 1, _token(start)), Failure)
+
+    while True:
+        for limit in (PAGE, 16, 1):
+            failure = failure and kind.walk(version, lambda _: None, failure, limit)
+        if failure is None or failure.is_outage:
+            return
+        key = spell(fails, failure.after, kind.crd.namespaced)
+        whole = key and ("/" in key) == kind.crd.namespaced and not key.endswith("/")
+        if not whole or key <= failure.after or not (own := kind.read(version, key)) or own.is_outage:
+            return
+        readable = (other for other in kind.crd.served if other != version and not kind.read(other, key))
+        yield UnreadableObject(key, own, next(readable, None))
+        failure = replace(failure, token=_token(f"{key}\0"), after=key)
+
+
+def spell(fails: Callable[[str], bool], after: str, namespaced: bool) -> str:
+    """An unreadable key past `after`, by bisecting each character.
+
+    `fails(start)` says whether the first object at or past `start` is unreadable. The one next to `after` is.
+    Where it holds for one start and not for the next of that length, an unreadable key begins with the first.
+    """
+    key = ""
+    while len(key) < _LONGEST_KEY:
+        slash = "/" if namespaced and key and "/" not in key else ""
+        starts = [key + character for character in sorted(_NAME_CHARACTERS + slash)]
+        passed = bisect_left(starts, True, key=lambda start: start > after and not fails(start))
+        if not passed:
+            break
+        key = starts[passed - 1]
+    return key
+
+
+def _token(start: str) -> str:
+    """As the apiserver writes one to replace an expired token: from this key on, at the newest revision."""
+    # It refuses a key that is not a clean path. No name ends in these, so the list is the same.
+    start += "\0" if start.endswith(("/", ".")) else ""
+    token = encode({"v": "meta.k8s.io/v1", "rv": -1, "start": start})
+    return urlsafe_b64encode(token).decode().rstrip("=")

@@ -1,16 +1,15 @@
 """What crdbridge's replicas cannot convert, hold back or stall on."""
 
-import shlex
 from collections.abc import Iterator
 
 from crdbridge.catalogue import Id, Severity
-from crdbridge.doctor.checked_crd import CheckedCrd, Shell, finding
+from crdbridge.doctor.checked_crd import CheckedCrd, Shell
 from crdbridge.doctor.reader import Installations
 from crdbridge.findings import Finding
 from crdbridge.lifecycle.readiness import stalls
 from crdbridge.safety import fixes
 from crdbridge.safety.without_webhook import unlike_storage
-from crdbridge.state import records
+from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.replicas import STALLED, Replica
@@ -29,9 +28,8 @@ def check_replicas(checked: CheckedCrd, installations: Installations) -> Iterato
     """It asks a State what the replicas' own plans ask, and their Leases what those last said."""
     crd, name = checked.crd, checked.crd.name
     if checked.owner:
-        yield from _check_owner(
-            checked, checked.owner, State(name, crd, installations.get(checked.owner, {}))
-        )
+        state = State(name, crd, installations.get(checked.owner, {}))
+        yield from _check_owner(checked, checked.owner, state)
     for installation, replicas in installations.items():
         title, state = "/".join(installation), State(name, crd, replicas)
         for replica in replicas.values():
@@ -59,12 +57,11 @@ def check_absent(installations: Installations, present: set[str], shell: Shell) 
 def _check_owner(checked: CheckedCrd, owner: tuple[str, str], state: State) -> Iterator[Finding]:
     title = "/".join(owner)
     if not state.ready:
+        leaving = ": ".join(filter(None, checked.leaving))
         message = (
             f"its owner {title} has no ready replica, so nothing converts it or renews its caBundle. "
-            "Start them"
+            f"Start them. {leaving}"
         )
-        leaving = checked.leaving
-        message += f". {leaving.advice}: {leaving.command}" if leaving.command else f". {leaving.advice}"
         fix = checked.shell("kubectl", "get", "deployments,pods", f"--namespace={owner[0]}")
         yield checked.finding(Id.NO_REPLICAS, message, fix)
     if len(checked.crd.versions) == 1:
@@ -80,9 +77,8 @@ def _check_owner(checked: CheckedCrd, owner: tuple[str, str], state: State) -> I
 
 
 def _held(crd: str, installation: str, replica: Replica, hold: Hold, fix: str) -> Finding:
-    severity = _SEVERITIES.get(hold.reason)
     message = f"release {replica.release} of {installation} holds back ({hold.reason}): {hold.message}"
-    return finding(crd, Id.HELD_BACK, message, fix, severity)
+    return Finding.of(Id.HELD_BACK, crd, message, _SEVERITIES.get(hold.reason), fix=fix)
 
 
 def _fix_for_hold(checked: CheckedCrd, hold: Hold, replica: Replica, state: State) -> str | None:
@@ -106,9 +102,9 @@ def _way_out(checked: CheckedCrd, replica: Replica, state: State) -> str:
         return checked.shell.chain(*retiring.commands, fixes.command("detach", crd))
     way_out = fixes.without(crd, lacking, replica.versions(crd.name))
     is_converted = not all(map(state.lacking, state.ready))
-    if way_out.commands and (is_converted or not fixes.needs_converters(crd, lacking)):
+    # Objects that are stored at a version cannot be read, and so not retired, unless a webhook converts it.
+    if way_out.commands and (is_converted or set(lacking).isdisjoint(versions.stored(crd))):
         return checked.shell.chain(*way_out.commands)
     # No command keeps the objects. The live CRD is where the release that does would start from.
     advice = fixes.release_with_both(lacking, replica.versions(crd.name))
-    export = f"{checked.kubectl('get', '--output=yaml')} > {shlex.quote(f'{crd.name}.yaml')}"
-    return f"{export}  # {' '.join(advice.split())}"
+    return f"{checked.export()}  # {' '.join(advice.split())}"

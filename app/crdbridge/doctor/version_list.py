@@ -3,27 +3,24 @@
 import shlex
 from collections.abc import Iterator
 
-from crdbridge.catalogue import Id
+from crdbridge.catalogue import Id, Severity
 from crdbridge.doctor.checked_crd import CheckedCrd
-from crdbridge.doctor.reader import KindReader, Reader
-from crdbridge.findings import Finding
+from crdbridge.doctor.reader import KindReader
+from crdbridge.findings import Finding, first_few
 from crdbridge.safety import fixes
 from crdbridge.safety.unknown_fields import PreservedFields
-from crdbridge.safety.without_webhook import between
+from crdbridge.safety.without_webhook import between, objects_pass
 from crdbridge.state import versions
 from crdbridge.state.crd_state import State
 from crdbridge_converters.schema.paths import render
-
-_EXAMPLES = 5
 
 
 def check_versions(checked: CheckedCrd) -> Iterator[Finding]:
     crd = checked.crd
     if State(crd.name, crd).is_being_deleted:
         way_out = fixes.being_deleted(crd)
-        yield checked.finding(
-            Id.CRD_DELETING, f"{way_out.advice}, run the fix", checked.shell.chain(*way_out.commands)
-        )
+        fix = checked.shell.chain(*way_out.commands)
+        yield checked.finding(Id.CRD_DELETING, f"{way_out.advice}, run the fix", fix)
     differing = [] if crd.has_webhook else list(_differing_versions(checked))
     yield from differing
     # With no webhook, migrate would prune what such a version holds.
@@ -51,35 +48,31 @@ def _differing_versions(checked: CheckedCrd) -> Iterator[Finding]:
         if name == crd.storage:
             continue
         found = between(crd, name, crd.storage)
-        if name in crd.served:  # Nobody writes at an unserved version, so a field that it lacks is safe.
+        if objects_pass(crd, crd.storage, name):
             found += between(crd, crd.storage, name)
         if not found:
             continue
         lossy = [each for each in found if crd.prunes and each.loses_data]
         places = list(dict.fromkeys(render(each.path) for each in lossy or found))
-        more = f" and {len(places) - _EXAMPLES} more" if len(places) > _EXAMPLES else ""
         message = (
-            f"{name} and the storage version {crd.storage} differ at {', '.join(places[:_EXAMPLES])}{more}, "
+            f"{name} and the storage version {crd.storage} differ at {first_few(places)}, "
             f"and no webhook converts between them{', so a write loses fields for good' if lossy else ''}. "
         )
         if name in versions.stored(crd):
-            file = f"{crd.name}.yaml"
             message += f"Objects may be stored at {name}: write converters before anything rewrites them"
-            start = shlex.join(["crdbridge", "init", file])
-            fix = f"{checked.kubectl('get', '--output=yaml')} > {shlex.quote(file)} && {start}"
+            fix = f"{checked.export()} && {shlex.join(['crdbridge', 'init', f'{crd.name}.yaml'])}"
         else:
             message += f"Retire {name}, or serve converters"
             fix = checked.crdbridge("retire", name)
-        yield checked.finding(
-            Id.VERSIONS_DIFFER, message, fix, None if lossy else "warning", version=name, path=places[0]
-        )
+        severity: Severity = "error" if lossy else "warning"
+        yield checked.finding(Id.VERSIONS_DIFFER, message, fix, severity, version=name, path=places[0])
 
 
-def check_legacy(checked: CheckedCrd, reader: Reader) -> Iterator[Finding]:
+def check_legacy(checked: CheckedCrd) -> Iterator[Finding]:
     if checked.crd.prunes:
         return
     preserved, version = PreservedFields(checked.crd), versions.for_reading(checked.crd)
-    unread = version is None or KindReader(reader, checked.crd).walk(version, preserved.add)
+    unread = version is None or KindReader(checked.reader, checked.crd).walk(version, preserved.add)
     message = f"preserveUnknownFields is true, which forbids a webhook and defaults. {preserved}"
     message += ", of the objects that could be read" if unread else ""
     export, apply = checked.kubectl("get", "--output=yaml"), checked.shell("crdbridge", "apply", "-")

@@ -10,7 +10,6 @@ from crdbridge.catalogue import Id
 from crdbridge.cluster.api_errors import ApiError, Forbidden, Unauthorized
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
-from crdbridge.safety.carried_values import carried_values, incomplete_objects, objects_to_withdraw_from
 from crdbridge.safety.crd_changes import crd_changes
 from crdbridge.safety.object_harm import (
     could_harm,
@@ -19,10 +18,15 @@ from crdbridge.safety.object_harm import (
     managed_at_removed_versions,
     rules_left_out,
 )
-from crdbridge.safety.owner_references import owner_references
 from crdbridge.safety.probe import conversion_failure
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.views.changed_views import changed_views
+from crdbridge.safety.withdrawn_versions import (
+    carried_values,
+    incomplete_objects,
+    objects_to_withdraw_from,
+    owner_references,
+)
 from crdbridge.safety.without_webhook import (
     differences_without_webhook,
     manifest_would_undo,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from crdbridge.catalogue import Id
+from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Proposal
@@ -55,15 +55,9 @@ def _schema_changes(old: Crd, new: Crd, version: str) -> list[Change]:
     restated = Crd(modernize(old).value).versions[version].schema
     real = {(change.kind, change.path) for change in changes(restated, schema)}
     starts = {path for id, path in real if id == Kind.PRUNING_ENABLED}
-    return [
-        change
-        for change in found
-        if (change.kind, change.path) in real
-        or (
-            change.kind == Kind.PRUNING_ENABLED
-            and any(path[: len(change.path)] == change.path for path in starts)
-        )
-    ]
+    # Pruning may start further down than it seemed to.
+    real |= {(Kind.PRUNING_ENABLED, path[:depth]) for path in starts for depth in range(len(path))}
+    return [change for change in found if (change.kind, change.path) in real]
 
 
 def _identity(proposal: Proposal, old: Crd) -> Iterator[Finding]:
@@ -90,19 +84,20 @@ def _aliases(crd: Crd) -> set[str]:
 
 def _removals(proposal: Proposal, old: Crd) -> Iterator[Finding]:
     for name in proposal.removed:
+        severity: Severity = "error"
         if name not in versions.in_use(old):
             continue
-        fix = fixes.without(old, [name], proposal.new.versions).as_fix()
-        if name in versions.served_or_stored(old):
-            message = f"is removed while it is still {' and '.join(_uses(old, name))}"
-            yield proposal.finding(Id.VERSION_REMOVED, message, version=name, fix=fix)
+        if uses := _uses(old, name):
+            message = f"is removed while it is still {uses}"
         elif not old.stored_versions:
+            severity = "warning"
             message = "is removed, which is safe only in a cluster that has migrated from it"
-            yield proposal.finding(Id.VERSION_REMOVED, message, "warning", version=name, fix=fix)
         elif records.OWNER in old.annotations:
-            # Replicas go by the record alone. With no owner, reading the objects takes its place.
             message = "is removed before a migration has recorded that no managedFields name it"
-            yield proposal.finding(Id.VERSION_REMOVED, message, version=name, fix=fix)
+        else:
+            continue  # Replicas go by that record alone. With no owner, reading the objects takes its place.
+        fix = fixes.without(old, [name], proposal.new.versions).as_fix()
+        yield proposal.finding(Id.VERSION_REMOVED, message, severity, version=name, fix=fix)
 
 
 def _without_steps(proposal: Proposal, old: Crd) -> Iterator[Finding]:
@@ -112,15 +107,14 @@ def _without_steps(proposal: Proposal, old: Crd) -> Iterator[Finding]:
     used = versions.served_or_stored(old) if proposal.offline else versions.in_use(old)
     for name in used:
         if name in proposal.new.versions and name not in proposal.pipeline.versions:
-            message = f"has no step, while it is still {' and '.join(_uses(old, name)) or 'in use'}"
+            message = f"has no step, while it is still {_uses(old, name) or 'in use'}"
             fix = fixes.out_of_use(old, [name]).as_fix()
             yield proposal.finding(Id.VERSION_REMOVED, message, version=name, fix=fix)
 
 
-def _uses(crd: Crd, version: str) -> list[str]:
-    return [
-        use for use, names in (("served", crd.served), ("stored", versions.stored(crd))) if version in names
-    ]
+def _uses(crd: Crd, version: str) -> str:
+    uses = {"served": crd.served, "stored": versions.stored(crd)}
+    return " and ".join(use for use, names in uses.items() if version in names)
 
 
 def _setting(crd: Crd, version: str, key: str) -> Any:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from crdbridge.state import records, versions
 from crdbridge_converters.crd import Crd, in_version_order
@@ -18,8 +18,7 @@ def as_shell(*commands: Command) -> str:
     return " && ".join(map(shlex.join, commands))
 
 
-@dataclass(frozen=True)
-class WayOut:
+class WayOut(NamedTuple):
     advice: str
     commands: tuple[Command, ...] = ()
     """Empty where it takes another release, and no command will do."""
@@ -45,10 +44,8 @@ def out_of_use(live: Crd, going: Collection[str]) -> WayOut:
     """How to get to where versions can stay in the CRD with no step."""
     if not set(going) <= set(versions.idle(live)):
         return WayOut("First roll out a release that converts it and has it with served: false")
-    return WayOut(
-        "While a release that converts it is running, rewrite the objects that name it",
-        (command("migrate", live),),
-    )
+    advice = "While a release that converts it is running, rewrite the objects that name it"
+    return WayOut(advice, (command("migrate", live),))
 
 
 def release_with_both(old: Collection[str], new: Collection[str]) -> str:
@@ -56,16 +53,10 @@ def release_with_both(old: Collection[str], new: Collection[str]) -> str:
     return f"First roll out a release that has both {both}, and converts between them"
 
 
-def needs_converters(live: Crd, going: Collection[str]) -> bool:
-    """Does retiring these take a webhook that converts them? Their stored objects cannot be read without."""
-    return any(name in versions.stored(live) for name in going)
-
-
 def bringing_a_webhook_back(live: Crd) -> str:
     """For a CRD that has objects which only a webhook can read."""
-    problem = (
-        f"objects may be stored at {' and '.join(versions.stored(live))}, so only a webhook can read them all"
-    )
+    stored = " and ".join(versions.stored(live))
+    problem = f"objects may be stored at {stored}, so only a webhook can read them all"
     if installation := records.installation(live):
         namespace, name = installation
         place = f"as {name} in the namespace {namespace}"
@@ -89,6 +80,5 @@ def finishing_retirement(live: Crd) -> WayOut | None:
         return None
     storage = ("--storage", record.storage) if record.storage in live.versions else ()
     commands = tuple(command("retire", live, name, *storage) for name in unfinished)
-    return WayOut(
-        f"the retirement of {', '.join(unfinished)} is unfinished. If it was cut off, run", commands
-    )
+    advice = f"the retirement of {', '.join(unfinished)} is unfinished. If it was cut off, run"
+    return WayOut(advice, commands)

@@ -1,7 +1,7 @@
 """What a new CRD would do to the objects, those in files and those that a cluster holds."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
@@ -24,8 +24,7 @@ from crdbridge_converters.values import Object, clone, name_of
 _BY_SCHEMA = (Id.OBJECT_REJECTED, Id.OBJECT_PRUNED, Id.OBJECT_ALREADY_INVALID)
 
 
-@dataclass(frozen=True)
-class _Admission:
+class _Admission(NamedTuple):
     """What the apiserver would do to one object at one version."""
 
     admitted: Object
@@ -65,11 +64,8 @@ def harm_to_stored(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
         return
     # With no converters at hand, the cluster's own webhook shows the objects at the other versions.
     for version in live.served:
-        if (
-            version != first
-            and version in proposal.served_or_stored
-            and _is_stricter(live, proposal.new, version)
-        ):
+        is_unjudged = version != first and version in proposal.served_or_stored
+        if is_unjudged and _is_stricter(live, proposal.new, version):
             found = harm_to(proposal, evidence, stored_objects(cluster, live, version))
             yield from (each for each in found if each.id in _BY_SCHEMA and each.version == version)
 
@@ -91,14 +87,10 @@ def harm_to(
 
 def managed_at_removed_versions(proposal: Proposal, obj: Object) -> Iterator[Finding]:
     for version in sorted(stale_versions(obj, proposal.new).intersection(proposal.removed)):
-        yield proposal.finding(
-            Id.OBJECT_MANAGED_FIELDS,
-            "names the removed version, so every server-side apply of the object would fail",
-            object=name_of(obj),
-            version=version,
-            path="metadata.managedFields",
-            fix=fixes.without(proposal.live, [version], proposal.new.versions).as_fix(),
-        )
+        message = "names the removed version, so every server-side apply of the object would fail"
+        fix = fixes.without(proposal.live, [version], proposal.new.versions).as_fix()
+        place = {"object": name_of(obj), "version": version, "path": "metadata.managedFields"}
+        yield proposal.finding(Id.OBJECT_MANAGED_FIELDS, message, None, fix=fix, **place)
 
 
 def rules_left_out(proposal: Proposal) -> Iterator[Finding]:
@@ -145,8 +137,10 @@ class _OneObject:
         for target in new.versions:
             if target == self._version or target not in (*new.served, new.storage):
                 continue
+            view = obj | {"apiVersion": f"{new.group}/{target}"}
             try:
-                view = self._view(obj, target)
+                if proposal.pipeline:
+                    view = proposal.pipeline.convert(clone(obj), target)
             except ConversionError as error:
                 yield self._unconvertible(target, error)
             else:
@@ -165,11 +159,6 @@ class _OneObject:
         if self._sandbox:
             refused = self._sandbox.dry_run(crd, version, admitted) | refused
         return _Admission(admitted, pruned, dict(sorted(refused.items())))
-
-    def _view(self, obj: Object, target: str) -> Object:
-        if self._proposal.pipeline:
-            return self._proposal.pipeline.convert(clone(obj), target)
-        return obj | {"apiVersion": f"{self._proposal.new.group}/{target}"}
 
     def _unconvertible(self, target: str, error: ConversionError) -> Finding:
         old = self._proposal.old
@@ -199,9 +188,8 @@ class _OneObject:
         yield from self._unevaluated(version, admission)
         pruned = list(admission.pruned)
         if old and version in old.versions:
-            pruned += map(
-                render, dropped_nulls(old.versions[version].schema, new.versions[version].schema, view)
-            )
+            nulls = dropped_nulls(old.versions[version].schema, new.versions[version].schema, view)
+            pruned += map(render, nulls)
         if not pruned and not admission.refused:
             return
         own = there = self._admission_today(self._version, self._obj)
@@ -231,8 +219,8 @@ class _OneObject:
             if version not in new.versions:
                 message = "is carried for the removed version, and can no longer be read"
                 yield self._finding(Id.OBJECT_CARRIED, message, version, path)
-            elif old.versions[version].schema.at(entry.field) and not new.versions[version].schema.at(
-                entry.field
-            ):
+                continue
+            before, after = (crd.versions[version].schema.at(entry.field) for crd in (old, new))
+            if before and not after:
                 message = "is carried in an annotation, and would have no field to return to"
                 yield self._finding(Id.OBJECT_PRUNED, message, version, path)

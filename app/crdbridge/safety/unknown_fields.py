@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable
 
+from crdbridge.findings import first_few
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import generic, render
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.values import Object, name_of
-
-_EXAMPLES = 8
 
 
 class UnknownFields:
@@ -31,8 +30,5 @@ class PreservedFields(UnknownFields):
         super().__init__(Schema(live.versions[live.storage].schema.raw, root=True), objects)
 
     def __str__(self) -> str:
-        if not self.holders:
-            return "Turning it off would prune no field that is stored"
-        named = ", ".join(f"{path} ({name})" for path, name in sorted(self.holders.items())[:_EXAMPLES])
-        more = f" and {len(self.holders) - _EXAMPLES} more" if len(self.holders) > _EXAMPLES else ""
-        return f"Turning it off would prune {named}{more}"
+        named = [f"{path} ({name})" for path, name in sorted(self.holders.items())]
+        return f"Turning it off would prune {first_few(named, 8) or 'no field that is stored'}"

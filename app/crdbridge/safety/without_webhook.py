@@ -16,7 +16,7 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.comparison.change import Change, Kind
 from crdbridge_converters.schema.comparison.changes import changes
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.values import dig
+from crdbridge_converters.values import Object, dig
 
 _LOSSES = (Kind.FIELD_REMOVED, Kind.PRUNING_ENABLED)
 _FIX = "serve converters for it, and give them to check with --app"
@@ -30,12 +30,11 @@ chart's `crds` folder again, and gives that one no annotation."""
 
 
 def differences_without_webhook(proposal: Proposal) -> Iterator[Finding]:
-    """Each version is compared with the storage version, which every read and write passes through."""
     if proposal.has_webhook:
         return
     new, found = proposal.new, dict[tuple[object, ...], Finding]()
     for source, target in permutations(proposal.served_or_stored, 2):
-        if target != new.storage and (source != new.storage or target not in new.served):
+        if not objects_pass(new, source, target):
             continue
         before = _before(proposal, source, target)
         for change in between(new, source, target):
@@ -52,6 +51,11 @@ def differences_without_webhook(proposal: Proposal) -> Iterator[Finding]:
                     fix=_FIX if harms else None,
                 )
     yield from found.values()
+
+
+def objects_pass(crd: Crd, source: str, target: str) -> bool:
+    """A write goes to the storage version, and a read goes from there to a served one."""
+    return target == crd.storage or (source == crd.storage and target in crd.served)
 
 
 def _before(proposal: Proposal, source: str, target: str) -> list[Change] | None:
@@ -81,9 +85,8 @@ def between(crd: Crd, source: str, target: str) -> list[Change]:
 
 def unlike_storage(crd: Crd) -> list[str]:
     """The versions that only a webhook can convert: their schemas differ from the storage version's."""
-    return [
-        name for name in crd.versions if between(crd, name, crd.storage) or between(crd, crd.storage, name)
-    ]
+    storage = crd.storage
+    return [name for name in crd.versions if between(crd, name, storage) or between(crd, storage, name)]
 
 
 def needs_webhook(crd: Crd) -> bool:
@@ -100,42 +103,29 @@ def webhook_still_needed(cluster: Cluster, live: Crd) -> Iterator[Finding]:
     if needed := [name for name in differing if name in uses]:
         reasons = ", and ".join(f"{name} is {uses[name]}" for name in needed)
         message = f"{reasons}, with another schema than the storage version {live.storage}"
-        yield Finding.of(
-            Id.WEBHOOK_NEEDED, live.name, message, fix=fixes.without(live, needed, live.versions).as_fix()
-        )
+        fix = fixes.without(live, needed, live.versions).as_fix()
+        yield Finding.of(Id.WEBHOOK_NEEDED, live.name, message, fix=fix)
 
 
 def would_be_pruned(cluster: Cluster, live: Crd, storage: str) -> Iterator[Finding]:
     """A rewrite drops each field that the storage version lacks."""
     if live.has_webhook:
         return
+    message = f"{storage} has no place for it and there is no webhook, so a rewrite drops it"
+    fix = "serve converters for this CRD, or give up the field with --allow rewrite-prunes"
     for version in versions.stored(live):
-        if version == storage:
-            continue
-        for path, holder in _fields_without_a_place(cluster, live, version, storage).items():
-            yield Finding.of(
-                Id.REWRITE_PRUNES,
-                live.name,
-                f"{storage} has no place for it and there is no webhook, so a rewrite drops it",
-                version=version,
-                path=path,
-                object=holder,
-                fix="serve converters for this CRD, or give up the field with --allow rewrite-prunes",
-            )
+        if version != storage:
+            for path, holder in _without_a_place(cluster, live, version, storage).items():
+                place: Object = {"version": version, "path": path, "object": holder}
+                yield Finding.of(Id.REWRITE_PRUNES, live.name, message, fix=fix, **place)
 
 
-def _fields_without_a_place(
-    cluster: Cluster, live: Crd, version: str, storage: str
-) -> Mapping[str, str | None]:
+def _without_a_place(cluster: Cluster, live: Crd, version: str, storage: str) -> Mapping[str, str | None]:
     """Each path, with an object that has it. Where the version is not served, its schema says."""
-    source, target = live.versions[version].schema, live.versions[storage].schema
     if version in live.served:
-        return UnknownFields(target, stored_objects(cluster, live, version)).holders
-    lost = (
-        each
-        for each in changes(source, target)
-        if each.kind in (Kind.FIELD_REMOVED, Kind.PRUNING_ENABLED) or (each.total and each.loses_data)
-    )
+        return UnknownFields(live.versions[storage].schema, stored_objects(cluster, live, version)).holders
+    found = between(live, version, storage)
+    lost = [each for each in found if each.kind in _LOSSES or (each.total and each.loses_data)]
     return dict.fromkeys(render(each.path) for each in lost)
 
 

@@ -11,8 +11,7 @@ from crdbridge.findings import Finding, covers, waiver_for
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.time_limit import ConverterHangs, in_time
-from crdbridge.safety.views.candidate import Candidate
-from crdbridge.safety.views.comparison import Mismatch, Views, mismatches
+from crdbridge.safety.views.comparison import Candidate, Mismatch, Views, mismatches
 from crdbridge.safety.views.todays_views import LiveViews
 from crdbridge.safety.views.value_changes import ABSENT
 from crdbridge.state.records import OWNER

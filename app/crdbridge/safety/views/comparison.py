@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
 
 from crdbridge.catalogue import Id
-from crdbridge.safety.views.candidate import Candidate
-from crdbridge.safety.views.value_changes import ValueChange, with_changes
+from crdbridge.safety.views.value_changes import ValueChange, changes_between, with_changes
 from crdbridge.state import versions
-from crdbridge.state.managed_fields import without_entries
+from crdbridge.state.managed_fields import entries_of, without_entries
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.values import Object, Place, dig
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Every, Path, generic, select
+from crdbridge_converters.schema.pruning import as_decoded, as_stored, prune
+from crdbridge_converters.values import Object, Place, clone, dig, same
 
 Views = Mapping[str, Object]
 """One object by version. A version at which the running webhook cannot convert it is left out."""
@@ -19,8 +25,130 @@ Views = Mapping[str, Object]
 _MOST_TRIED_ALONE = 50
 
 
-@dataclass(frozen=True)
-class Mismatch:
+def view_of(obj: Object, version: str, pipeline: Pipeline) -> Object:
+    """A converted object is pruned, and gets no defaults."""
+    converted, schema = pipeline.convert(clone(obj), version), pipeline.schemas[version]
+    view: Object = as_decoded(schema, converted)
+    prune(schema, view)
+    return view
+
+
+class Candidate:
+    """What the apiserver would do with a release's converters and CRD. Converting raises ConversionError."""
+
+    def __init__(self, old: Crd, new: Crd, pipeline: Pipeline, today_carries: bool) -> None:
+        """`today_carries` says that the running webhook is crdbridge, and not another."""
+        self.old, self.new, self._pipeline = old, new, pipeline
+        self.versions = [name for name in old.served if name in new.versions and name in pipeline.versions]
+        """Those whose views are compared."""
+        self._inherited = pipeline.registry.inherited_annotations()
+        self._writes_back_exactly = today_carries and pipeline.registry.carry
+        stored_schema = old.versions[old.storage].schema
+        self._defaults = _ChangedDefaults(stored_schema, pipeline.schemas.get(old.storage, stored_schema))
+
+    def stored(self, view: Object, version: str) -> Object:
+        """The object behind today's view, as the apiserver would read it from etcd under the new CRD."""
+        if version == self.old.storage:
+            view = self._defaults.taken_out_of(view)
+        return self.with_defaults(without_entries(view), version)
+
+    def with_defaults(self, obj: Object, version: str) -> Object:
+        return as_stored(self._pipeline.schemas[version], obj)
+
+    def view(self, obj: Object, version: str) -> Object:
+        return view_of(obj, version, self._pipeline)
+
+    def written(self, view: Object) -> Object:
+        """The stored object, once a client has written that."""
+        storage = self.new.storage
+        return self.with_defaults(self._pipeline.convert(clone(view), storage), storage)
+
+    def changes(self, before: Object, after: Object) -> list[ValueChange]:
+        return changes_between(before, after, self._inherited)
+
+    def changes_but_additions(self, before: Object, after: Object) -> list[ValueChange]:
+        """A new field is no harm."""
+        return [change for change in self.changes(before, after) if not change.is_addition]
+
+    def is_inexact(self, version: str, change: ValueChange) -> bool:
+        """Does writing back add or alter a value, where carry would have given the object back exactly?
+
+        A new field is no harm, and without carry today's webhook may do the same.
+        """
+        if not self._writes_back_exactly or change.is_loss:
+            return False
+        is_new = self.old.versions[version].schema.at(generic(change.place)) is None
+        return not change.is_addition or (not is_new and self.new.storage == version)
+
+    def carries(self, view: Object, version: str, place: Place) -> bool:
+        """Does an annotation on the view hold something at, above or under this place of another version?"""
+        path = generic(place)
+        for entry in entries_in(view):
+            if entry.version == version and entry.field[: len(path)] == path[: len(entry.field)]:
+                return True
+        for annotation, kept_version in self._inherited.items():
+            text = dig(view, "metadata", "annotations", annotation)
+            if text and kept_version == version:
+                with suppress(msgspec.DecodeError):
+                    if dig(msgspec.json.decode(text), *place) is not None:
+                        return True
+        return False
+
+
+class _ChangedDefaults:
+    """The fields of the storage version whose default a new schema changes or removes.
+
+    A client never sees what etcd holds: the apiserver fills in defaults as it reads.
+    An object that was written at another version, or before there was a default, does not store such a field.
+    It reads as the old default today, and would read as the new one.
+    """
+
+    def __init__(self, old: Schema, new: Schema) -> None:
+        self._fields = [
+            (path, node)
+            for path, node in old.walk()
+            if "default" in node.raw
+            and isinstance(path[-1], str)
+            and (now := new.at(path))
+            and not same(node.raw["default"], now.raw.get("default"))
+        ]
+
+    def taken_out_of(self, view: Object) -> Object:
+        """The view, without each such value that may be only the default."""
+        if not self._fields:
+            return view
+        stored: Object = clone(view)
+        for path, node in self._fields:
+            name = str(path[-1])
+            holders = [holder for holder in select(stored, path[:-1]) if isinstance(holder, dict)]
+            defaulted = [holder for holder in holders if name in holder and node.is_default(holder[name])]
+            if len(defaulted) > _times_owned(view, path):
+                for holder in defaulted:
+                    del holder[name]
+        return stored
+
+
+def _times_owned(view: Object, path: Path) -> int:
+    """A field that a manager owns at the storage version was written there, and so is really stored."""
+    entries = [entry for entry in entries_of(view) if entry.get("apiVersion") == view["apiVersion"]]
+    owned = {trail for entry in entries for trail in _trails(dig(entry, "fieldsV1"), path)}
+    if all(isinstance(step, str) for step in path):
+        return len(owned)
+    # In a list or a map, we cannot tell which of the items are owned unless all are.
+    return len(owned) if len(owned) >= len(select(view, path)) else 0
+
+
+def _trails(tree: Any, path: Path) -> Iterator[tuple[str, ...]]:
+    """Each way through a managedFields tree that the path describes."""
+    if not path:
+        yield ()
+    elif isinstance(tree, dict):
+        for element, below in tree.items():
+            if element == f"f:{path[0]}" or (isinstance(path[0], Every) and element != "."):
+                yield from ((element, *rest) for rest in _trails(below, path[1:]))
+
+
+class Mismatch(NamedTuple):
     id: Id
     version: str
     """The one that a client reads, or writes."""
@@ -56,7 +184,9 @@ class _OneObject:
             except ConversionError as error:
                 yield Mismatch(Id.OBJECT_UNCONVERTIBLE, version, error=error)
                 continue
-            changes = self._harmful(self._candidate.changes(today, self._coming[version]), version)
+            changes = self._candidate.changes_but_additions(today, self._coming[version])
+            if changes and version != self._base and self._may_be_stored_elsewhere():
+                changes = self._with_a_trace(changes, today, version, self._base)
             yield from (_of_reading(version, change) for change in changes)
             # A change in reading is reported once, and not again as a change in writing.
             accepted[version] = with_changes(today, changes) if changes else today
@@ -75,23 +205,13 @@ class _OneObject:
             raise ConversionError.plain(reason)
         return view
 
-    def _harmful(self, changes: list[ValueChange], version: str) -> list[ValueChange]:
-        """A new field is no harm."""
-        changes = [change for change in changes if not change.is_addition]
-        if changes and version != self._base and self._may_be_stored_elsewhere():
-            return self._with_a_trace(changes, self._today[version], version, self._base)
-        return changes
-
     def _may_be_stored_elsewhere(self) -> bool:
         """Before a migration ends, the base view may itself be a conversion, which need not have kept all."""
         for version in versions.stored(self._old):
             if version != self._base and version in self._today:
                 with suppress(ConversionError):
                     view = self._candidate.view(self._today[version], self._base)
-                    if all(
-                        change.is_addition
-                        for change in self._candidate.changes(self._today[self._base], view)
-                    ):
+                    if not self._candidate.changes_but_additions(self._today[self._base], view):
                         return True
         return self._base not in versions.stored(self._old)
 
@@ -101,8 +221,9 @@ class _OneObject:
             migrated = self._candidate.written(self._stored)
             for version, before in self._coming.items():
                 if version in self._new.served:
-                    changes = self._candidate.changes(before, self._candidate.view(migrated, version))
-                    yield from (_of_reading(version, change) for change in changes if not change.is_addition)
+                    after = self._candidate.view(migrated, version)
+                    for change in self._candidate.changes_but_additions(before, after):
+                        yield _of_reading(version, change)
 
     def _writing_back(self, version: str, view: Object) -> Iterator[Mismatch]:
         try:
@@ -129,12 +250,9 @@ class _OneObject:
             traced = [each for each in others if candidate.carries(self._today[version], base, each.place)]
         else:
             traced = self._with_a_trace(others, self._stored, base, version)
-        traced += [
-            each for each in others if each not in traced and self._is_carried_on_the_way(each, version)
-        ]
-        inexact = [
-            change for change in changes if change not in traced and candidate.is_inexact(base, change)
-        ]
+        untraced = [each for each in others if each not in traced]
+        traced += [each for each in untraced if self._is_carried_on_the_way(each, version)]
+        inexact = [each for each in changes if each not in traced and candidate.is_inexact(base, each)]
         if inexact:
             # The release may leave a field out of carry on purpose, and then its own views do the same.
             with suppress(ConversionError):
@@ -148,10 +266,8 @@ class _OneObject:
 
     def _should_be_restored(self, change: ValueChange, at: str, written_at: str) -> bool:
         """The release's own view carries the value, so it is not left out of carry on purpose."""
-        candidate = self._candidate
-        return candidate.is_inexact(at, change) and candidate.carries(
-            self._coming[written_at], at, change.place
-        )
+        view = self._coming[written_at]
+        return self._candidate.is_inexact(at, change) and self._candidate.carries(view, at, change.place)
 
     def _is_carried_on_the_way(self, change: ValueChange, version: str) -> bool:
         """A view carries a value for the last version that could hold it, which need not be the base."""
@@ -167,10 +283,10 @@ class _OneObject:
 
     def _reads_the_same(self, written: Object, version: str) -> bool:
         try:
-            changes = self._candidate.changes(self._coming[version], self._candidate.view(written, version))
+            view = self._candidate.view(written, version)
         except ConversionError:
             return False
-        return all(change.is_addition for change in changes)
+        return not self._candidate.changes_but_additions(self._coming[version], view)
 
     def _lost_from_carry(
         self, version: str, written: Object, in_store: list[ValueChange]
@@ -207,16 +323,14 @@ class _OneObject:
 
         def shows(some: list[ValueChange]) -> bool:
             try:
-                before, after = (
-                    self._candidate.view(each, seen_at) for each in (obj, with_changes(obj, some))
-                )
+                before = self._candidate.view(obj, seen_at)
+                after = self._candidate.view(with_changes(obj, some), seen_at)
             except ConversionError:
                 return True
             return bool(self._candidate.changes(before, after))
 
-        carried = [
-            change for change in changes if self._candidate.carries(self._today[seen_at], at, change.place)
-        ]
+        today = self._today[seen_at]
+        carried = [change for change in changes if self._candidate.carries(today, at, change.place)]
         rest = [change for change in changes if change not in carried]
         if not rest or not shows(rest):
             return carried

@@ -8,8 +8,7 @@ from itertools import groupby
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import CacheCannotFill, ClusterError, ConversionFailed, NotFound, TimedOut
 from crdbridge.cluster.client import Cluster
-from crdbridge.safety.views.candidate import view_of
-from crdbridge.safety.views.comparison import Views
+from crdbridge.safety.views.comparison import Views, view_of
 from crdbridge.state.live_crds import count_objects
 from crdbridge.state.managed_fields import version_in
 from crdbridge_converters.carry.entry import INCOMPLETE
