@@ -4,8 +4,10 @@ import itertools
 
 import pytest
 
+from crdbridge.catalogue import Id
 from crdbridge.cluster.api_errors import refusal
 from crdbridge.cluster.client import Cluster
+from crdbridge.findings import Finding
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
 from crdbridge.safety.proposal import Evidence, Proposal
@@ -75,13 +77,15 @@ class Failing(Cluster):
         return super().request(method, path, *args, **options)
 
 
-def findings_of_wrong_release(site, part, error):
-    app, *_ = site.release({'spec["team"] = spec.pop("owner")': 'spec["team"] = spec.pop("owner") + "!"'})
+def findings_of_wrong_release(site, part, error, **evidence):
+    app, *_ = site.release(
+        {'spec.pop("owner")': 'spec.pop("owner") + "!"', '= spec.pop("size")': '= min(spec.pop("size"), 99)'}
+    )
     site.store("owned", "v1", {"owner": "ops"})
     [resource] = load_app(str(app))
     live = Crd(site.fleet.crd())
     proposal = Proposal(live, live, registry_of(resource))
-    found = changed_views(proposal, Evidence(Failing(site.plane, part, error)))
+    found = changed_views(proposal, Evidence(Failing(site.plane, part, error), **evidence))
     return [(each.id, each.severity) for each in found]
 
 
@@ -93,3 +97,11 @@ def test_404_that_names_no_object_is_not_taken_for_its_deletion(site):
 def test_version_at_which_the_running_webhook_converts_nothing_is_said_to_be_uncompared(site):
     error = refusal(500, {"message": "conversion webhook for a.io/v1, Kind=A failed: unknown"})
     assert findings_of_wrong_release(site, "/v2/", error) == [("views-not-compared", "warning")]
+
+
+def test_comparison_that_ends_early_gives_what_it_found_beside_earlier_errors(site):
+    earlier = Finding.of(Id.WRITE_CHANGES, "widgets", "found by the last comparison")
+    site.store("zebra", "v1", {"size": 100})  # It differs too, so it is read again.
+    cut_at_last_object = refusal(403, {"message": "forbidden"})
+    found = findings_of_wrong_release(site, "/zebra", cut_at_last_object, earlier_view_errors=[earlier])
+    assert {id for id, _ in found} >= {"views-not-compared", "value-changes", "write-changes"}

@@ -10,16 +10,7 @@ from itertools import islice
 from crdbridge.catalogue import Id, Severity
 from crdbridge.cluster import urls
 from crdbridge.doctor.checked_crd import CheckedCrd
-from crdbridge.doctor.reader import (
-    Denied,
-    Failure,
-    KindReader,
-    OutOfTime,
-    Reader,
-    UnreadableObject,
-    live_leases,
-    unreadable_objects,
-)
+from crdbridge.doctor.reader import Denied, Failure, KindReader, OutOfTime, Reader, UnreadableObject
 from crdbridge.findings import Finding
 from crdbridge.state import stanza, versions
 from crdbridge.state.managed_fields import entries_of, stale_versions, version_in
@@ -112,7 +103,7 @@ class ObjectReads:
         cut_short = None
         try:
             if not failure.is_outage:
-                named.extend(islice(unreadable_objects(self._kind, version, failure), _NAMED))
+                named.extend(islice(self._kind.unreadable_objects(version, failure), _NAMED))
         except (OutOfTime, Denied) as error:
             cut_short = error
         for key, own in [*((each.key, each.failure) for each in named), (None, failure)]:
@@ -255,7 +246,7 @@ class _Rollback:
     def _started(self) -> str | None:
         """When the first ready replica of the release that started last did so."""
         starts: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-        for lease in live_leases(self._reader, self._namespace):
+        for lease in self._reader.live_leases(self._namespace):
             [replica] = replicas_of([lease]).values()
             if lease["metadata"]["labels"][LABEL] == self._name and replica.state == READY:
                 starts[replica.release, replica.fingerprint].append(lease["metadata"]["creationTimestamp"])

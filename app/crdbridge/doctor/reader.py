@@ -63,19 +63,18 @@ class Reader:
     def labelled(self, resource: str, path: str, selector: str) -> list[Object]:
         return dig(self.get(resource, path, "list", labelSelector=selector), "items") or []
 
+    def live_leases(self, namespace: str | None) -> list[Object]:
+        path = urls.leases(namespace) if namespace else "/apis/coordination.k8s.io/v1/leases"
+        return LiveLeases(self.clock, lambda: self.labelled("leases.coordination.k8s.io", path, LABEL)).read()
+
 
 Installations = dict[tuple[str, str], dict[str, Replica]]
 """The live replicas of every installation, by its namespace and name."""
 
 
-def live_leases(reader: Reader, namespace: str | None) -> list[Object]:
-    path = urls.leases(namespace) if namespace else "/apis/coordination.k8s.io/v1/leases"
-    return LiveLeases(reader.clock, lambda: reader.labelled("leases.coordination.k8s.io", path, LABEL)).read()
-
-
 def installations(reader: Reader, namespace: str | None = None) -> Installations:
     found: Installations = defaultdict(dict)
-    for lease in live_leases(reader, namespace):
+    for lease in reader.live_leases(namespace):
         metadata = lease["metadata"]
         found[metadata["namespace"], metadata["labels"][LABEL]] |= replicas_of([lease])
     return dict(found)
@@ -92,6 +91,12 @@ class Failure:
     """The webhook gave no verdict, so no object is to blame."""
     removed_version: str | None = None
     """The version that an object is stored at, if the CRD no longer has it."""
+
+
+class UnreadableObject(NamedTuple):
+    key: str
+    failure: Failure
+    readable_at: str | None
 
 
 class KindReader:
@@ -135,6 +140,40 @@ class KindReader:
             if not (token := dig(found, "metadata", "continue")):
                 return None
 
+    def unreadable_objects(self, version: str, failure: Failure) -> Iterator[UnreadableObject]:
+        """Some of them, and not always the first."""
+        for other in self.crd.served:
+            page = self.page(other, PAGE, failure.token) if other != version else failure
+            if not isinstance(page, Failure):
+                for key in map(name_of, page.get("items") or ()):
+                    if (own := self.read(version, key)) and own.is_outage:
+                        return
+                    if own:
+                        yield UnreadableObject(key, own, other)
+                return
+        # Tokens are opaque by contract. An apiserver that refuses ours costs only the names.
+        with suppress(ApiError):
+            yield from self._search(version, failure)
+
+    def _search(self, version: str, failure: Failure | None) -> Iterator[UnreadableObject]:
+        """For objects that no version can list."""
+
+        def fails(start: str) -> bool:
+            return isinstance(self.page(version, 1, _token(start)), Failure)
+
+        while True:
+            for limit in (PAGE, 16, 1):
+                failure = failure and self.walk(version, lambda _: None, failure, limit)
+            if failure is None or failure.is_outage:
+                return
+            key = spell(fails, failure.after, self.crd.namespaced)
+            whole = key and ("/" in key) == self.crd.namespaced and not key.endswith("/")
+            if not whole or key <= failure.after or not (own := self.read(version, key)) or own.is_outage:
+                return
+            readable = (other for other in self.crd.served if other != version and not self.read(other, key))
+            yield UnreadableObject(key, own, next(readable, None))
+            failure = replace(failure, token=_token(f"{key}\0"), after=key)
+
 
 def _failure(error: ApiError | Unreachable, token: str | None, after: str) -> Failure:
     """Raises what is no fault of the kind's."""
@@ -145,48 +184,6 @@ def _failure(error: ApiError | Unreachable, token: str | None, after: str) -> Fa
     if isinstance(error, CacheCannotFill) or (isinstance(error, ApiError) and error.code >= 500):
         return Failure(error.message, token, after)
     raise error
-
-
-class UnreadableObject(NamedTuple):
-    key: str
-    failure: Failure
-    readable_at: str | None
-
-
-def unreadable_objects(kind: KindReader, version: str, failure: Failure) -> Iterator[UnreadableObject]:
-    """Some of them, and not always the first."""
-    for other in kind.crd.served:
-        page = kind.page(other, PAGE, failure.token) if other != version else failure
-        if not isinstance(page, Failure):
-            for key in map(name_of, page.get("items") or ()):
-                if (own := kind.read(version, key)) and own.is_outage:
-                    return
-                if own:
-                    yield UnreadableObject(key, own, other)
-            return
-    # Tokens are opaque by contract. An apiserver that refuses ours costs only the names.
-    with suppress(ApiError):
-        yield from _search(kind, version, failure)
-
-
-def _search(kind: KindReader, version: str, failure: Failure | None) -> Iterator[UnreadableObject]:
-    """For objects that no version can list."""
-
-    def fails(start: str) -> bool:
-        return isinstance(kind.page(version, 1, _token(start)), Failure)
-
-    while True:
-        for limit in (PAGE, 16, 1):
-            failure = failure and kind.walk(version, lambda _: None, failure, limit)
-        if failure is None or failure.is_outage:
-            return
-        key = spell(fails, failure.after, kind.crd.namespaced)
-        whole = key and ("/" in key) == kind.crd.namespaced and not key.endswith("/")
-        if not whole or key <= failure.after or not (own := kind.read(version, key)) or own.is_outage:
-            return
-        readable = (other for other in kind.crd.served if other != version and not kind.read(other, key))
-        yield UnreadableObject(key, own, next(readable, None))
-        failure = replace(failure, token=_token(f"{key}\0"), after=key)
 
 
 def spell(fails: Callable[[str], bool], after: str, namespaced: bool) -> str:

@@ -49,11 +49,13 @@ def changed_views(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
                 yield proposal.finding(Id.VIEWS_NOT_COMPARED, message, "warning")
         except (ClusterError, ConverterHangs) as error:
             unfinished = not_compared(old, error, evidence.shows_values)
+    found = list(tally.findings())
     if unfinished:
+        again = {(each.id, each.version, each.path) for each in found}
+        earlier = evidence.earlier_view_errors
         yield unfinished
-        yield from evidence.earlier_view_errors or tally.findings()
-    else:
-        yield from tally.findings()
+        yield from (each for each in earlier if (each.id, each.version, each.path) not in again)
+    yield from found
 
 
 def _compare_stored(candidate: Candidate, tally: "_Tally", evidence: Evidence) -> list[str]:
