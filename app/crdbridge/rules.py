@@ -1,8 +1,7 @@
 """The rules that `Resource.between` takes."""
 
 from crdbridge_converters.rules.declaration import fill, inherit, key, only
-from crdbridge_converters.rules.index import index
-from crdbridge_converters.rules.list_rule import wrap
+from crdbridge_converters.rules.index import index, wrap
 from crdbridge_converters.rules.move import move
 from crdbridge_converters.rules.split import join, split
 from crdbridge_converters.rules.typed_move import cast, duration, quantity, scale

@@ -81,6 +81,10 @@ class Crd:
         self.versions = {version.name: version for version in self._read_versions()}
         if not self.versions:
             raise CrdError("names no version", ("spec",))
+        self.schemas: Schemas = {name: version.schema for name, version in self.versions.items()}
+        self.served = [name for name, version in self.versions.items() if version.served]
+        marked = (name for name, version in self.versions.items() if version.storage)
+        self.storage = next(marked, next(iter(self.versions)))
 
     def _read_versions(self) -> Iterator[Version]:
         entries = self.spec.get("versions") or []
@@ -102,19 +106,6 @@ class Crd:
             status = dig(entry.get("subresources") or self.spec.get("subresources"), "status") is not None
             served = entry.get("served") is not False
             yield Version(entry["name"], served, entry.get("storage") is True, schema, status)
-
-    @cached_property
-    def schemas(self) -> Schemas:
-        return {name: version.schema for name, version in self.versions.items()}
-
-    @cached_property
-    def storage(self) -> str:
-        marked = (version.name for version in self.versions.values() if version.storage)
-        return next(marked, next(iter(self.versions)))
-
-    @cached_property
-    def served(self) -> list[str]:
-        return [version.name for version in self.versions.values() if version.served]
 
     @cached_property
     def established(self) -> bool:

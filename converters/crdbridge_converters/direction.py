@@ -11,8 +11,8 @@ from crdbridge_converters.decoding import Metadata
 from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
 from crdbridge_converters.registry import Step
-from crdbridge_converters.rules.base import UNSURE, Action, Identity, Rule, Way
-from crdbridge_converters.rules.declaration import Inherit, simple_removal
+from crdbridge_converters.rules.base import Action, Identity, Rule, Way
+from crdbridge_converters.rules.declaration import Declaration, Inherit, Only, simple_removal
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic
@@ -70,21 +70,22 @@ class Direction:
             rule.provable and rule.is_unconditional for rule in self._rules
         )
         self.declarations = [
-            (self._traced(path, index), rule)
+            (self._traced(rule.path, index), rule)
             for index, rule in enumerate(self._rules)
-            for path in rule.declared_fields()
-            if rule.version == source
+            if isinstance(rule, Declaration) and rule.version == source
         ]
         """The rules about fields of the source, each with its field's path there."""
         self.exclusive = [path for path, rule in self.declarations if rule.exclusive_fields()]
-        self.uncarried = [path for path, rule in self.declarations if rule.uncarried_fields()]
+        self.uncarried = [
+            path for path, rule in self.declarations if isinstance(rule, Only) and not rule.carry
+        ]
         self.simple_fields: dict[Fields, Schema] = {}
         """The source's fields that an `only` rule removes, and that nothing else touches."""
         ways = step.ways_from(source, schemas.first, file.schemas)
         self.bound = [(rule, action) for rule, way in ways if (action := self._action(rule, way))]
         self._actions = [action for _, action in self.bound]
         self.inherits = [rule for rule in self._rules if isinstance(rule, Inherit)]
-        self._rules_change = bool(self.exclusive) or any(rule.changes_values() for rule in self._rules)
+        self._rules_change = bool(self.exclusive) or any(rule.changes_values for rule in self._rules)
         self.may_write_metadata = function is not None or any(
             path[0] == "metadata" or not isinstance(path[0], str)
             for rule in self._rules
@@ -95,32 +96,30 @@ class Direction:
         """If the step has functions, and its rules only name keys and fields that one version has: those."""
 
     def _only_fields(self) -> list[Path] | None:
-        if any(rule.changes_values() or not rule.is_unconditional for rule in self._rules):
+        if any(rule.changes_values or not rule.is_unconditional for rule in self._rules):
             return None
         paths = [path for rule in self._rules for path in rule.exclusive_fields()]
         return paths if all(isinstance(path[-1], str) for path in paths) else None
 
     def _action(self, rule: Rule, way: Way) -> Action | None:
-        if rule.version == self.source and rule.is_unconditional:
-            for path in rule.exclusive_fields():
-                if schema := self._simple_schema(path):
-                    fields = tuple(map(str, path))
-                    self.simple_fields[fields] = schema
-                    return simple_removal(fields)
+        if isinstance(rule, Only) and rule.version == self.source and self._is_simple(rule):
+            fields = tuple(map(str, rule.path))
+            if schema := self.source_schema.at(fields):
+                self.simple_fields[fields] = schema
+                return simple_removal(fields)
         return rule.action(way)
 
-    def _simple_schema(self, path: Path) -> Schema | None:
-        plain = all(isinstance(step, str) for step in path) and path[0] != "metadata"
+    def _is_simple(self, only: Only) -> bool:
+        path = only.path
+        plain = (
+            only.is_unconditional and all(isinstance(step, str) for step in path) and path[0] != "metadata"
+        )
         moved = any(_followed(rule, path, up) != path for rule in self._rules for up in (True, False))
+        # `follow` does not show a write by a rule with several fields at one end, such as `split`.
+        writers = (rule for rule in self._rules if rule.changes_values and not isinstance(rule, Declaration))
+        written = any(path in rule.paths() for rule in writers)
         dropped = any(covered(each, path) for each in self.uncarried)
-        if not plain or moved or dropped or self._is_written(path) or self.has_place_for(path):
-            return None
-        return self.source_schema.at(path)
-
-    def _is_written(self, path: Path) -> bool:
-        """`follow` does not show it for a rule with several fields at one end, such as `split`."""
-        writers = (rule for rule in self._rules if rule.changes_values() and not rule.declared_fields())
-        return any(path in rule.paths() for rule in writers)
+        return plain and not (moved or written or dropped or self.has_place_for(path))
 
     def run(self, obj: Object) -> Object:
         """Convert without carry. The argument is used up."""
@@ -142,7 +141,7 @@ class Direction:
             if self._function and not self._up:
                 obj = self._function.convert(obj)
             for action in self._actions:
-                if action(obj) is UNSURE:
+                if not action(obj):
                     proven = False
             obj.setdefault("metadata", {})
             if self._function and self._up:
@@ -157,8 +156,10 @@ class Direction:
         undeclared = pruned_places(self.target_schema, obj)
         if self.schemas.second:
             undeclared = self._with_second_choice(undeclared, self.schemas.second[self.target], obj)
-        if undeclared:
-            self._prune(obj, undeclared)
+        for place in undeclared:
+            if self.schemas.live or self._came_declared(generic(place)):
+                # Its parent may be in the list too, where two CRDs made it.
+                (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
         return obj, proven and not undeclared
 
     def place(self, error: ConversionError) -> None:
@@ -180,12 +181,6 @@ class Direction:
 
         by_first = [place for place in undeclared if not goes_by_second(place)]
         return by_first + [place for place in pruned_places(second, obj) if goes_by_second(place)]
-
-    def _prune(self, obj: Object, undeclared: list[Place]) -> None:
-        for place in undeclared:
-            if self.schemas.live or self._came_declared(generic(place)):
-                # Its parent may be in the list too, where two CRDs made it.
-                (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
 
     def call_function(self, obj: Object, original: Callable[[], Object] | None = None) -> Object:
         """With no checks. The result is a new dict, which may hold the function's constants."""

@@ -100,21 +100,19 @@ class ConversionError(CrdbridgeError):
 
     def without_values(self) -> str:
         """The message for logs, Events and replies, whose readers may have no right to read the object."""
-        return self._message(
-            self.public_path, _NOT_SHOWN if self.public_reason is None else self.public_reason
-        )
+        reason = _NOT_SHOWN if self.public_reason is None else self.public_reason
+        return self._message(reason, self.subject, self.step, self.public_path)
 
     def cause(self, shows_values: bool) -> str:
         """The step, the reason and the line, for a finding that names the object and the path itself."""
         reason = self.reason if shows_values else self.public_reason or _NOT_SHOWN
-        text = f"{self.step}: {reason}" if self.step else reason
-        return f"{text} ({self.origin})" if self.origin else text
+        return self._message(reason, self.step)
 
     def __str__(self) -> str:
-        return self._message(self.path, self.reason)
+        return self._message(self.reason, self.subject, self.step, self.path)
 
-    def _message(self, path: str | None, reason: str) -> str:
-        place = ", ".join(str(part) for part in (self.subject, self.step, path) if part)
+    def _message(self, reason: str, *where: str | None) -> str:
+        place = ", ".join(str(part) for part in where if part)
         text = f"{place}: {reason}" if place else reason
         return f"{text} ({self.origin})" if self.origin else text
 

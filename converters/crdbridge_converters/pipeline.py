@@ -12,7 +12,7 @@ from crdbridge_converters.carry.entry import kind_of
 from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.items import AutomaticFields
 from crdbridge_converters.carry.short_cuts import LosslessRoute, SimpleCarry
-from crdbridge_converters.crd import Crd
+from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.decoding import decode_object, with_plain_metadata
 from crdbridge_converters.direction import Direction, SchemaChoice
 from crdbridge_converters.errors import ConversionError
@@ -65,17 +65,14 @@ class Pipeline:
         self.crd = registry.crd
         self.versions = registry.versions
         self.storage = (live or self.crd).storage
-        self._live = live is not None
         self.schemas = self.crd.schemas | (live or self.crd).schemas
         upcoming = self.schemas | self.crd.schemas if pending else None
-        self._current = _Compiled(
-            registry, routes, SchemaChoice(self.schemas, upcoming, self._live), self.storage
-        )
-        self._upcoming: _Compiled | None = None
-        if upcoming:
-            self._upcoming = _Compiled(
-                registry, routes, SchemaChoice(upcoming, self.schemas, self._live), self.storage
-            )
+
+        def compiled(first: Schemas, second: Schemas | None) -> _Compiled:
+            return _Compiled(registry, routes, SchemaChoice(first, second, live is not None), self.storage)
+
+        self._current = compiled(self.schemas, upcoming)
+        self._upcoming = compiled(upcoming, self.schemas) if upcoming else None
         self.directions = self._current.directions
         self.newest_format = NEWEST_FORMAT
         """Of carry annotations. A replica lowers it while another that cannot read it is alive."""

@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from crdbridge_converters.calling import Function
 from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.errors import Origin, RegistryError
-from crdbridge_converters.rules.base import Rule, Way, check_may_change
+from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.declaration import Inherit
 from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path
+from crdbridge_converters.schema.paths import Path, render
+
+_Reads = dict[tuple[Expression, str, Fields], UnknownPath | None]
+"""The fields that expressions read under each variable. None for one that was found."""
 
 
 @dataclass
@@ -80,22 +83,19 @@ class Registry:
                 raise RegistryError(f"between takes rules from crdbridge.rules, not {rule!r}", origin)
         rules = tuple(each for rule in rules for each in rule.expanded())
         for rule in rules:
-            check_may_change(rule)
+            _check_may_change(rule)
             if rule.version not in (None, low, high):
                 raise RegistryError(f"{rule.version} is neither {low} nor {high}", rule.origin)
         step.low, step.high, step.rules = low, high, rules
 
     def add_function(self, source: str, target: str, function: Function, origin: Origin) -> None:
         if not callable(function) or inspect.iscoroutinefunction(function):
-            raise RegistryError(
-                "a converter is a plain function: it runs in the apiserver's read path", origin
-            )
+            reason = "a converter is a plain function: it runs in the apiserver's read path"
+            raise RegistryError(reason, origin)
         step = self._step(source, target, origin)
         if source in step.functions:
-            first = step.functions[source][1]
-            raise RegistryError(
-                f"{self.crd.kind} already has a converter {source} -> {target}, at {first}", origin
-            )
+            reason = f"{self.crd.kind} already has a converter {source} -> {target}"
+            raise RegistryError(f"{reason}, at {step.functions[source][1]}", origin)
         step.functions[source] = (function, origin)
 
     def _step(self, low: str, high: str, origin: Origin) -> Step:
@@ -111,11 +111,7 @@ class Registry:
     def inherited_annotations(self) -> dict[str, str]:
         """The annotations that `inherit` rules read, each with the version whose fields it keeps."""
         rules = [rule for step in self.steps.values() for rule in step.rules or ()]
-        return {
-            rule.inherited_annotation: rule.version
-            for rule in rules
-            if rule.inherited_annotation and rule.version
-        }
+        return {rule.inherited_annotation: rule.version for rule in rules if isinstance(rule, Inherit)}
 
     @property
     def versions(self) -> list[str]:
@@ -128,7 +124,9 @@ class Registry:
         for step in self.steps.values():
             self._check_directions(step)
             self._check_paths(step)
-            self._check_schemas(step)
+            for source in (step.low, step.high):
+                for rule, way in step.ways_from(source, self.crd.schemas):
+                    rule.check(way)
             for rule in step.rules or ():
                 if isinstance(rule, Inherit):
                     self._check_inherit(step, rule)
@@ -150,9 +148,8 @@ class Registry:
         routes = {start: [start]}
         queue = [start]
         for version in queue:
-            for neighbour in sorted(
-                step.other(version) for ends, step in self.steps.items() if version in ends
-            ):
+            neighbours = [step.other(version) for ends, step in self.steps.items() if version in ends]
+            for neighbour in sorted(neighbours):
                 if neighbour not in routes:
                     routes[neighbour] = [*routes[version], neighbour]
                     queue.append(neighbour)
@@ -187,19 +184,14 @@ class Registry:
                 reason = f"{self.crd.kind} {version} has no field {unknown} to inherit{unknown.hint}"
                 raise RegistryError(reason, rule.origin) from None
 
-    def _check_schemas(self, step: Step) -> None:
-        for source in (step.low, step.high):
-            for rule, way in step.ways_from(source, self.crd.schemas):
-                rule.check(way)
-
     def _check_paths(self, step: Step) -> None:
         missed_going_up: set[Rule] = set()
-        named = _NamedFields()
+        reads: _Reads = {}
         for source in (step.low, step.high):
             up = source == step.low
             shape = Shape(self.crd.versions[source].schema)
             for rule in step.rules_from(source):
-                named.look_up(rule, step.way_from(source), shape)
+                _look_up_reads(rule, step.way_from(source), shape, reads)
                 try:
                     _reshape(rule, shape, step.way_from(source))
                 except UnknownPath as unknown:
@@ -212,38 +204,33 @@ class Registry:
                         continue
                     reason = f"{self.crd.kind} {source} has no field {unknown} at this point in the rules"
                     raise RegistryError(reason + unknown.hint, rule.origin) from None
-        if not step.functions:
-            named.check()
+        for (expression, _, _), missed in reads.items():
+            if missed and not step.functions:
+                reason = f"{expression} reads {missed}, which is no field at this point in the rules"
+                raise RegistryError(reason + missed.hint, expression.origin)
 
 
-class _NamedFields:
+def _look_up_reads(rule: Rule, way: Way, shape: Shape, reads: _Reads) -> None:
     """A misspelt field would count as absent, and skip its rule without a word.
 
     One expression may serve both directions and several paths, so a field needs to exist in only one of them.
     """
+    if rule.inherited_annotation:
+        return  # Its conditions see the converted object, not this shape.
+    for expression in rule.expressions(way):
+        for variable, named in expression.certain_reads().items():
+            for fields in filter(None, named):
+                try:
+                    shape.find((*rule.variables(way)[variable], *fields))
+                    reads[expression, variable, fields] = None
+                except UnknownPath as unknown:
+                    reads.setdefault((expression, variable, fields), unknown)
 
-    def __init__(self) -> None:
-        self._found: set[tuple[Expression, str, Fields]] = set()
-        self._missed: dict[tuple[Expression, str, Fields], UnknownPath] = {}
 
-    def look_up(self, rule: Rule, way: Way, shape: Shape) -> None:
-        if rule.inherited_annotation:
-            return  # Its conditions see the converted object, not this shape.
-        for expression in rule.expressions(way):
-            variables = rule.variables(way)
-            for variable, named in expression.certain_reads().items():
-                for fields in filter(None, named):
-                    try:
-                        shape.find((*variables[variable], *fields))
-                    except UnknownPath as unknown:
-                        self._missed.setdefault((expression, variable, fields), unknown)
-                    else:
-                        self._found.add((expression, variable, fields))
-
-    def check(self) -> None:
-        """Raises RegistryError."""
-        for read, unknown in self._missed.items():
-            if read not in self._found:
-                expression = read[0]
-                reason = f"{expression} reads {unknown}, which is no field at this point in the rules"
-                raise RegistryError(reason + unknown.hint, expression.origin)
+def _check_may_change(rule: Rule) -> None:
+    """Not before its step has it, since `under` may yet put its paths further down."""
+    for path in rule.paths():
+        fixed_metadata = path[0] == "metadata" and path[1:2] not in (("labels",), ("annotations",))
+        if fixed_metadata or path[0] in ("apiVersion", "kind"):
+            reason = "of apiVersion, kind and metadata, only labels and annotations may change"
+            raise RegistryError(f"{render(path)}: {reason}", rule.origin)

@@ -4,6 +4,6 @@ A rule is a subclass of `base.Rule`, beside the function that users call. One wi
 needs little more than a `mapper`. To add one, write those two, export the function from `crdbridge.rules`,
 and run `crdbridge.loader.rules_schema`.
 
-Rules share `base` (the contract), `scope` (running on every item), `fields` (taking and putting values),
-`expression` (CEL) and `shape` (checking paths against a schema).
+Rules share `base` (the contract), `arguments` (reading what users write), `scope` (running on every item),
+`fields` (taking and putting values), `expression` (CEL) and `shape` (checking paths against a schema).
 """

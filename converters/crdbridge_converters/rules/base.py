@@ -1,36 +1,28 @@
 """What every rule has."""
 
-import enum
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, Final, NamedTuple
+from typing import Any, ClassVar, Final, NamedTuple, dataclass_transform
 
-from crdbridge_converters.errors import Origin, RegistryError
+from crdbridge_converters.errors import Origin
 from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, parse, render
+from crdbridge_converters.schema.paths import Every, Path, Repeat, Where
 from crdbridge_converters.values import Object
 
-
-class Outcome(enum.Enum):
-    """What an action knows of the way back. Carry skips converting back if every action is REVERSIBLE."""
-
-    REVERSIBLE = "the rule's reverse is sure to undo this"
-    UNSURE = "it may not"
-
-
-# Actions run once a field, and a global is read faster than an enum's member.
-REVERSIBLE: Final = Outcome.REVERSIBLE
-UNSURE: Final = Outcome.UNSURE
-
+_PATHS = tuple[Path, ...]
 _BOOLEAN = frozenset({"boolean"})
 
-Action = Callable[[Object], Outcome]
-"""Changes an object in place."""
+Action = Callable[[Object], bool]
+"""Changes an object in place, and tells whether the rule's reverse is sure to undo that.
+
+Carry skips converting back if every action is sure.
+"""
+UNSURE: Final = False
 
 
 class Way(NamedTuple):
@@ -50,13 +42,8 @@ class Way(NamedTuple):
         return Way(not self.up, self.target, self.source, self.writes, self.reads)
 
 
-When = str | Mapping[str, str] | None
-"""A condition in CEL, or one for each of `up` and `down`."""
-
-
-class Condition(NamedTuple):
-    up: Expression | None
-    down: Expression | None
+Condition = Mapping[str, Expression]
+"""By direction: `up`, `down` or both."""
 
 
 class Input(NamedTuple):
@@ -83,6 +70,7 @@ def caller(skip: int = 0) -> Origin:
     return Origin(frame.f_code.co_filename, frame.f_lineno)
 
 
+@dataclass_transform(frozen_default=True, eq_default=False, kw_only_default=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rule:
     """Immutable, since steps and resources may share one. What depends on a schema belongs in its action."""
@@ -98,6 +86,12 @@ class Rule:
 
     fits_both_versions: ClassVar[bool] = True
     """False if its paths need exist in one direction only."""
+    changes_values: ClassVar[bool] = True
+    """False if it does no more to an object than remove its exclusive fields."""
+
+    def __init_subclass__(cls) -> None:
+        """Each kind of rule is a dataclass like this one."""
+        dataclass(frozen=True, eq=False, kw_only=True)(cls)
 
     @cached_property
     def is_unconditional(self) -> bool:
@@ -106,40 +100,26 @@ class Rule:
 
     def paths(self) -> list[Path]:
         """All that it names: each of its fields that is declared as a Path, or as a tuple of them."""
-        found = [getattr(self, name) for name in self._fields_of_type(Path)]
-        return found + [
-            path for name in self._fields_of_type(tuple[Path, ...]) for path in getattr(self, name)
-        ]
+        single = [getattr(self, name) for name in self._fields_of_type(Path)]
+        return single + [path for name in self._fields_of_type(_PATHS) for path in getattr(self, name)]
 
     def under(self, prefix: Path) -> "Rule":
         """The same rule, further down."""
         moved: dict[str, Any] = {name: prefix + getattr(self, name) for name in self._fields_of_type(Path)}
-        for name in self._fields_of_type(tuple[Path, ...]):
+        for name in self._fields_of_type(_PATHS):
             moved[name] = tuple(prefix + path for path in getattr(self, name))
         return replace(self, **moved)
 
     def _fields_of_type(self, wanted: object) -> list[str]:
         return [each.name for each in fields(self) if each.type == wanted]
 
-    def declared_fields(self) -> list[Path]:
-        """Those of `version` about which it states a fact. It writes no other field's value to them."""
-        return []
-
     def exclusive_fields(self) -> list[Path]:
         """Those that only `version` has."""
-        return []
-
-    def uncarried_fields(self) -> list[Path]:
-        """Those of the exclusive fields that carry lets go."""
         return []
 
     def filled_fields(self) -> dict[Path, Callable[[Any], bool]]:
         """Those that it gives a value for `version`, each with a test of whether a value may be that."""
         return {}
-
-    def changes_values(self) -> bool:
-        """False if it does no more to an object than remove its exclusive fields."""
-        return True
 
     def expanded(self) -> list["Rule"]:
         """The rules that a step runs in its place."""
@@ -147,7 +127,12 @@ class Rule:
 
     def expressions(self, way: Way) -> list[Expression]:
         """Those that it evaluates in this direction."""
-        return self._conditions(way)
+        own = self.own_expression(way)
+        return [*self._conditions(way), own] if own else self._conditions(way)
+
+    def own_expression(self, way: Way) -> Expression | None:
+        """The one that computes what it writes."""
+        return None
 
     def variables(self, way: Way) -> dict[str, Path]:
         """The paths of `self`, `item` and `object` in its expressions, before it runs."""
@@ -167,12 +152,13 @@ class Rule:
         return all(each.evaluate(variables, _BOOLEAN) is True for each in self._conditions(way))
 
     def _conditions(self, way: Way) -> list[Expression]:
-        return [each for when in self.when if (each := when.up if way.up else when.down)]
+        direction = "up" if way.up else "down"
+        return [when[direction] for when in self.when if direction in when]
 
     @property
     def provable(self) -> bool:
-        """May carry rely on its actions' outcomes?"""
-        return False
+        """May carry rely on what its actions tell?"""
+        return not self.changes_values
 
     def action(self, way: Way) -> Action | None:
         """What to do to an object, if anything."""
@@ -198,66 +184,18 @@ class Rule:
         return path
 
 
-def conditions(when: When) -> tuple[Condition, ...]:
-    """Raises RegistryError, at the user's line."""
-    if when is None:
-        return ()
-    if not isinstance(when, Mapping):
-        expression = Expression(when, caller())
-        return (Condition(expression, expression),)
-    if not when or not set(when) <= {"up", "down"}:
-        raise RegistryError("when is a CEL expression, or a mapping with one for up or down", caller())
-    up, down = (Expression(when[way], caller()) if way in when else None for way in ("up", "down"))
-    return (Condition(up, down),)
-
-
-def parse_path(text: str) -> Path:
-    """Raises RegistryError, at the user's line."""
-    try:
-        return parse(text)
-    except ValueError as error:
-        raise RegistryError(str(error), caller()) from None
-
-
 def scope_of(*paths: Path) -> Path:
     """The first path's. A pick that the others lack is not a part of it."""
     first = paths[0]
     for length in range(len(first), 0, -1):
         last = first[length - 1]
-        is_shared = all(path[length - 1 : length] == (last,) for path in paths)
-        if isinstance(last, Every | Repeat) or (
-            isinstance(last, Where) and is_shared and _agree(paths, length)
-        ):
+        is_shared_pick = isinstance(last, Where) and agree(paths, length)
+        if isinstance(last, Every | Repeat) or is_shared_pick:
             return first[:length]
     return ()
 
 
-def _agree(paths: tuple[Path, ...], length: int) -> bool:
-    """Repeats may differ, since a rule can rename what repeats."""
-    return (
-        len({tuple(Repeat if isinstance(part, Repeat) else part for part in path[:length]) for path in paths})
-        == 1
-    )
-
-
-def check_same_scope(*paths: Path) -> None:
-    """Raises RegistryError, at the user's line."""
-    length = len(scope_of(*paths))
-    deeper = any(isinstance(part, Every | Repeat) for path in paths for part in path[length:])
-    if deeper or not _agree(paths, length) or any(isinstance(path[-1], Repeat) for path in paths):
-        raise RegistryError(
-            f"{' and '.join(map(render, paths))} must be fields of the same items: move the list or map "
-            "in one rule, and the fields of its items in another",
-            caller(),
-        )
-
-
-def check_may_change(rule: Rule) -> None:
-    """Not before its step has it, since `under` may yet put its paths further down."""
-    for path in rule.paths():
-        fixed_metadata = path[0] == "metadata" and path[1:2] not in (("labels",), ("annotations",))
-        if fixed_metadata or path[0] in ("apiVersion", "kind"):
-            reason = (
-                f"{render(path)}: of apiVersion, kind and metadata, only labels and annotations may change"
-            )
-            raise RegistryError(reason, rule.origin)
+def agree(paths: tuple[Path, ...], length: int) -> bool:
+    """Do they start alike? Repeats may differ, since a rule can rename what repeats."""
+    starts = {tuple(Repeat if isinstance(part, Repeat) else part for part in path[:length]) for path in paths}
+    return len(starts) == 1

@@ -1,70 +1,37 @@
 """`only`, `fill`, `key` and `inherit`: rules that state a fact about fields, and move none."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from crdbridge_converters.carry.entry import PREFIX
-from crdbridge_converters.errors import RegistryError
 from crdbridge_converters.metadata import problem_with
-from crdbridge_converters.rules.base import (
-    REVERSIBLE,
-    UNSURE,
-    Action,
-    Identity,
-    Input,
-    Outcome,
-    Rule,
-    Way,
-    When,
-    caller,
-    check_same_scope,
-    conditions,
-    parse_path,
-)
+from crdbridge_converters.rules.arguments import When, conditions, parse_field, refusal
+from crdbridge_converters.rules.base import Action, Identity, Input, Rule, Way, caller
 from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, value_at
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.rules.under import Together
+from crdbridge_converters.rules.under import Under
 from crdbridge_converters.schema.paths import Every, Path, covered, render
 from crdbridge_converters.values import NotJson, Object, checked_clone, clone, same
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Declaration(Rule):
+    """States a fact about a field of `version`. It writes no other field's value there."""
+
     path: Path
 
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.path)] if way.source == self.version else []
 
-    def declared_fields(self) -> list[Path]:
-        return [self.path]
 
-
-def parse_field(text: str) -> Path:
-    """To name every item is to name the list."""
-    path = parse_path(text)
-    while path[1:] and isinstance(path[-1], Every):
-        path = path[:-1]
-    check_same_scope(path)
-    return path
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Key(Declaration):
     fields: tuple[str, ...]
     by_position: bool
 
+    changes_values = False
     fits_both_versions = False
     """A list may be in one version only."""
-
-    @property
-    def provable(self) -> bool:
-        return True
-
-    def changes_values(self) -> bool:
-        return False
 
     def reshape(self, shape: Shape, way: Way) -> None:
         if self.by_position:
@@ -87,15 +54,14 @@ def key(path: str, *fields: str, by_position: bool = False) -> Rule:
     """
     parsed = parse_field(path)
     if type(by_position) is not bool:
-        raise RegistryError(f"by_position is true or false, not {by_position!r}", caller())
+        raise refusal(f"by_position is true or false, not {by_position!r}")
     if by_position and fields:
-        raise RegistryError("key takes either the names of fields, or by_position", caller())
+        raise refusal("key takes either the names of fields, or by_position")
     if not (fields or by_position) or not all(isinstance(field, str) for field in fields):
-        raise RegistryError("key needs the name of at least one field, or by_position", caller())
+        raise refusal("key needs the name of at least one field, or by_position")
     return Key(path=parsed, fields=fields, by_position=by_position)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Inherit(Rule):
     """It has no place among the step's actions: `carry.inheritance` works before and after all of them."""
 
@@ -104,12 +70,7 @@ class Inherit(Rule):
     inherited_paths: tuple[Path, ...]
     """As `version` has them. If empty, those of the step's `only` rules."""
 
-    @property
-    def provable(self) -> bool:
-        return True
-
-    def changes_values(self) -> bool:
-        return False
+    changes_values = False
 
 
 def inherit(annotation: str, version: str, *paths: str, when: When = None) -> Rule:
@@ -120,48 +81,39 @@ def inherit(annotation: str, version: str, *paths: str, when: When = None) -> Ru
     annotation has, and `object` the converted object.
     """
     if not isinstance(annotation, str) or not isinstance(version, str):
-        raise RegistryError("inherit takes an annotation's key and a version, both as strings", caller())
+        raise refusal("inherit takes an annotation's key and a version, both as strings")
     if problem := problem_with("annotations", annotation, ""):
-        raise RegistryError(f"inherit needs an annotation's key: {problem}", caller())
+        raise refusal(f"inherit needs an annotation's key: {problem}")
     if annotation.startswith(PREFIX):
-        raise RegistryError(f"annotations under {PREFIX} are carry's own, and need no inherit", caller())
+        raise refusal(f"annotations under {PREFIX} are carry's own, and need no inherit")
     parsed = tuple(map(parse_field, paths))
     for path in parsed:
         if path[0] == "metadata":
-            raise RegistryError(f"{render(path)}: every version has metadata, so none is inherited", caller())
+            raise refusal(f"{render(path)}: every version has metadata, so none is inherited")
     return Inherit(
         inherited_annotation=annotation, version=version, inherited_paths=parsed, when=conditions(when)
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Only(Declaration):
     carry: bool
 
-    @property
-    def provable(self) -> bool:
-        return True
+    changes_values = False
 
     def exclusive_fields(self) -> list[Path]:
         return [self.path]
-
-    def uncarried_fields(self) -> list[Path]:
-        return [] if self.carry else [self.path]
-
-    def changes_values(self) -> bool:
-        return False
 
     def action(self, way: Way) -> Action:
         scope, (fields,) = split_scope(self.path)
         name = fields[-1]
 
-        def remove(node: Object) -> Outcome:
+        def remove(node: Object) -> bool:
             parent = holder(node, fields)
-            return REVERSIBLE if parent is None or parent.pop(name, ABSENT) is ABSENT else UNSURE
+            return parent is None or parent.pop(name, ABSENT) is ABSENT
 
-        def expect_absent(node: Object) -> Outcome:
+        def expect_absent(node: Object) -> bool:
             parent = holder(node, fields)
-            return REVERSIBLE if parent is None or name not in parent else UNSURE
+            return parent is None or name not in parent
 
         return for_each(self, way, scope, fields, remove if way.source == self.version else expect_absent)
 
@@ -176,11 +128,9 @@ def simple_removal(fields: Fields) -> Action:
     """The action for a field outside any list, whose value SimpleCarry keeps if it is a scalar."""
     name = fields[-1]
 
-    def remove(obj: Object) -> Outcome:
+    def remove(obj: Object) -> bool:
         parent = holder(obj, fields)
-        if parent is None or name not in parent:
-            return REVERSIBLE
-        return REVERSIBLE if type(parent.pop(name)) in SCALARS else UNSURE
+        return parent is None or name not in parent or type(parent.pop(name)) in SCALARS
 
     return remove
 
@@ -189,12 +139,11 @@ def only(path: str | Sequence[str], version: str, carry: bool = True, *, when: W
     """Say that only `version` has these fields. They are carried at the other, unless `carry` is false."""
     if not isinstance(path, str):
         if not isinstance(path, list | tuple) or not path:
-            raise RegistryError("only needs a path, or a list of one or more", caller())
-        return Together(rules=tuple(only(each, version, carry, when=when) for each in path))
+            raise refusal("only needs a path, or a list of one or more")
+        return Under(rules=tuple(only(each, version, carry, when=when) for each in path), is_one_rule=True)
     return Only(path=parse_field(path), version=version, carry=carry, when=conditions(when))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Fill(Declaration):
     value: Any
     expression: Expression | None
@@ -206,8 +155,8 @@ class Fill(Declaration):
     def variables(self, way: Way) -> dict[str, Path]:
         return super().variables(way) | {"self": self.path[:-1]}
 
-    def expressions(self, way: Way) -> list[Expression]:
-        return [*super().expressions(way), self.expression] if self.expression else super().expressions(way)
+    def own_expression(self, way: Way) -> Expression | None:
+        return self.expression
 
     def check(self, way: Way) -> None:
         super().check(way._replace(reads={}))
@@ -224,26 +173,19 @@ class Fill(Declaration):
         def computed(variables: Object) -> Any:
             return self.expression.evaluate(variables) if self.expression else clone(self.value)
 
-        def add(node: Object, variables: Object) -> Outcome:
+        def change(node: Object, variables: Object) -> bool:
             parent = holder(node, fields)
-            if (
-                parent is not None
-                and parent.get(name) is None
-                and (value := computed(variables)) is not ABSENT
-            ):
-                parent[name] = value
-            return UNSURE
-
-        def remove(node: Object, variables: Object) -> Outcome:
-            parent = holder(node, fields)
-            if parent and name in parent:
+            if parent is None:
+                return False
+            if is_leaving and name in parent:
                 # Computed as the way there would, which is without the field.
                 value = parent.pop(name)
                 if not same(value, computed(variables)):
                     parent[name] = value
-            return UNSURE
+            elif not is_leaving and parent.get(name) is None and (value := computed(variables)) is not ABSENT:
+                parent[name] = value
+            return False
 
-        change = remove if is_leaving else add
         if self.expression is None and self.is_unconditional:
             return for_each(self, way, scope, fields, lambda node: change(node, {}))
         return for_each_with_variables(
@@ -272,11 +214,11 @@ def fill(
     field on the way back.
     """
     if (value is ABSENT) == (expr is None):
-        raise RegistryError("fill takes either a value or an expr", caller())
+        raise refusal("fill takes either a value or an expr")
     try:
         constant = None if value is ABSENT else checked_clone(value)
     except NotJson as error:
-        raise RegistryError(f"cannot fill in {error}", caller()) from None
+        raise refusal(f"cannot fill in {error}") from None
     expression = None if expr is None else Expression(expr, caller())
     return Fill(
         path=parse_field(path),

@@ -14,6 +14,7 @@ ABSENT: Any = object()
 ITEM = "\0item"
 """A rule that names whole items sees each as this field of a temporary object. ABSENT there removes it."""
 _OTHERS = "\0others"
+"""In an opened list: the list as it was, with a Where in the place of each item that was taken out."""
 
 
 def holder(node: Any, fields: Fields) -> Object | None:
@@ -48,9 +49,8 @@ def put(node: Object, fields: Fields, value: Any, *, keep: bool = False) -> None
     if node.get(fields[-1]) is None:
         node[fields[-1]] = value
     elif not keep:
-        raise ConversionError.plain(
-            f"cannot be moved to {render(f for f in fields if f != ITEM)}, which is already set"
-        )
+        target = render(name for name in fields if name != ITEM)
+        raise ConversionError.plain(f"cannot be moved to {target}, which is already set")
 
 
 def value_at(node: Object, fields: Fields) -> Any:
@@ -72,10 +72,6 @@ def is_clear(node: Object, fields: Fields) -> bool:
     return fields[-1] not in node
 
 
-class _Others(list[Any]):
-    """The list as it was, with a Where in the place of each item that was taken out."""
-
-
 def field_name(where: Where) -> str:
     return f"\0{where}"
 
@@ -95,7 +91,7 @@ def open_lists(node: Any, paths: list[Path]) -> Any:
     if type(node) is not list or not picks:
         return node
     opened: dict[str, Any] = {}
-    others = _Others(node)
+    others = node.copy()
     for where in picks:
         at = next((at for at, item in enumerate(others) if where.matches(item)), None)
         if at is not None:

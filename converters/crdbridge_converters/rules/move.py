@@ -1,33 +1,19 @@
 """`move`: a field gets another path, and perhaps another value. Each rule with two ends builds on it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from crdbridge_converters.calling import UserFunction
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import (
-    REVERSIBLE,
-    UNSURE,
-    Action,
-    Input,
-    Outcome,
-    Rule,
-    Way,
-    When,
-    caller,
-    check_same_scope,
-    conditions,
-    parse_path,
-    scope_of,
-)
+from crdbridge_converters.rules.arguments import When, conditions, parse_paths, refusal
+from crdbridge_converters.rules.base import Action, Input, Rule, Way, caller, scope_of
 from crdbridge_converters.rules.expression import Expression, as_cel
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, is_clear, put, take
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, Schema, types_of
-from crdbridge_converters.schema.paths import Every, Path, Repeat, covered, is_under, render
+from crdbridge_converters.schema.paths import Path, Repeat, covered, is_under, render
 from crdbridge_converters.values import Object, canonical, checked_clone, clone, show
 
 Mapper = Callable[[Any], Any]
@@ -37,14 +23,18 @@ _REMEMBERED_VALUES = 256
 _LONGEST_REMEMBERED = 256
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Move(Rule):
     low: Path
     high: Path
-    map_up: Mapper | None = None
-    map_down: Mapper | None = None
     one_way: bool = False
     keep_occupied: bool = False
+
+    @classmethod
+    def between(cls, from_: str, to: str, when: When, **options: Any) -> Self:
+        """From the user's arguments. Raises RegistryError."""
+        # For a rule that leaves values as they are, to move every item is to move the list.
+        low, high = parse_paths(from_, to, whole_lists=cls is Move)
+        return cls(low=low, high=high, when=conditions(when), **options)
 
     def ends(self, up: bool) -> tuple[Path, Path]:
         """From where, and to where."""
@@ -57,7 +47,7 @@ class Move(Rule):
 
     def mapper(self, way: Way) -> Mapper | None:
         """What becomes of the value, unless it stays as it is. A null always does."""
-        return self.map_up if way.up else self.map_down
+        return None
 
     @property
     def provable(self) -> bool:
@@ -74,18 +64,18 @@ class Move(Rule):
         maps, maps_back = bool(mapper or self.mapper(way.back)), self.maps_back(way)
         unwraps, has_parent, is_rename = is_under(old, new), len(old) > 1, old[:-1] == new[:-1]
 
-        def move(node: Object) -> Outcome:
+        def move(node: Object) -> bool:
             parent = holder(node, old) if has_parent else node
             if parent is None or old_name not in parent:
                 parent = holder(node, new) or {}
                 if unwraps and parent.get(new_name) == {}:
                     del parent[new_name]  # An empty wrapper has nothing to unwrap, and is of the wrong type.
-                return UNSURE if new_name in parent else REVERSIBLE
+                return new_name not in parent
             value = parent[old_name]
             result = value if mapper is None or value is None else mapper(value)
             if result is ABSENT:
                 self.without_result(node, old, new)
-                return UNSURE
+                return False
             del parent[old_name]
             if is_rename and new_name not in parent:
                 parent[new_name] = result
@@ -95,8 +85,8 @@ class Move(Rule):
                 was_clear = is_clear(node, new)
                 put(node, new, result, keep=self.keep_occupied)
                 if not was_clear:
-                    return UNSURE
-            return REVERSIBLE if not maps or maps_back(value, result) else UNSURE
+                    return False
+            return not maps or maps_back(value, result)
 
         return for_each(self, way, scope, old, move)
 
@@ -105,7 +95,18 @@ class Move(Rule):
 
     def maps_back(self, way: Way) -> Check:
         """Tells from a value and its result whether the result is sure to map back to the value."""
-        return _trying(self.mapper(way.back) or (lambda result: result))
+        inverse = self.mapper(way.back) or (lambda result: result)
+
+        def check(value: Any, result: Any) -> bool:
+            if type(value) not in SCALARS or type(result) not in SCALARS:
+                return False
+            try:
+                back = inverse(result)
+            except ConversionError:
+                return False
+            return type(back) is type(value) and back == value
+
+        return check
 
     def inputs(self, way: Way) -> list[Input]:
         return [Input(self.ends(way.up)[0])]
@@ -132,76 +133,50 @@ class Move(Rule):
         return inside
 
 
-def _trying(inverse: Mapper) -> Check:
-    def check(value: Any, result: Any) -> bool:
-        if type(value) not in SCALARS or type(result) not in SCALARS:
-            return False
-        try:
-            back = inverse(result)
-        except ConversionError:
-            return False
-        return type(back) is type(value) and back == value
-
-    return check
-
-
-def parse_ends(from_: str, to: str, *, maps: bool) -> tuple[Path, Path]:
-    low, high = parse_path(from_), parse_path(to)
-    if not maps:
-        # To move every item is to move the list.
-        while low[1:] and low[-1] == high[-1] and isinstance(low[-1], Every):
-            low, high = low[:-1], high[:-1]
-    check_same_scope(low, high)
-    return low, high
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ComputedMove(Move):
-    expression_up: Expression | None
-    expression_down: Expression | None
+    up: Mapper | Expression | None
+    down: Mapper | Expression | None
 
     @property
     def provable(self) -> bool:
         """If the way back depends on the value alone, trying it on the result shows what it will give."""
-        given = filter(None, (self.expression_up, self.expression_down))
-        reads_only_self = all(each.reads.keys() <= {"self"} for each in given)
-        return super().provable and reads_only_self and not (self.map_up or self.map_down)
+        expressions = [each for each in (self.up, self.down) if isinstance(each, Expression)]
+        is_mixed = bool(expressions) and (callable(self.up) or callable(self.down))
+        return (
+            super().provable and not is_mixed and all(each.reads.keys() <= {"self"} for each in expressions)
+        )
 
-    def expressions(self, way: Way) -> list[Expression]:
-        own = self._expression(way)
-        return [*super().expressions(way), own] if own else super().expressions(way)
+    def own_expression(self, way: Way) -> Expression | None:
+        given = self.up if way.up else self.down
+        return given if isinstance(given, Expression) and (way.up or not self.one_way) else None
 
     def check(self, way: Way) -> None:
         super().check(way)
-        if expression := self._expression(way):
+        if expression := self.own_expression(way):
             expression.check(*self.schemas(way))
 
     def action(self, way: Way) -> Action | None:
-        expression = self._expression(way)
+        expression = self.own_expression(way)
         if expression is None or (self.provable and self.is_unconditional):
             return super().action(way)
         scope, (old, new) = split_scope(*self.ends(way.up))
         wanted = types_of(self.schemas(way)[1].raw)
 
-        def relocate(node: Object, variables: Object) -> Outcome:
+        def relocate(node: Object, variables: Object) -> None:
             if "self" not in variables:
-                return UNSURE
+                return
             result = None if variables["self"] is None else expression.evaluate(variables, wanted)
             if result is not ABSENT:
                 take(node, old)
                 put(node, new, result, keep=self.keep_occupied)
-            return UNSURE
 
         return for_each_with_variables(self, way, scope, old, relocate)
 
     def mapper(self, way: Way) -> Mapper | None:
-        expression = self._expression(way)
-        return _computing(expression, *self.schemas(way)) if expression else super().mapper(way)
-
-    def _expression(self, way: Way) -> Expression | None:
-        if way.up:
-            return self.expression_up
-        return None if self.one_way else self.expression_down
+        if expression := self.own_expression(way):
+            return _computing(expression, *self.schemas(way))
+        given = self.up if way.up else self.down
+        return given if callable(given) else None
 
 
 def _computing(expression: Expression, source: Schema, target: Schema) -> Mapper:
@@ -226,13 +201,18 @@ def _computing(expression: Expression, source: Schema, target: Schema) -> Mapper
     return look_up
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class MapValues(Move):
-    low_values: tuple[Any, ...]
-    high_values: tuple[Any, ...]
+    pairs: list[list[Any]]
+    """Each is a value at `low`, and the one at `high`."""
+
+    def mapper(self, way: Way) -> Mapper:
+        """Where several values share a new one, the first of them comes back."""
+        pairs = self.pairs if way.up else [pair[::-1] for pair in reversed(self.pairs)]
+        table = {canonical(old): new for old, new in pairs}
+        return lambda value: clone(table.get(canonical(value), value))
 
     def inputs(self, way: Way) -> list[Input]:
-        return [Input(self.low, self.low_values) if way.up else Input(self.high, self.high_values)]
+        return [Input(self.ends(way.up)[0], tuple(low if way.up else high for low, high in self.pairs))]
 
     def reshape(self, shape: Shape, way: Way) -> None:
         ((path, values),) = self.inputs(way)
@@ -242,11 +222,6 @@ class MapValues(Move):
                     reason = f"{render(path)} is a string in {way.source}, so {show(value)} can never match"
                     raise RegistryError(f"{reason}: quote it", self.origin)
         super().reshape(shape, way)
-
-
-def _lookup(pairs: list[list[Any]]) -> Mapper:
-    table = {canonical(old): new for old, new in pairs}
-    return lambda value: clone(table.get(canonical(value), value))
 
 
 def move(
@@ -267,36 +242,22 @@ def move(
     unless `on_conflict` is "keep".
     """
     if on_conflict not in ("raise", "keep"):
-        raise RegistryError(f'on_conflict is "raise" or "keep", not {on_conflict!r}', caller())
-    low, high = parse_ends(from_, to, maps=bool(up or down) or values is not None)
-    shared: dict[str, Any] = {"low": low, "high": high, "one_way": one_way, "when": conditions(when)}
-    shared["keep_occupied"] = on_conflict == "keep"
-    if values is not None:
-        if up or down:
-            raise RegistryError("move takes either values, or up and down", caller())
-        return _mapping(values, shared)
-    map_up, map_down = (
-        UserFunction(each, caller()).map_value if callable(each) else None for each in (up, down)
-    )
-    first, second = (
-        None if each is None or callable(each) else Expression(each, caller()) for each in (up, down)
-    )
-    if first or second:
-        return ComputedMove(
-            **shared, map_up=map_up, map_down=map_down, expression_up=first, expression_down=second
-        )
-    return Move(**shared, map_up=map_up, map_down=map_down)
-
-
-def _mapping(values: Mapping[Any, Any], shared: dict[str, Any]) -> Rule:
+        raise refusal(f'on_conflict is "raise" or "keep", not {on_conflict!r}')
+    options = {"one_way": one_way, "keep_occupied": on_conflict == "keep"}
+    if values is None and up is None and down is None:
+        return Move.between(from_, to, when, **options)
+    if values is None:
+        return ComputedMove.between(from_, to, when, up=_computation(up), down=_computation(down), **options)
+    if up or down:
+        raise refusal("move takes either values, or up and down")
     try:
         pairs = checked_clone(list(values.items()))
     except (ValueError, AttributeError):
-        raise RegistryError("values must map JSON values to JSON values", caller()) from None
-    return MapValues(
-        **shared,
-        low_values=tuple(old for old, _ in pairs),
-        high_values=tuple(new for _, new in pairs),
-        map_up=_lookup(pairs),
-        map_down=_lookup([[new, old] for old, new in reversed(pairs)]),
-    )
+        raise refusal("values must map JSON values to JSON values") from None
+    return MapValues.between(from_, to, when, pairs=pairs, **options)
+
+
+def _computation(given: Mapper | str | None) -> Mapper | Expression | None:
+    if callable(given):
+        return UserFunction(given, caller()).map_value
+    return None if given is None else Expression(given, caller())

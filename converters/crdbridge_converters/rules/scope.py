@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.rules.base import REVERSIBLE, UNSURE, Action, Outcome, Rule, Way, scope_of
+from crdbridge_converters.rules.base import Action, Rule, Way, scope_of
 from crdbridge_converters.rules.expression import as_cel
 from crdbridge_converters.rules.fields import (
     ABSENT,
@@ -18,7 +18,7 @@ from crdbridge_converters.rules.fields import (
 from crdbridge_converters.schema.paths import Every, Path, Repeat, Where, place_of, selector
 from crdbridge_converters.values import Object, clone
 
-Change = Callable[[Object, Object], Outcome]
+Change = Callable[[Object, Object], object]
 """Changes one object at a rule's scope in place. It is also given the variables of CEL."""
 Subject = Callable[[Object], Any]
 """Gives `self` for one object at a rule's scope, or ABSENT."""
@@ -50,13 +50,12 @@ def for_each_with_variables(
     rule: Rule, way: Way, scope: Path, fields: Fields, change: Change, subject: Subject | None = None
 ) -> Action:
     """As `for_each`, for a rule that evaluates CEL. `subject` gives `self`, if `fields` do not."""
-    below = [
-        (ITEM, *path[len(scope) :]) if fields[0] == ITEM else path[len(scope) :] for path in rule.paths()
-    ]
+    start = (ITEM,) if fields[0] == ITEM else ()
+    below = [(*start, *path[len(scope) :]) for path in rule.paths()]
     picking = [path for path in below if any(isinstance(part, Where) for part in path)]
     own_schema = next(iter(way.reads.values())) if subject is None and len(way.reads) == 1 else None
 
-    def on_node(obj: Object, node: Object) -> Outcome:
+    def on_node(obj: Object, node: Object) -> bool:
         variables: Object = {"object": obj}
         if scope:
             variables["item"] = node[ITEM] if fields[0] == ITEM else node
@@ -70,7 +69,7 @@ def for_each_with_variables(
             change(node, variables)
         if picking:
             close_lists(node, picking)
-        return UNSURE
+        return False
 
     return lambda obj: _on_each(rule, scope, fields, lambda node: on_node(obj, node))(obj)
 
@@ -81,7 +80,7 @@ def _on_each(rule: Rule, scope: Path, fields: Fields, change: Action) -> Action:
     # Innermost first, since a value function's result is a copy that later changes would miss.
     order = -1 if any(isinstance(part, Repeat) for part in scope) else 1
 
-    def run(obj: Object) -> Outcome:
+    def run(obj: Object) -> bool:
         node = None
         try:
             if not scope:
@@ -89,12 +88,12 @@ def _on_each(rule: Rule, scope: Path, fields: Fields, change: Action) -> Action:
             if whole_items:
                 for node in holders_in(obj)[::order]:
                     _change_items(node, scope[-1], change)
-                return UNSURE
-            outcome: Outcome = REVERSIBLE
+                return False
+            is_reversible = True
             for node in holders_in(obj)[::order]:
-                if type(node) is dict and change(node) is UNSURE:
-                    outcome = UNSURE
-            return outcome
+                if type(node) is dict and not change(node):
+                    is_reversible = False
+            return is_reversible
         except ConversionError as error:
             if not error.path:
                 place = place_of(obj, node) if scope else ()

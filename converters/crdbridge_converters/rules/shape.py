@@ -16,8 +16,10 @@ class UnknownPath(Exception):
 
 
 class Shape:
-    def __init__(self, schema: Schema = ANYTHING) -> None:
+    def __init__(self, schema: Schema = ANYTHING, children: dict[Segment, "Shape"] | None = None) -> None:
         self.schema = schema
+        if children is not None:
+            self.children = children
         self.keeps = False
         """Set for a rule that may pass a field over, which later rules must then still find."""
         self.is_emptied = False
@@ -25,15 +27,11 @@ class Shape:
 
     @classmethod
     def list_of(cls, item: "Shape") -> "Shape":
-        shape = cls(Schema({"type": "array", "items": item.schema.raw}))
-        shape.children = {Every.ITEM: item}
-        return shape
+        return cls(Schema({"type": "array", "items": item.schema.raw}), {Every.ITEM: item})
 
     @classmethod
     def map_of(cls, value: "Shape") -> "Shape":
-        shape = cls(Schema({"type": "object", "additionalProperties": value.schema.raw}))
-        shape.children = {Every.VALUE: value}
-        return shape
+        return cls(Schema({"type": "object", "additionalProperties": value.schema.raw}), {Every.VALUE: value})
 
     @cached_property
     def children(self) -> dict[Segment, "Shape"]:
@@ -95,10 +93,8 @@ class Shape:
                 parent.children.pop(path[-1], None)
             for length in range(len(path) - 1, 0, -1):
                 for parent in self._below(path[:length]):
-                    is_closed = not parent.schema.open
-                    parent.is_emptied = is_closed and all(
-                        each.is_emptied for each in parent.children.values()
-                    )
+                    has_none_left = all(each.is_emptied for each in parent.children.values())
+                    parent.is_emptied = has_none_left and not parent.schema.open
         return found
 
     def put(self, path: Path, shape: "Shape") -> None:

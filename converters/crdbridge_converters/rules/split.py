@@ -2,38 +2,24 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
 from crdbridge_converters.errors import ConversionError, RegistryError
-from crdbridge_converters.rules.base import (
-    REVERSIBLE,
-    UNSURE,
-    Action,
-    Input,
-    Outcome,
-    Rule,
-    Way,
-    When,
-    caller,
-    check_same_scope,
-    conditions,
-    parse_path,
-)
+from crdbridge_converters.rules.arguments import When, check_same_scope, conditions, parse_path, refusal
+from crdbridge_converters.rules.base import Action, Input, Rule, Way
 from crdbridge_converters.rules.fields import ABSENT, Fields, holder, is_clear, put, take, value_at
-from crdbridge_converters.rules.list_rule import ListRule
+from crdbridge_converters.rules.index import ListRule
 from crdbridge_converters.rules.move import Mapper
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import ANYTHING, types_of
-from crdbridge_converters.schema.paths import Path, Repeat, render
+from crdbridge_converters.schema.paths import Path, Repeat, is_under, render
 from crdbridge_converters.values import Object, canonical, dig, show
 
 INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class SplitList(ListRule):
     sep: str
     splits_going_up: bool
@@ -87,7 +73,6 @@ class SplitList(ListRule):
         return ()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Split(Rule):
     whole: Path
     parts: tuple[Path, ...]
@@ -99,7 +84,7 @@ class Split(Rule):
     @property
     def provable(self) -> bool:
         paths = self.paths()
-        nested = any(a != b and a[: len(b)] == b for a in paths for b in paths)
+        nested = any(is_under(inner, outer) for inner in paths for outer in paths)
         return not nested and not any(isinstance(part, Repeat) for part in self.whole)
 
     @property
@@ -111,25 +96,14 @@ class Split(Rule):
         splits = way.up == self.splits_going_up
         schemas = way.writes if splits else way.reads
         integers = [path in schemas and schemas[path].type == "integer" for path in self.parts]
-        change = (self._splitting if splits else self._joining)(whole, parts, integers)
-        if splits or not self.when:
-            return for_each(self, way, scope, whole, change)
-
-        def string(node: Object) -> str:
-            """So that one condition on `self` serves both directions."""
-            return self._joined([value_at(node, fields) for fields in parts])
-
-        return for_each_with_variables(self, way, scope, whole, lambda node, _: change(node), string)
-
-    def _splitting(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
         group = _group_of(whole, parts)
 
-        def change(node: Object) -> Outcome:
+        def split_text(node: Object) -> bool:
             text = take(node, whole)
             was_clear = all(is_clear(node, fields) for fields in parts)
             if text is ABSENT or text is None:
                 no_group = not group or value_at(node, group) is ABSENT
-                return REVERSIBLE if text is ABSENT and was_clear and no_group else UNSURE
+                return text is ABSENT and was_clear and no_group
             values = self._values(text, parts, integers)
             if group:
                 put(node, group, {}, keep=True)
@@ -137,14 +111,9 @@ class Split(Rule):
                 if value is not ABSENT:
                     put(node, fields, value)
             has_value = any(value is not ABSENT for value in values)
-            return REVERSIBLE if was_clear and has_value and self._joined(values) == text else UNSURE
+            return was_clear and has_value and self._joined(values) == text
 
-        return change
-
-    def _joining(self, whole: Fields, parts: list[Fields], integers: list[bool]) -> Action:
-        group = _group_of(whole, parts)
-
-        def change(node: Object) -> Outcome:
+        def join_parts(node: Object) -> bool:
             has_group = bool(group) and holder(node, parts[0]) is not None
             values = [take(node, fields) for fields in parts]
             if group and dig(node, *group) == {}:
@@ -153,13 +122,18 @@ class Split(Rule):
             has_value = any(value is not ABSENT and value is not None for value in values)
             if not (has_value or (has_group and self.absent is not None)):
                 untouched = not has_group and all(value is ABSENT for value in values)
-                return REVERSIBLE if was_clear and untouched else UNSURE
+                return was_clear and untouched
             text = self._joined(values)
             put(node, whole, text)
-            sure = was_clear and has_value and self._splits_into(values, text, parts, integers)
-            return REVERSIBLE if sure else UNSURE
+            return was_clear and has_value and self._splits_into(values, text, parts, integers)
 
-        return change
+        def string(node: Object) -> str:
+            """So that one condition on `self` serves both directions."""
+            return self._joined([value_at(node, fields) for fields in parts])
+
+        if splits or not self.when:
+            return for_each(self, way, scope, whole, split_text if splits else join_parts)
+        return for_each_with_variables(self, way, scope, whole, lambda node, _: join_parts(node), string)
 
     def _values(self, text: Any, parts: list[Fields], integers: list[bool]) -> list[Any]:
         """One for each part. ABSENT for those that are left out."""
@@ -203,9 +177,8 @@ class Split(Rule):
         return [Input(path, (*pieces, f"a{self.sep}b")) for path in self.parts]
 
     def reshape(self, shape: Shape, way: Way) -> None:
-        read, written = (
-            ((self.whole,), self.parts) if way.up == self.splits_going_up else (self.parts, (self.whole,))
-        )
+        splits = way.up == self.splits_going_up
+        read, written = ((self.whole,), self.parts) if splits else (self.parts, (self.whole,))
         for path in read:
             shape.take(path)
         for path in written:
@@ -259,18 +232,18 @@ def _splitting_rule(
     parts = tuple(map(parse_path, listed)) if isinstance(listed, Collection) else ()
     if not parts or len(set(parts)) != len(parts) or not isinstance(sep, str) or not sep:
         wanted = "a list of two or more different paths, or the path of one list, and a separator"
-        raise RegistryError(f"{name} needs {wanted}", caller())
+        raise refusal(f"{name} needs {wanted}")
     whole = parse_path(string)
     check_same_scope(whole, *parts)
     shared: dict[str, Any] = {"sep": sep, "splits_going_up": name == "split", "when": conditions(when)}
     if len(parts) == 1:
         if absent is not None or optional:
-            raise RegistryError(f"{name} takes neither absent nor optional for a list", caller())
+            raise refusal(f"{name} takes neither absent nor optional for a list")
         low, high = (whole, parts[0]) if name == "split" else (parts[0], whole)
         return SplitList(low=low, high=high, **shared)
     if type(optional) is not int or not 0 <= optional < len(parts):
         reason = f"optional is how many of the last parts may be missing: 0 to {len(parts) - 1}"
-        raise RegistryError(f"{reason}, not {optional!r}", caller())
+        raise refusal(f"{reason}, not {optional!r}")
     return Split(whole=whole, parts=parts, absent=absent, optional=optional, **shared)
 
 

@@ -4,7 +4,6 @@ import math
 import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,8 +13,9 @@ import msgspec
 from crdbridge_converters.durations import AS_GO_WRITES, SECOND, UNITS, format_duration, parse_duration
 from crdbridge_converters.errors import ConversionError, RegistryError
 from crdbridge_converters.quantity_text import SUFFIXES, format_quantity, parse_quantity
-from crdbridge_converters.rules.base import Rule, Way, When, caller, conditions
-from crdbridge_converters.rules.move import Check, Mapper, Move, parse_ends
+from crdbridge_converters.rules.arguments import When, refusal
+from crdbridge_converters.rules.base import Rule, Way
+from crdbridge_converters.rules.move import Check, Mapper, Move
 from crdbridge_converters.rules.shape import Shape
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.paths import Path, render
@@ -38,6 +38,8 @@ UNTYPED = "untyped"
 """The schema allows any value, or the field exists only between two rules."""
 EITHER = "int-or-string"
 NUMERIC = ("integer", "number")
+_TEXTUAL = {"integer": 0, "number": 0, "string": 2}
+"""How surely an end of this type is the text, and not the count. Any other type has 1."""
 _CONTAINERS = {"object", "array"}
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,9}")
 _TRUE, _FALSE = ("true", "True", "TRUE", "t", "T", "1"), ("false", "False", "FALSE", "f", "F", "0")
@@ -55,7 +57,6 @@ def type_of(schema: Schema) -> str:
     return EITHER if schema.raw.get(INT_OR_STRING) else schema.type or UNTYPED
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TypedMove(Move, ABC):
     @abstractmethod
     def objection(self, types: Types) -> str | None:
@@ -76,25 +77,26 @@ class TypedMove(Move, ABC):
             raise RegistryError(f"{ends}: {objection}", self.origin)
 
     def mapper(self, way: Way) -> Mapper:
-        return _reporting(self.converter(self._types(way), way.up))
+        convert = self.converter(self._types(way), way.up)
+
+        def reporting(value: Any) -> Any:
+            try:
+                return convert(value)
+            except UnfitValue as error:
+                raise ConversionError.of_value(value, str(error)) from None
+            except ValueError as error:
+                raise ConversionError(f"{show(value)} {error}") from None
+
+        return reporting
 
     def _types(self, way: Way) -> Types:
         return Types(*map(type_of, self.schemas(way if way.up else way.back)))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TextAndCount(TypedMove):
     """One end is text, such as `90s`, and the other a whole number of `unit`."""
 
     unit: str
-
-    @abstractmethod
-    def to_count(self, text: Any) -> int:
-        """Raises UnfitValue."""
-
-    @abstractmethod
-    def to_text(self, count: Any) -> str:
-        """Raises UnfitValue."""
 
     def objection(self, types: Types) -> str | None:
         is_scalar = set(types) <= {"string", *NUMERIC, EITHER, UNTYPED}
@@ -102,33 +104,15 @@ class TextAndCount(TypedMove):
             return "one end must be a string, and the other an integer"
         return None
 
-    def converter(self, types: Types, up: bool) -> Mapper:
-        high_is_text = _textual(types.high) > _textual(types.low)
-        return self.to_text if up == high_is_text else self.to_count
+    def gives_text(self, types: Types, up: bool) -> bool:
+        high_is_text = _TEXTUAL.get(types.high, 1) > _TEXTUAL.get(types.low, 1)
+        return up == high_is_text
 
     def shape_written(self, read: Shape, way: Way) -> Shape:
         written = {"string": "integer", "integer": "string", "number": "string"}.get(type_of(read.schema))
         return Shape(Schema({"type": written})) if written else Shape()
 
 
-def _textual(type_: str) -> int:
-    """How surely an end of this type is the text."""
-    return {"integer": 0, "number": 0, "string": 2}.get(type_, 1)
-
-
-def _reporting(convert: Mapper) -> Mapper:
-    def mapper(value: Any) -> Any:
-        try:
-            return convert(value)
-        except UnfitValue as error:
-            raise ConversionError.of_value(value, str(error)) from None
-        except ValueError as error:
-            raise ConversionError(f"{show(value)} {error}") from None
-
-    return mapper
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Cast(TypedMove):
     def objection(self, types: Types) -> str | None:
         if set(types) == {UNTYPED}:
@@ -167,10 +151,6 @@ def _to_integer(value: Any) -> int:
     if type(value) is str and number.denominator != 1:
         raise UnfitValue("is not a whole number")
     return as_integer(number)
-
-
-def _to_number(value: Any) -> int | float:
-    return as_number(_number_in(value))
 
 
 def _to_boolean(value: Any) -> bool:
@@ -213,7 +193,7 @@ def _to_untyped(value: Any) -> Any:
 _CONVERTERS: dict[str, Mapper] = {
     "string": _to_string,
     "integer": _to_integer,
-    "number": _to_number,
+    "number": lambda value: as_number(_number_in(value)),
     "boolean": _to_boolean,
     "object": partial(_parse_json, wanted=(dict,), name="an object"),
     "array": partial(_parse_json, wanted=(list,), name="a list"),
@@ -240,11 +220,9 @@ def cast(from_: str, to: str, *, when: When = None) -> Rule:
     anything but a string, and JSON in a label. In managedFields, whoever owned a part of an object owns all
     of its text.
     """
-    low, high = parse_ends(from_, to, maps=True)
-    return Cast(low=low, high=high, when=conditions(when))
+    return Cast.between(from_, to, when)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Scale(TypedMove):
     factor: Fraction
 
@@ -256,14 +234,12 @@ class Scale(TypedMove):
 
     def converter(self, types: Types, up: bool) -> Mapper:
         target, factor = (types.high, self.factor) if up else (types.low, 1 / self.factor)
-        return partial(_scaled_integer if target in ("integer", EITHER) else _scaled_number, factor=factor)
+        if target in ("integer", EITHER):
+            return partial(_scaled_integer, factor=factor)
+        return lambda value: as_number(exact(value) * factor)
 
     def shape_written(self, read: Shape, way: Way) -> Shape:
         return Shape(Schema({"type": "number"}))
-
-
-def _scaled_number(value: Any, factor: Fraction) -> int | float:
-    return as_number(exact(value) * factor)
 
 
 def _scaled_integer(value: Any, factor: Fraction) -> int:
@@ -280,9 +256,7 @@ def _parse_factor(factor: object) -> Fraction:
         above, slash, below = str(factor).partition("/")
         if parsed := parse_number(above.strip()) / (parse_number(below.strip()) if slash else 1):
             return parsed
-    raise RegistryError(
-        f'factor is a number other than 0, or a ratio such as "1/60", not {factor!r}', caller()
-    )
+    raise refusal(f'factor is a number other than 0, or a ratio such as "1/60", not {factor!r}')
 
 
 def scale(from_: str, to: str, factor: int | float | str, *, when: When = None) -> Rule:
@@ -296,11 +270,9 @@ def scale(from_: str, to: str, factor: int | float | str, *, when: When = None) 
     value that is no number, such as `50%` in an int-or-string, and a result that does not fit in 64 bits fail
     the conversion. A null stays null.
     """
-    low, high = parse_ends(from_, to, maps=True)
-    return Scale(low=low, high=high, factor=_parse_factor(factor), when=conditions(when))
+    return Scale.between(from_, to, when, factor=_parse_factor(factor))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Duration(TextAndCount):
     def to_count(self, text: Any) -> int:
         nanoseconds, size = parse_duration(text if isinstance(text, str) else ""), UNITS[self.unit]
@@ -313,7 +285,9 @@ class Duration(TextAndCount):
         return None if set(types) == {"string"} else super().objection(types)
 
     def converter(self, types: Types, up: bool) -> Mapper:
-        return _respelled if set(types) == {"string"} else super().converter(types, up)
+        if set(types) == {"string"}:
+            return _respelled
+        return self.to_text if self.gives_text(types, up) else self.to_count
 
     def maps_back(self, way: Way) -> Check:
         """Every count comes back, and so does the usual text. Only the rest is tried."""
@@ -347,13 +321,14 @@ def duration(from_: str, to: str, unit: str = "s", *, when: When = None) -> Rule
     than 292 years fail the conversion. A null stays null.
     """
     if unit not in UNITS:
-        raise RegistryError(f"unit is one of ns, us, ms, s, m and h, not {unit!r}", caller())
-    low, high = parse_ends(from_, to, maps=True)
-    return Duration(low=low, high=high, unit=unit, when=conditions(when))
+        raise refusal(f"unit is one of ns, us, ms, s, m and h, not {unit!r}")
+    return Duration.between(from_, to, when, unit=unit)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Quantity(TextAndCount):
+    def converter(self, types: Types, up: bool) -> Mapper:
+        return self.to_text if self.gives_text(types, up) else self.to_count
+
     def to_count(self, text: Any) -> int:
         count = parse_quantity(str(text)) / SUFFIXES[self.unit]
         return as_integer(math.ceil(count) if count > 0 else math.floor(count))
@@ -380,6 +355,5 @@ def quantity(from_: str, to: str, unit: str = "", *, when: When = None) -> Rule:
     """
     if not isinstance(unit, str) or unit not in SUFFIXES:
         known = ", ".join(suffix for suffix in SUFFIXES if suffix)
-        raise RegistryError(f"unit is empty or one of {known}, not {unit!r}", caller())
-    low, high = parse_ends(from_, to, maps=True)
-    return Quantity(low=low, high=high, unit=unit, when=conditions(when))
+        raise refusal(f"unit is empty or one of {known}, not {unit!r}")
+    return Quantity.between(from_, to, when, unit=unit)
