@@ -65,6 +65,11 @@ class DescribedField:
         return self.schema.type_name
 
     @cached_property
+    def is_named(self) -> bool:
+        """Not the whole object, a list's item or a map's value."""
+        return bool(self.path) and isinstance(self.path[-1], str)
+
+    @cached_property
     def is_number(self) -> bool:
         return self.type in ("integer", "number")
 
@@ -74,16 +79,16 @@ class DescribedField:
         return str(self.schema.raw.get("description") or "")
 
     @cached_property
-    def _words(self) -> list[str]:
-        return words_in(self.path[-1]) if self.path and isinstance(self.path[-1], str) else []
+    def words(self) -> list[str]:
+        return words_in(self.path[-1]) if self.is_named else []
 
     @cached_property
     def named_unit(self) -> Unit | None:
         """The unit that its name ends in."""
-        if "cpu" in self._words and self._words[-1] in ("millis", "milli"):
+        if "cpu" in self.words and self.words[-1] in ("millis", "milli"):
             return _UNITS["millicores"]
-        is_rate = self._words[-2:-1] == ["per"]
-        return _UNITS.get(self._words[-1]) if self._words and not is_rate else None
+        is_rate = self.words[-2:-1] == ["per"]
+        return _UNITS.get(self.words[-1]) if self.words and not is_rate else None
 
     @cached_property
     def unit(self) -> Unit | None:
@@ -110,14 +115,14 @@ class DescribedField:
         if self.named_unit:
             return None
         for notation, names in _USUAL_NAMES.items():
-            if names & set(self._words[-1:]) or notation in self.text.lower():
+            if names & set(self.words[-1:]) or notation in self.text.lower():
                 return notation
         return None
 
     @cached_property
     def name(self) -> set[str]:
         """Its words, without a number's unit."""
-        words = self._words[:-1] if self.is_number and self.named_unit else self._words
+        words = self.words[:-1] if self.is_number and self.named_unit else self.words
         return {word.removesuffix("s") for word in words}
 
     @cached_property
@@ -127,7 +132,7 @@ class DescribedField:
 
     @cached_property
     def description(self) -> set[str]:
-        return set(words_in(self.text)) - _FILLER - set(self._words)
+        return set(words_in(self.text)) - _FILLER - set(self.words)
 
     @cached_property
     def members(self) -> set[str]:

@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from fractions import Fraction
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-from crdbridge.scaffold.described_field import DescribedField, words_in
+from crdbridge.scaffold.described_field import DescribedField
 from crdbridge.scaffold.suggestions import RuleCall, Suggestion
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path, Segment
+from crdbridge_converters.schema.paths import Every, Path
 
+UNIT_RULES = ("duration", "quantity", "scale")
 _TEXT = ("string", "int-or-string")
 _SCALARS = (*_TEXT, "integer", "number", "boolean")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "space": " ", "colon": ":"}
@@ -17,24 +18,19 @@ _SEPARATED = re.compile(
     r"\b(comma|semicolon|space|colon)[- ](?:separated|delimited)"
     r"|(?:separated|delimited) (?:by|with) (?:an? )?(comma|semicolon|space|colon)"
 )
+_CRON = ["minute", "hour", "dayofmonth", "month", "dayofweek"]
 _SPELT_OUT = re.compile(r"\b\w+([:/@=|,])\w+(?:\1\w+)*")
 
 
-class Guess(NamedTuple):
-    remark: str
-    rule: RuleCall
-    contents: tuple[Path, Schema, Schema] | None = None
-    """What the rule takes into or out of a list or a map, which may differ too: path, before and after."""
-
-
-def value_change(old: DescribedField, new: DescribedField) -> Guess | None:
+def value_change(old: DescribedField, new: DescribedField) -> Suggestion | None:
     """The rule that turns one field's value into another's, where their schemas point to one."""
     if old.unit and new.unit and old.unit != new.unit:
-        return (
-            _scale(old, new, old.unit.size / new.unit.size)
-            if old.unit.notation == new.unit.notation
-            else None
-        )
+        if old.unit.notation != new.unit.notation:
+            return None
+        ratio = old.unit.size / new.unit.size
+        factor = ratio.numerator if ratio.denominator == 1 else str(ratio)
+        rule = RuleCall("scale", {"from_": old.path, "to": new.path}, {"factor": factor})
+        return Suggestion("Likely a number in another unit.", rule)
     if old.type == new.type:
         return None
     if old.type in _SCALARS and new.type in _SCALARS:
@@ -48,13 +44,7 @@ def _call(name: str, old: DescribedField, new: DescribedField, **options: Any) -
     return RuleCall(name, {"from_": old.path, "to": new.path}, options=options)
 
 
-def _scale(old: DescribedField, new: DescribedField, ratio: Fraction) -> Guess:
-    factor = ratio.numerator if ratio.denominator == 1 else str(ratio)
-    rule = RuleCall("scale", {"from_": old.path, "to": new.path}, {"factor": factor})
-    return Guess("Likely a number in another unit.", rule)
-
-
-def _text_and_count(old: DescribedField, new: DescribedField) -> Guess | None:
+def _text_and_count(old: DescribedField, new: DescribedField) -> Suggestion | None:
     text, count = (new, old) if old.is_number else (old, new)
     unit = count.unit
     if unit is None or text.type not in _TEXT:
@@ -69,16 +59,16 @@ def _text_and_count(old: DescribedField, new: DescribedField) -> Guess | None:
     remark = f"Likely a {was} that became a {became}."
     if unit.suffix in ("k", "M", "G"):
         remark += f" If it counts in 1024s, the unit is {unit.suffix.upper()}i."
-    return Guess(remark, _call(unit.notation, old, new, **options))
+    return Suggestion(remark, _call(unit.notation, old, new, **options))
 
 
-def _cast(old: DescribedField, new: DescribedField) -> Guess | None:
+def _cast(old: DescribedField, new: DescribedField) -> Suggestion | None:
     for one, other in ((old, new), (new, old)):
         if one.type == "boolean" and other.type != "string":
             return None
         if one.type in _TEXT and other.type not in _TEXT and not _may_spell(one, other.type):
             return None
-    return Guess("Likely the same value in another type.", _call("cast", old, new))
+    return Suggestion("Likely the same value in another type.", _call("cast", old, new))
 
 
 def _may_spell(text: DescribedField, type_: str) -> bool:
@@ -90,41 +80,38 @@ def _may_spell(text: DescribedField, type_: str) -> bool:
     return is_plain and text.notation is None and raw.get("format") not in ("date", "date-time")
 
 
-def _json(old: DescribedField, new: DescribedField) -> Guess | None:
+def _json(old: DescribedField, new: DescribedField) -> Suggestion | None:
     for text, other in ((old, new), (new, old)):
         if text.type == "string" and other.type in ("object", "map", "array") and "JSON" in text.text:
-            return Guess("Likely the same value as JSON text.", _call("cast", old, new))
+            return Suggestion("Likely the same value as JSON text.", _call("cast", old, new))
     return None
 
 
-def _separated_list(old: DescribedField, new: DescribedField) -> Guess | None:
+def _separated_list(old: DescribedField, new: DescribedField) -> Suggestion | None:
     text, listed = (old, new) if new.type == "array" else (new, old)
     items, stated = listed.schema.items, _SEPARATED.search(text.text.lower())
     if text.type != "string" or not stated or not items or items.type not in ("string", "integer"):
         return None
     name, target = ("split", "into") if text is old else ("join", "to")
     rule = RuleCall(name, {"from_": old.path, target: new.path}, {"sep": _SEPARATORS[stated[1] or stated[2]]})
-    return Guess("Likely a list, and its items in one string.", rule)
+    return Suggestion("Likely a list, and its items in one string.", rule)
 
 
-def _wrap(old: DescribedField, new: DescribedField) -> Guess | None:
+def _wrap(old: DescribedField, new: DescribedField) -> Suggestion | None:
     single, listed = (old, new) if new.type == "array" else (new, old)
     item = listed.schema.items
     if listed.type != "array" or not item or item.type_name != single.type or single.type == "untyped":
         return None
-    if not _have_alike_fields(item, single.schema) or _may_hold_several(single):
+    # A string named `tags` may hold several, with a separator that nothing states.
+    is_plural = single.path and re.search(r"[^su]s$", str(single.path[-1]))
+    may_hold_several = single.type == "string" and (is_plural or "list" in single.description)
+    if may_hold_several or not _have_alike_fields(item, single.schema):
         return None
     rule = _call("wrap", old, new)
     if single is old:
         contents = ((*new.path, Every.ITEM), old.schema, item)
-        return Guess("Likely one value that became a list.", rule, contents)
-    return Guess("Likely a list that became one value.", rule, (new.path, item, new.schema))
-
-
-def _may_hold_several(text: DescribedField) -> bool:
-    """As a string named `tags` may, with a separator that nothing states."""
-    is_plural = re.search(r"[^su]s$", str(text.path[-1])) if text.path else None
-    return text.type == "string" and bool(is_plural or "list" in text.description)
+        return Suggestion("Likely one value that became a list.", rule, contents=contents)
+    return Suggestion("Likely a list that became one value.", rule, contents=(new.path, item, new.schema))
 
 
 def _have_alike_fields(one: Schema, other: Schema) -> bool:
@@ -132,88 +119,73 @@ def _have_alike_fields(one: Schema, other: Schema) -> bool:
     return 2 * len(first & second) >= len(first | second)
 
 
-def _index(old: DescribedField, new: DescribedField) -> Guess | None:
+def _index(old: DescribedField, new: DescribedField) -> Suggestion | None:
     listed, mapped = (old, new) if old.type == "array" else (new, old)
     item, entry = listed.schema.items, mapped.schema.values
-    by = _key_of(listed.schema)
-    if not item or not entry or not by:
+    if not item or not entry or not (by := _key_of(listed.schema, item)):
         return None
-    rest = {name: raw for name, raw in item.raw["properties"].items() if name != by}
     remark = "Likely a list that became a map." if listed is old else "Likely a map that became a list."
-    bare_item = Schema({"type": "object", "properties": rest})
-    entry_fields = {name: each.raw for name, each in entry.properties.items() if name != by}
-    bare_entry = Schema({"type": "object", "properties": entry_fields})
+    bare_item, bare_entry = _without(item, by), _without(entry, by)
     if entry.type_name == "object" and _have_alike_fields(bare_item, bare_entry):
         if listed is old:
             contents = ((*new.path, Every.VALUE), bare_item, bare_entry)
         else:
             contents = ((*new.path, Every.ITEM), bare_entry, bare_item)
-        return Guess(remark, _call("index", old, new, by=by), contents)
-    values = [name for name in rest if name and item.properties[name].type_name == entry.type_name]
+        return Suggestion(remark, _call("index", old, new, by=by), contents=contents)
+    rest = bare_item.properties
+    values = [name for name in rest if name and rest[name].type_name == entry.type_name]
     if len(values) == 1 and (len(rest) == 1 or values == ["value"]):
-        return Guess(remark, _call("index", old, new, by=by, value=values[0]))
+        return Suggestion(remark, _call("index", old, new, by=by, value=values[0]))
     return None
 
 
-def _key_of(listed: Schema) -> str | None:
-    fields = listed.items.properties if listed.items and listed.items.raw.get("properties") else {}
+def _without(node: Schema, key: str) -> Schema:
+    rest = {name: raw for name, raw in (node.raw.get("properties") or {}).items() if name != key}
+    return Schema({"type": "object", "properties": rest})
+
+
+def _key_of(listed: Schema, item: Schema) -> str | None:
+    fields = item.properties if item.raw.get("properties") else {}
     keys = listed.list_keys or [name for name in ("name", "key") if name in fields]
     if len(keys) == 1 and keys[0] in fields and fields[keys[0]].type in ("string", "integer"):
         return keys[0]
     return None
 
 
-class _Format(NamedTuple):
-    names: list[str]
-    sep: str
-    absent: str | None = None
-
-    def suggestion(self, whole: Path, parts: list[Path], *, splits: bool) -> Suggestion:
-        sep, options = {"sep": self.sep}, {"absent": self.absent} if self.absent else {}
-        if splits:
-            rule = RuleCall("split", {"from_": whole, "into": parts}, sep, options)
-            return Suggestion("Likely a string that became several fields.", rule)
-        rule = RuleCall("join", {"from_": parts, "to": whole}, sep, options)
-        return Suggestion("Likely fields that became one string.", rule)
-
-
-_WELL_KNOWN = (
-    _Format(["host", "port"], ":"),
-    _Format(["minute", "hour", "dayofmonth", "month", "dayofweek"], " ", "*"),
-)
-
-
-def parts_of(
+def split_or_join(
     whole: DescribedField, others: list[DescribedField], *, splits: bool
 ) -> tuple[list[DescribedField], Suggestion | None]:
     """The fields that a string is split into or joined from, and the rule.
 
     They are beside the string, or in an object beside it or in its place.
     """
-    if whole.type != "string" or not whole.path or not isinstance(whole.path[-1], str):
+    if whole.type != "string" or not whole.is_named:
         return [], None
-    by_parent: defaultdict[Path, dict[Segment, DescribedField]] = defaultdict(dict)
+    by_parent: defaultdict[Path, dict[str, DescribedField]] = defaultdict(dict)
     for each in others:
         if each.type in ("string", "integer") and whole.path[:-1] in (each.path[:-1], each.path[:-2]):
             by_parent[each.path[:-1]][str(each.path[-1]).lower()] = each
     for parent, fields in by_parent.items():
-        replacing = set(fields) if parent == whole.path else None
-        known = [
-            each
-            for each in _WELL_KNOWN
-            if each.names == words_in(whole.path[-1]) or set(each.names) == replacing
-        ]
-        for format in (*_formats_in(whole.text), *known):
-            if len(set(format.names) & set(fields)) == len(format.names):
-                parts = [fields[name] for name in format.names]
-                return parts, format.suggestion(whole.path, [each.path for each in parts], splits=splits)
+        for names, sep, options in _formats(whole, replacing=set(fields) if parent == whole.path else set()):
+            if len(set(names) & set(fields)) < len(names):
+                continue
+            parts = [fields[name] for name in names]
+            paths = [each.path for each in parts]
+            if splits:
+                rule = RuleCall("split", {"from_": whole.path, "into": paths}, {"sep": sep}, options)
+                return parts, Suggestion("Likely a string that became several fields.", rule, whole.path)
+            rule = RuleCall("join", {"from_": paths, "to": whole.path}, {"sep": sep}, options)
+            return parts, Suggestion("Likely fields that became one string.", rule, whole.path)
     return [], None
 
 
-def _formats_in(description: str) -> list[_Format]:
-    """Such as `host:port` and `<namespace>/<name>`."""
-    bare = re.sub(r"[<>{}]", "", description.lower())
-    return [_Format(found[0].split(found[1]), found[1]) for found in _SPELT_OUT.finditer(bare)]
+def _formats(whole: DescribedField, replacing: set[str]) -> Iterator[tuple[list[str], str, dict[str, str]]]:
+    """The parts' names, their separator and the rule's options: from `<namespace>/<name>`, or well known."""
+    for found in _SPELT_OUT.finditer(re.sub(r"[<>{}]", "", whole.text.lower())):
+        yield found[0].split(found[1]), found[1], {}
+    for names, sep, options in ((["host", "port"], ":", {}), (_CRON, " ", {"absent": "*"})):
+        if names == whole.words or set(names) == replacing:
+            yield names, sep, options
 
 
 def _shared(left: set[str], right: set[str]) -> float:
@@ -222,12 +194,29 @@ def _shared(left: set[str], right: set[str]) -> float:
 
 def rename_score(old: DescribedField, new: DescribedField) -> float:
     """Higher where `new` is likelier to be `old` renamed. Zero where that is not worth suggesting."""
-    overlap = _Overlap(old, new)
+    # The share of their words or members that the two have in common, each from 0 to 1.
+    name = 0.9 if _is_nested_as(old, new) or _is_nested_as(new, old) else _shared(old.name, new.name)
+    described = min(len(old.description), len(new.description)) > 1
+    description = _shared(old.description, new.description) if described else 0
+    members = _shared(old.members, new.members)
+    described_apart = described and description < 0.15
+    siblings = old.path[:-1] == new.path[:-1]
     if old.type != new.type or not _count_alike(old, new):
-        return overlap.score() if overlap.suggests_a_changed_value() else 0
-    is_container = old.members or new.members
-    likely = overlap.suggests_one_container() if is_container else overlap.suggests_one_value()
-    return overlap.score() if likely else 0
+        # Both the path and the value are guesses, so it takes more than for a rename.
+        worded_alike = name >= 0.9 or (description >= 0.4 and name >= 0.5)
+        change = value_change(old, new) if worded_alike else None
+        if change is None or change.rule is None:
+            return 0
+        likely = change.rule.name in UNIT_RULES or description >= 0.4 or (siblings and not described_apart)
+    elif not old.members and not new.members:
+        named_alike = not described_apart and name >= (0.5 if siblings else 0.9)
+        likely = named_alike or description >= (0.4 if name >= 0.3 else 0.7)
+    elif name >= 0.3 or description >= 0.6:
+        likely = members >= 0.4 or (siblings and members > 0)
+    else:
+        likely = members >= 0.4 and len(old.members & new.members) > 1
+    score = name + description + members + _shared(old.context, new.context) / 2 + siblings / 4
+    return score if likely else 0
 
 
 def _count_alike(old: DescribedField, new: DescribedField) -> bool:
@@ -240,44 +229,3 @@ def _count_alike(old: DescribedField, new: DescribedField) -> bool:
 def _is_nested_as(flat: DescribedField, nested: DescribedField) -> bool:
     """As `keySize` is in `privateKey.size`."""
     return len(flat.name) > 1 and nested.name < flat.name <= nested.context
-
-
-class _Overlap:
-    """The share of their words or members that two fields have in common, each from 0 to 1."""
-
-    def __init__(self, old: DescribedField, new: DescribedField) -> None:
-        self._old, self._new = old, new
-        self._siblings = old.path[:-1] == new.path[:-1]
-        self._described = min(len(old.description), len(new.description)) > 1
-        nested = _is_nested_as(old, new) or _is_nested_as(new, old)
-        self._name = 0.9 if nested else _shared(old.name, new.name)
-        self._description = _shared(old.description, new.description) if self._described else 0
-        self._described_apart = self._described and self._description < 0.15
-        self._members = _shared(old.members, new.members)
-
-    def suggests_one_container(self) -> bool:
-        worded_alike = self._name >= 0.3 or self._description >= 0.6
-        if worded_alike:
-            return self._members >= 0.4 or (self._siblings and self._members > 0)
-        return self._members >= 0.4 and len(self._old.members & self._new.members) > 1
-
-    def suggests_one_value(self) -> bool:
-        if self._description >= 0.7 or (self._description >= 0.4 and self._name >= 0.3):
-            return True
-        if self._described_apart:
-            return False
-        return self._name >= 0.9 or (self._siblings and self._name >= 0.5)
-
-    def suggests_a_changed_value(self) -> bool:
-        """Both the path and the value are guesses, so it takes more than for a rename."""
-        worded_alike = self._name >= 0.9 or (self._description >= 0.4 and self._name >= 0.5)
-        change = value_change(self._old, self._new) if worded_alike else None
-        if change is None:
-            return False
-        if change.rule.name in ("duration", "quantity", "scale"):
-            return True
-        return self._description >= 0.4 or (self._siblings and not self._described_apart)
-
-    def score(self) -> float:
-        context = _shared(self._old.context, self._new.context)
-        return self._name + self._description + self._members + context / 2 + self._siblings / 4

@@ -13,12 +13,13 @@ from crdbridge import rules
 from crdbridge.documents.reading import Document, crd_in, crds_among, read_documents, read_text
 from crdbridge.documents.writing import dump_value
 from crdbridge.loader.rules_schema import SHIPPED
-from crdbridge.scaffold.differences import differences, suggestions_for
+from crdbridge.scaffold.differences import Comparison
 from crdbridge.scaffold.suggestions import (
     Suggestion,
     as_python,
     as_yaml,
     flow,
+    grouped,
     literal,
     python_import,
     step_lines,
@@ -45,6 +46,7 @@ def test_conversions_lose_nothing():
     crdbridge.testing.verify("{app}", strict=True)
 """
 
+_SET_FILE = "#   --set-file 'files.{key}={file}'"
 _VALUES = """\
 # Values for the crdbridge chart. Hand it the project's files when you install it:
 {flags}
@@ -78,20 +80,23 @@ def plan(file: str, *, rules_file: bool = False) -> Project:
         raise InputError(
             f"{'; '.join(single)}: there is nothing to convert. Add the new version to spec.versions first"
         )
-    files: dict[str, bytes] = {}
+    texts: dict[str, str] = {}
     crds: dict[str, Crd] = {}
     for obj, crd in chosen:
-        name = "crd.yaml" if len(chosen) == 1 else _free_file_name(crd, taken=crds)
+        stem = _unused(_plain_name(crd), [each.partition(".")[0] for each in crds])
+        name = "crd.yaml" if len(chosen) == 1 else f"{stem}.crd.yaml"
         crds[name] = crd
-        files[name] = _copy(obj, alone=len(objects) == 1)
+        is_whole_file = len(objects) == 1 and not obj.prefix
+        texts[name] = obj.text.plain().content if is_whole_file else dump_value(obj.value)
     app = "rules.yaml" if rules_file else "converters.py"
     if rules_file:
-        texts = {app: _rules_text(crds), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")}
+        texts |= {app: _rules_text(crds), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")}
     else:
-        texts = {app: _converters_text(crds)}
+        texts[app] = _converters_text(crds)
     texts[f"test_{Path(app).stem}.py"] = _TEST.format(app=app)
-    texts["values.yaml"] = _values_text([app, *crds])
-    files |= {name: text.encode() for name, text in texts.items()}
+    flags = [_SET_FILE.format(key=name.replace(".", r"\."), file=name) for name in (app, *crds)]
+    texts["values.yaml"] = _VALUES.format(flags="\n".join(flags))
+    files = {name: text.encode() for name, text in texts.items()}
     return Project(_plain_name(chosen[0][1]), app, files, single)
 
 
@@ -106,21 +111,14 @@ def _distinct_crds(objects: list[Document], file: str) -> list[tuple[Document, C
     return list(found.values())
 
 
-def _free_file_name(crd: Crd, taken: Container[str]) -> str:
-    stem = _plain_name(crd)
-    while f"{stem}.crd.yaml" in taken:
-        stem += "_"
-    return f"{stem}.crd.yaml"
+def _unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _plain_name(crd: Crd) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", str(crd.plural or crd.kind).lower()))[:63] or "resources"
-
-
-def _copy(obj: Document, *, alone: bool) -> bytes:
-    if alone and not obj.prefix:
-        return obj.text.plain().content.encode()
-    return dump_value(obj.value).encode()
 
 
 def write(project: Project, folder: Path) -> list[Path]:
@@ -149,12 +147,6 @@ def write(project: Project, folder: Path) -> list[Path]:
     return list(files)
 
 
-def _values_text(files: list[str]) -> str:
-    keys = {file: file.replace(".", r"\.") for file in files}
-    flags = [f"#   --set-file 'files.{key}={file}'" for file, key in keys.items()]
-    return _VALUES.format(flags="\n".join(flags))
-
-
 def _converters_text(crds: dict[str, Crd]) -> str:
     """`crds` is by file name."""
     lines: list[str] = []
@@ -165,11 +157,8 @@ def _converters_text(crds: dict[str, Crd]) -> str:
         names.append(name)
         lines += ["", *(line[1:] for line in _left_out(crd)), f"{name} = Resource.from_crd({literal(file)})"]
         for low, high, suggestions in _steps(crd):
-            body = [
-                f"{literal(low)},",
-                f"{literal(high)},",
-                *step_lines(suggestions, as_python, commented=True),
-            ]
+            body = [f"{literal(version)}," for version in (low, high)]
+            body += step_lines(suggestions, as_python, commented=True)
             lines += ["", f"{name}.between(", *(f"    {line}" for line in body), ")"]
             every += suggestions
     imports = ["from crdbridge import Resource"]
@@ -198,9 +187,7 @@ def _variable_for(crd: Crd, taken: list[str]) -> str:
     name = re.sub(r"[^a-z0-9]", "", str(crd.kind).lower())
     if not name.isidentifier() or len(name) == 1:
         name = "resource"
-    while keyword.iskeyword(name) or name in (*rules.__all__, "int", "str", *taken):
-        name += "_"
-    return name
+    return _unused(name, (*keyword.kwlist, *rules.__all__, "int", "str", *taken))
 
 
 def _converted_versions(crd: Crd) -> list[str]:
@@ -220,6 +207,6 @@ def _left_out(crd: Crd) -> list[str]:
 
 def _steps(crd: Crd) -> Iterator[tuple[str, str, list[Suggestion]]]:
     for low, high in pairwise(_converted_versions(crd)):
-        found = differences(crd.versions[low].schema, crd.versions[high].schema)
+        found = Comparison(low, high).differences(crd.versions[low].schema, crd.versions[high].schema)
         same = Suggestion("The same fields, types, enums and defaults.")
-        yield low, high, suggestions_for(found, low, high) or [same]
+        yield low, high, grouped(found) or [same]

@@ -9,7 +9,8 @@ from typing import Any
 
 from crdbridge.documents.writing import dump_value
 from crdbridge.loader.rules_models import keys_of
-from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import MAX_LENGTH, Path, is_under, render
 
 _FEWEST_GROUPED = 3
 Form = Callable[["RuleCall"], list[str]]
@@ -53,13 +54,23 @@ class Suggestion:
     remark: str
     """It is not escaped."""
     rule: RuleCall | None = None
+    path: Path = ()
+    """Of the field, as the suggestions before this one leave it."""
+    contents: tuple[Path, Schema, Schema] | None = None
+    """What the rule takes into or out of a list or a map, which may differ too: path, before and after."""
+
+    def described(self) -> str:
+        """The remark with its paths, to stand without a rule."""
+        paths = dict.fromkeys(map(render, self.rule.paths if self.rule else [self.path]))
+        return f"{', '.join(paths) or 'The whole object'}: {self.remark}"
 
 
-def grouped(suggestions: list[Suggestion]) -> list[Suggestion]:
-    """With those that repeat in several places as one `under`.
+def grouped(differences: list[Suggestion]) -> list[Suggestion]:
+    """With those that repeat in several places as one `under`, and a remark for each unwritable rule.
 
     Each `under` goes last, so it takes only rules that no later rule depends on.
     """
+    suggestions = [each if _is_writable(each.rule) else Suggestion(each.described()) for each in differences]
     places: defaultdict[str, dict[int, Path]] = defaultdict(dict)
     relative: dict[str, tuple[str, RuleCall]] = {}
     for index, rule in _independent(suggestions).items():
@@ -80,6 +91,10 @@ def grouped(suggestions: list[Suggestion]) -> list[Suggestion]:
     return [each for index, each in enumerate(suggestions) if index not in taken] + groups
 
 
+def _is_writable(rule: RuleCall | None) -> bool:
+    return rule is not None and all(0 < len(render(path)) <= MAX_LENGTH for path in rule.paths)
+
+
 def _independent(suggestions: list[Suggestion]) -> dict[int, RuleCall]:
     """By position, the rules whose paths no later rule names, enters or contains."""
     found = {}
@@ -98,13 +113,10 @@ def _independent(suggestions: list[Suggestion]) -> dict[int, RuleCall]:
 def _prefix_of(rule: RuleCall) -> Path:
     """The deepest that leaves each path starting with a field's name."""
     prefix = min(rule.paths, key=len)[:-1]
-    while prefix and not all(_is_field_under(prefix, path) for path in rule.paths):
-        prefix = prefix[:-1]
+    for path in rule.paths:
+        while prefix and not (is_under(path, prefix) and isinstance(path[len(prefix)], str)):
+            prefix = prefix[:-1]
     return prefix
-
-
-def _is_field_under(prefix: Path, path: Path) -> bool:
-    return path[: len(prefix)] == prefix and isinstance(path[len(prefix)], str)
 
 
 def literal(value: Any) -> str:

@@ -3,8 +3,16 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from crdbridge.scaffold.differences import Difference, described, differences, suggestions_for
-from crdbridge.scaffold.suggestions import as_python, as_yaml, python_import, remark, step_lines
+from crdbridge.scaffold.differences import Comparison
+from crdbridge.scaffold.suggestions import (
+    Suggestion,
+    as_python,
+    as_yaml,
+    grouped,
+    python_import,
+    remark,
+    step_lines,
+)
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.registry import Registry, Step
 from crdbridge_converters.rules.base import Rule
@@ -28,10 +36,10 @@ def undecided_lines(registry: Registry) -> Iterator[str]:
         elif step.functions:
             # Going up a rule runs first, so it could take a field away from the function that converts it.
             yield remark(f"{title}: left to its functions, which `crdbridge verify` tests:")
-            yield from (remark(described(each, step.low, step.high)) for each in found)
+            yield from (remark(each.described()) for each in found)
         else:
             yield remark(f"{title}: {len(found)} undecided. New rules go after its last one.")
-            suggestions = suggestions_for(found, step.low, step.high)
+            suggestions = grouped(found)
             is_python = step.origin.file.endswith(".py")
             if is_python and (statement := python_import(suggestions)):
                 yield f"## {statement}"
@@ -39,7 +47,7 @@ def undecided_lines(registry: Registry) -> Iterator[str]:
         yield ""
 
 
-def _undecided(crd: Crd, step: Step) -> list[Difference]:
+def _undecided(crd: Crd, step: Step) -> list[Suggestion]:
     shape, target = Shape(crd.versions[step.low].schema), crd.versions[step.high].schema
     settled: set[Path] = set()
     filled: set[Path] = set()
@@ -50,8 +58,8 @@ def _undecided(crd: Crd, step: Step) -> list[Difference]:
             rule.reshape(shape, step.way_from(step.low))
         settled.update(map(without_picks, _settled_by(rule)))
         filled.update(map(without_picks, rule.filled_fields()))
-    found = differences(Schema(_as_schema(shape, target, (), settled), root=True, prunes=crd.prunes), target)
-    return [each for each in found if each.kind not in ("default", "removed") or each.new.path not in filled]
+    made = Schema(_as_schema(shape, target, (), settled), root=True, prunes=crd.prunes)
+    return Comparison(step.low, step.high, filled).differences(made, target)
 
 
 def _settled_by(rule: Rule) -> list[Path]:
