@@ -6,7 +6,7 @@ A flag's `rich_help_panel` names its group.
 
 import shutil
 import textwrap
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any
 
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
@@ -24,19 +24,16 @@ class Command(TyperCommand):
         return f"Usage:\n  {' '.join(words)}"
 
     def get_help(self, ctx: Any) -> str:
-        paragraphs = (self.help or "").split("\n\n")
-        description = [_wrapped(text) for text in paragraphs if not text.startswith(_EXAMPLE)]
-        sections = {
-            "Examples": [
-                f"  {text.removeprefix(_EXAMPLE)}" for text in paragraphs if text.startswith(_EXAMPLE)
-            ],
-            "Arguments": [
-                _entry(str(each.metavar), each.help or "")
-                for each in self.params
-                if isinstance(each, TyperArgument)
-            ],
-            "Options": [],
-        }
+        description = []
+        sections: dict[str, list[str]] = {"Examples": [], "Arguments": [], "Options": []}
+        for text in (self.help or "").split("\n\n"):
+            if text.startswith(_EXAMPLE):
+                sections["Examples"].append(f"  {text.removeprefix(_EXAMPLE)}")
+            else:
+                description.append(_wrapped(text))
+        for each in self.params:
+            if isinstance(each, TyperArgument):
+                sections["Arguments"].append(_entry(str(each.metavar), each.help or ""))
         for flag in self._flags():
             group = sections.setdefault(flag.rich_help_panel or "Options", [])
             group.append(_entry(self._spelling(flag), _explanation(flag)))
@@ -50,7 +47,7 @@ class Command(TyperCommand):
         names = ", ".join([*sorted(flag.opts, key=len), *flag.secondary_opts])
         if flag.is_flag:
             return names
-        choices = _choices(get_type_hints(self.callback)[str(flag.name)])
+        choices = getattr(flag.type, "choices", ())
         return f"{names} {flag.metavar or '|'.join(choices) or str(flag.name).upper()}"
 
 
@@ -66,12 +63,6 @@ class Commands(TyperGroup):
             sections.setdefault(str(command.rich_help_panel), []).append(_wrapped(summary, f"  {name:<13}"))
         more = f'Use "{ctx.command_path} COMMAND --help" for more about a command.'
         return "\n\n".join([str(self.help), *_titled(sections), self.get_usage(ctx), more])
-
-
-def _choices(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def _explanation(flag: TyperOption) -> str:

@@ -66,12 +66,8 @@ def command(
         goldens = read_goldens(golden or (), pipelines, golden_from or [])
         for pipeline in pipelines:
             verification = Verification(pipeline, seed)
-            verification.try_real(given)
-            if cluster:
-                verification.try_real(stored_in(Cluster(kubeconfig, context), pipeline.crd), stored=True)
-            verification.try_generated()
-            verification.try_goldens(goldens)
-            findings += verification.findings()
+            stored = stored_in(Cluster(kubeconfig, context), pipeline.crd) if cluster else ()
+            findings += verification.run(given, stored, goldens)
             tried = f"{verification.generated} generated objects and {verification.given} real"
             if verification.pairs:
                 tried += f", and {verification.pairs} from goldens"

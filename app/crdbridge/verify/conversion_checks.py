@@ -16,7 +16,7 @@ from crdbridge.verify.differing_fields import (
     run_without_carry,
     without_carry,
 )
-from crdbridge.verify.faults import Fault
+from crdbridge.verify.faults import Fault, field_at
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.carry.entry import INCOMPLETE, entries_in
 from crdbridge_converters.direction import Direction
@@ -27,7 +27,7 @@ from crdbridge_converters.schema.node import ANYTHING
 from crdbridge_converters.schema.paths import Path, render, walk
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
 from crdbridge_converters.schema.validation import violations
-from crdbridge_converters.values import Object, Place, canonical, clone, dig, same, show
+from crdbridge_converters.values import Object, canonical, clone, dig, same, show
 
 
 class ConversionChecks:
@@ -60,17 +60,12 @@ class ConversionChecks:
             again = {}
         if same(again, output):
             return []
-        path = self._changed_field(target, output, again) if again else None
-        message = f"converting the same object from {sample.version} twice gives two results"
-        return [Fault(Id.NOT_DETERMINISTIC, target, path, message=message, ends=(sample.version, target))]
-
-    def _changed_field(self, version: str, one: Object, other: Object) -> str | None:
-        places = [place for place, _, _ in differences(one, other)]
+        places = [place for place, _, _ in differences(output, again)] if again else []
         # Where a field changes, what is carried for it changes too, so metadata is the last resort.
         place = min(places, key=lambda place: place[0] == "metadata", default=())
-        if place[:1] == ("metadata",):
-            place = place[:2]
-        return render(path_of(self._pipeline.schemas[version], place)) or None
+        path = field_at(self._pipeline.schemas[target], place[:2] if place[:1] == ("metadata",) else place)
+        message = f"converting the same object from {sample.version} twice gives two results"
+        return [Fault(Id.NOT_DETERMINISTIC, target, path, message=message, ends=(sample.version, target))]
 
     def _failure(self, sample: Sample, error: ConversionError, target: str) -> Fault:
         step = error.versions or (sample.version,)
@@ -106,11 +101,11 @@ class ConversionChecks:
         target, schema = route[-1].target, route[-1].target_schema
         for place in pruned_places(schema, output):
             message = f"converting from {sample.version} writes this field, which {target} does not declare"
-            yield Fault(Id.UNDECLARED_FIELD, target, render(path_of(schema, place)), message=message)
+            yield Fault(Id.UNDECLARED_FIELD, target, field_at(schema, place), message=message)
         if schema.has_defaults:
             output = as_stored(schema, output)
         for broken in violations(schema, output, partial=not sample.whole):
-            path = render(path_of(schema, broken.place)) or None
+            path = field_at(schema, broken.place)
             message = f"after converting from {sample.version}, the value {broken.message}"
             if broken.keyword == "type":
                 yield Fault(Id.WRONG_TYPE, target, path, message=message)
@@ -120,9 +115,8 @@ class ConversionChecks:
     def _incomplete(self, sample: Sample, route: list[Direction]) -> Iterator[Fault]:
         """The label does not say why, so go there and back again without carry."""
         obj, target = {"metadata": {}} | clone(sample.obj), route[-1].target
-        fault = Fault(
-            Id.ROUND_TRIP_DIFFERS, sample.version, None, "", "what it cannot hold does not fit in annotations"
-        )
+        message = "what it cannot hold does not fit in annotations"
+        fault = Fault(Id.ROUND_TRIP_DIFFERS, sample.version, None, message=message)
         try:
             for direction in (*route, *self._pipeline.route_between(target, sample.version)):
                 obj = direction.run(obj)
@@ -160,9 +154,8 @@ class ConversionChecks:
                 continue
             was, now = ("absent" if value is ABSENT else show(value) for value in (before, after))
             change = "it comes back changed" if sample.name else f"{was} comes back as {now}"
-            yield Fault(
-                Id.ROUND_TRIP_DIFFERS, sample.version, render(path), message=f"through {target}, {change}"
-            )
+            message = f"through {target}, {change}"
+            yield Fault(Id.ROUND_TRIP_DIFFERS, sample.version, render(path), message=message)
 
 
 def _cannot_return(fault: Fault, target: str) -> Fault:
@@ -181,46 +174,33 @@ class CarryChecks:
     """
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._conditional = {
-            direction: [
-                read.path
-                for each in reads_of_rules(pipeline.registry.steps[frozenset(ends)], direction.source)
-                if not each.rule.is_unconditional
-                for read in each.inputs
-            ]
-            for ends, direction in pipeline.directions.items()
-        }
+        self._conditional: dict[Direction, list[Path]] = defaultdict(list)
+        for direction in pipeline.directions.values():
+            for each in reads_of_rules(pipeline, direction):
+                if not each.rule.is_unconditional:
+                    self._conditional[direction] += [read.path for read in each.inputs]
         self._mapped: dict[Direction, set[Path]] = defaultdict(set)
         self._first_returned: dict[tuple[Direction, Path], bytes] = {}
         self._suspects: dict[Fault, tuple[Direction, Path]] = {}
 
     def faults(self, direction: Direction, obj: Object, output: Object) -> Iterator[Fault]:
         """Those of `carried-only` are suspicions, for `confirm` to settle when every object has been seen."""
-        entries = [entry for entry in entries_in(output) if entry.version == direction.source]
+        source, target, schema = direction.source, direction.target, direction.source_schema
+        entries = [entry for entry in entries_in(output) if entry.version == source]
         self._learn(direction, obj, output, lossless=not entries)
-        schema = direction.source_schema
         for entry in entries:
             if entry.in_keyless_list:
-                cut = next(
-                    i for i, step in enumerate(entry.path) if isinstance(step, list) and len(step) == 3
-                )
-                message = (
-                    f"editing an item at {direction.target} drops what is carried in it, "
-                    "since items have no key"
-                )
+                cut = [isinstance(step, list) and len(step) == 3 for step in entry.path].index(True)
                 items = path_of(schema, entry.field[:cut])
+                message = f"editing an item at {target} drops what is carried in it, since items have no key"
                 if not direction.list_keys(items):
-                    yield Fault(Id.KEYLESS_CARRY, direction.source, render(items), message=message)
+                    yield Fault(Id.KEYLESS_CARRY, source, render(items), message=message)
             path = path_of(schema, entry.field)
             node = schema.at(path)
-            if entry.op != "set" or (node and node.children and not entry.value):
-                continue
-            if not is_covered(path, _declared(direction)):
-                message = (
-                    f"nothing maps this field to {direction.target}, "
-                    "so it survives there only in an annotation"
-                )
-                fault = Fault(Id.CARRIED_ONLY, direction.source, render(path), direction.target, message)
+            holds_a_value = entry.op == "set" and (entry.value or not node or not node.children)
+            if holds_a_value and not is_covered(path, _declared(direction)):
+                message = f"nothing maps this field to {target}, so it survives there only in an annotation"
+                fault = Fault(Id.CARRIED_ONLY, source, render(path), target, message)
                 self._suspects[fault] = (direction, path)
                 yield fault
 
@@ -251,16 +231,12 @@ class CarryChecks:
                 continue
             after = dig(returned, *place)
             kept = same(value, after) or same(value, dig(output, *place))
-            if (
-                kept
-                or self._comes_back_varied(direction, path, after)
-                or self._is_moved(direction, obj, place, path)
-            ):
+            is_mapped = kept or self._comes_back_varied(direction, path, after)
+            # `follow` ignores a rule with a condition, and if that is one-way, nothing comes back.
+            if not is_mapped and is_covered(path, self._conditional[direction]):
+                is_mapped = has_effect(direction, obj, place, ABSENT)
+            if is_mapped:
                 mapped.update(path[:length] for length in range(len(path) + 1))
-
-    def _is_moved(self, direction: Direction, obj: Object, place: Place, path: Path) -> bool:
-        """By a rule with a condition, which `follow` ignores. If it is one-way, nothing comes back."""
-        return is_covered(path, self._conditional[direction]) and has_effect(direction, obj, place, ABSENT)
 
     def _comes_back_varied(self, direction: Direction, path: Path, returned: object) -> bool:
         """A value that is always respelt still depends on what went in, as a constant does not."""

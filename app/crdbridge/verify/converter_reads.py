@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 from typing import Any
 
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.expression import STRING_LITERAL
@@ -49,10 +51,13 @@ class RuleReads:
     """Does it drop its input where its target is set?"""
 
 
-def reads_of_rules(step: Step, version: str) -> list[RuleReads]:
-    """With the paths of `version`, which the step leaves."""
-    way, rules = step.way_from(version), step.rules_from(version)
-    found = []
+def step_of(pipeline: Pipeline, direction: Direction) -> Step:
+    return pipeline.registry.steps[frozenset((direction.source, direction.target))]
+
+
+def reads_of_rules(pipeline: Pipeline, direction: Direction) -> Iterator[RuleReads]:
+    """With the paths of the version that the direction leaves."""
+    way, rules = direction.way, step_of(pipeline, direction).rules_from(direction.source)
     for index, rule in enumerate(rules):
         inputs = [Read(path, list(examples)) for path, examples in rule.inputs(way)]
         if rule.inherited_annotation:
@@ -62,12 +67,12 @@ def reads_of_rules(step: Step, version: str) -> list[RuleReads]:
         ]
         rivals = _rivals(rule, rules[:index], way)
         deciding += map(Read, rivals)
-        for read in (*inputs, *deciding):
-            read.path = _before(rules[:index], way, read.path)
-        found.append(
-            RuleReads(rule, inputs, [read for read in deciding if read.path], gives_way=bool(rivals))
-        )
-    return found
+        # Each is traced back to where it was before the earlier rules moved it.
+        for earlier in reversed(rules[:index]):
+            if earlier.is_unconditional:
+                for read in (*inputs, *deciding):
+                    read.path = earlier.follow(read.path, not way.up)
+        yield RuleReads(rule, inputs, [read for read in deciding if read.path], gives_way=bool(rivals))
 
 
 def _rivals(rule: Rule, earlier: tuple[Rule, ...], way: Way) -> list[Path]:
@@ -77,14 +82,6 @@ def _rivals(rule: Rule, earlier: tuple[Rule, ...], way: Way) -> list[Path]:
     target = rule.ends(way.up)[1]
     moves = [each.ends(way.up) for each in earlier if isinstance(each, Move)]
     return [target, *(old for old, new in moves if new == target)]
-
-
-def _before(earlier: tuple[Rule, ...], way: Way, path: Path) -> Path:
-    """Where a field was before the earlier rules moved it."""
-    for rule in reversed(earlier):
-        if rule.is_unconditional:
-            path = rule.follow(path, not way.up)
-    return path
 
 
 def _reads_of(text: str, variables: Mapping[str, Path]) -> list[Read]:
@@ -97,7 +94,10 @@ def _reads_of(text: str, variables: Mapping[str, Path]) -> list[Read]:
     while token := _TOKEN.search(text, at):
         at = token.end()
         if token["word"] in bound:
-            path, at = _selected(text, at, bound[token["word"]])
+            path = bound[token["word"]]
+            while selector := _SELECTOR.match(text, at):
+                segment = Every.ITEM if selector["index"] else selector["name"] or _unquoted(selector["key"])
+                path, at = (*path, segment), selector.end()
             if macro := _MACRO.match(text, at):
                 bound[macro["variable"]] = path = (*path, Every.ITEM)
                 at = macro.end()
@@ -113,17 +113,6 @@ def _reads_of(text: str, variables: Mapping[str, Path]) -> list[Read]:
             is_left_operand = re.match(rf"\s*[=!<>]=?\s*{_NAME}", text[at:])
             (waiting if is_left_operand or not reads else reads[-1].literals).extend(literals)
     return reads
-
-
-def _selected(text: str, at: int, path: Path) -> tuple[Path, int]:
-    """The path with the fields and indexes that follow in the text, and where they end."""
-    while selector := _SELECTOR.match(text, at):
-        at = selector.end()
-        if selector["index"]:
-            path = (*path, Every.ITEM)
-        else:
-            path = (*path, selector["name"] or _unquoted(selector["key"]))
-    return path, at
 
 
 def _variants(token: re.Match[str]) -> list[Any]:

@@ -1,19 +1,21 @@
 """From a fault to a finding: its fix, its line, and its severity after waivers and `--strict`."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
 from typing import Any
 
 from crdbridge.catalogue import Id
 from crdbridge.findings import ALLOW, Finding, annotated_waivers, covers, waive, waiver_for
+from crdbridge.verify.converter_reads import step_of
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import Origin
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.registry import Step
-from crdbridge_converters.schema.paths import Path, covered, parse, without_picks
-from crdbridge_converters.values import show
+from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.node import Schema
+from crdbridge_converters.schema.paths import Path, covered, parse, render, without_picks
+from crdbridge_converters.values import Place, show
 
 _NARROW = "rule the value out in the schema, with a pattern or a CEL rule, or convert it"
 FIXES = {
@@ -58,6 +60,11 @@ class Fault:
     """The source and the target of the conversion that showed it. `version` is one of them."""
 
 
+def field_at(schema: Schema, place: Place | Path) -> str | None:
+    """As a fault names it. None for the whole object."""
+    return render(path_of(schema, place)) or None
+
+
 def finding_of(pipeline: Pipeline, fault: Fault, **more: Any) -> Finding:
     """Its file is relative to the working folder if it is under it."""
     if origin := fault.origin or _origin_of(pipeline, fault):
@@ -88,57 +95,41 @@ def _origin_of(pipeline: Pipeline, fault: Fault) -> Origin | None:
         return None
     leaving = fault.version == fault.ends[0]
     route = pipeline.route_between(fault.version, fault.ends[1 if leaving else 0])
-    steps = {each: pipeline.registry.steps[frozenset((each.source, each.target))] for each in route}
-    naming = sorted(_rules_naming(steps, _parsed(fault.path)), key=lambda each: each[0])
-    if naming and naming[0][0] == 0:
-        return naming[0][1]
-    for direction, step in steps.items():
+    path: Path = ()
+    with suppress(ValueError):  # A function's ConversionError may give any text as its path.
+        path = without_picks(parse(fault.path or ""))
+    functions: list[Origin] = []
+    by_levels_up: dict[int, Origin] = {}
+    for direction in route:
+        step = step_of(pipeline, direction)
         if function := step.functions.get(direction.source if leaving else direction.target):
-            return function[1]
-    return naming[0][1] if naming else steps[route[0]].origin
-
-
-def _rules_naming(steps: dict[Direction, Step], path: Path) -> Iterator[tuple[int, Origin]]:
-    """Each rule that reads the field or a parent, with how many levels up that is."""
-    for direction, step in steps.items():
+            functions.append(function[1])
         for rule in step.rules_from(direction.source):
             for read in rule.inputs(direction.way):
                 if (length := covered(without_picks(read.path), path)) is not None:
-                    yield len(path) - length, rule.origin
+                    by_levels_up.setdefault(len(path) - length, rule.origin)
             if rule.is_unconditional:
                 path = rule.follow(path, direction.way.up)
-
-
-def _parsed(path: str | None) -> Path:
-    """A function's ConversionError may give any text as its path."""
-    try:
-        return without_picks(parse(path or ""))
-    except ValueError:
-        return ()
+    if functions and 0 not in by_levels_up:
+        return functions[0]
+    return by_levels_up[min(by_levels_up)] if by_levels_up else step_of(pipeline, route[0]).origin
 
 
 def judged(findings: list[Finding], allow: Iterable[str], crds: list[Crd], *, strict: bool) -> list[Finding]:
     """The findings with their final severities, and one more for each waiver that covers none."""
     given = list(dict.fromkeys(allow))
-    found = waive([*findings, *_unused_waivers(findings, given, crds)], given, *crds)
-    if strict:
-        return [_as_error(finding) if finding.severity == "warning" else finding for finding in found]
-    return found
-
-
-def _as_error(finding: Finding) -> Finding:
-    if finding.id == Id.UNUSED_WAIVER:
-        return finding.model_copy(update={"severity": "error"})
-    fix = f"{finding.fix}. To accept it, allow {waiver_for(finding)}"
-    return finding.model_copy(update={"severity": "error", "fix": fix})
-
-
-def _unused_waivers(findings: list[Finding], given: list[str], crds: list[Crd]) -> Iterator[Finding]:
-    yield from _unused(given, findings, ", ".join(crd.name for crd in crds))
+    unused = list(_unused(given, findings, ", ".join(crd.name for crd in crds)))
     for crd in crds:
         waivers = [waiver for waiver in annotated_waivers(crd) if waiver.partition(":")[0] in _OWN_IDS]
         own = [finding for finding in findings if finding.crd == crd.name]
-        yield from _unused(waivers, own, crd.name, f" in the annotation {ALLOW}")
+        unused += _unused(waivers, own, crd.name, f" in the annotation {ALLOW}")
+    found = waive(findings + unused, given, *crds)
+    return [_as_error(each) if strict and each.severity == "warning" else each for each in found]
+
+
+def _as_error(finding: Finding) -> Finding:
+    accept = "" if finding.id == Id.UNUSED_WAIVER else f". To accept it, allow {waiver_for(finding)}"
+    return finding.model_copy(update={"severity": "error", "fix": f"{finding.fix}{accept}"})
 
 
 def _unused(waivers: list[str], findings: list[Finding], crd: str, where: str = "") -> Iterator[Finding]:

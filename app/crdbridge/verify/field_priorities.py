@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from crdbridge.verify.converter_reads import Read, constants_of, reads_of_rules
+from crdbridge.verify.converter_reads import Read, constants_of, reads_of_rules, step_of
 from crdbridge.verify.field_values import FieldValues, constraints, valid
 from crdbridge.verify.object_builder import FieldRequest
 from crdbridge_converters.carry.entry import PREFIX
@@ -31,21 +30,14 @@ class Priority(IntEnum):
     """A rule names it, or the versions differ in it."""
 
 
-@dataclass(frozen=True)
-class RankedRequest(FieldRequest):
-    """A field with all the values to try in it."""
-
-    priority: Priority
-
-
 class FieldPriorities:
     """What the steps that leave a version say about its fields."""
 
     def __init__(self, pipeline: Pipeline, version: str) -> None:
         self._schema = pipeline.schemas[version]
         self._directions = [each for each in pipeline.directions.values() if each.source == version]
-        steps = [pipeline.registry.steps[frozenset((version, each.target))] for each in self._directions]
-        self._rules = [rule for step in steps for rule in reads_of_rules(step, version)]
+        steps = [step_of(pipeline, each) for each in self._directions]
+        self._rules = [rule for each in self._directions for rule in reads_of_rules(pipeline, each)]
         self._reads = [read for rule in self._rules for read in (*rule.inputs, *rule.deciding)]
         functions = [step.functions[version][0] for step in steps if version in step.functions]
         self._constants = dict.fromkeys(each for function in functions for each in constants_of(function))
@@ -53,7 +45,7 @@ class FieldPriorities:
         names = {path[-1] for schema in pipeline.schemas.values() for path, _ in schema.walk() if path}
         self._compared_with = [each for each in self._constants if each not in names]
 
-    def requests(self, field_values: FieldValues) -> Iterator[RankedRequest]:
+    def requests(self, field_values: FieldValues) -> Iterator[FieldRequest]:
         """One for each field."""
         nodes = {path: node for path, node in self._schema.walk() if path}
         for path, node in (nodes | dict(self._known_only_to_steps(nodes))).items():
@@ -62,9 +54,9 @@ class FieldPriorities:
             takes_any_scalar = not node.children and "format" not in node.raw
             if priority and takes_any_scalar and (looked_for := self._values_looked_for(path, node)):
                 values = valid(node, [*values[:2], *looked_for, *values[2:]])
-            yield RankedRequest(path, node, _accepted_values(path, values), priority)
+            yield FieldRequest(path, node, _accepted_values(path, values), priority)
 
-    def read_together(self, fields: list[RankedRequest]) -> Iterator[list[FieldRequest]]:
+    def read_together(self, fields: list[FieldRequest]) -> Iterator[list[FieldRequest]]:
         """For each rule, the fields that together decide what it does. Their likeliest values come first."""
         by_path = {each.path: each for each in fields}
         for rule in self._rules:

@@ -4,7 +4,8 @@ import math
 import re
 import string
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import chain
 from random import Random
 from typing import Any
 
@@ -19,7 +20,7 @@ from crdbridge_converters.schema.comparison.patterns import (
     parse_pattern,
 )
 from crdbridge_converters.schema.formats import format_of
-from crdbridge_converters.schema.node import INT_OR_STRING, Schema
+from crdbridge_converters.schema.node import CEL, INT_OR_STRING, Schema
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.schema.validation import is_pattern, violations
 from crdbridge_converters.values import Object, canonical, encode
@@ -62,7 +63,7 @@ _FORMATTED = {
 }
 _ANY: tuple[Any, ...] = ({}, "a", 0, False, [], {"a": "a"}, {"a": {"b": [1.5, None]}})
 _LONGEST_STRING = 4096
-_IGNORED = ("description", "x-kubernetes-validations", "title")
+_NOT_CONSTRAINTS = ("description", "title", CEL, "properties", "items", "additionalProperties")
 _BY_FUNCTION = {
     **dict.fromkeys(("isCIDR", "cidr"), "10.0.0.0/8"),
     **dict.fromkeys(("isIP", "ip"), "2001:db8::1"),
@@ -81,92 +82,74 @@ def size(value: Any) -> tuple[int, bytes]:
 
 def constraints(node: Schema) -> Object:
     """What a node asks of its own value, apart from its children's."""
-    nested = (*_IGNORED, "properties", "items", "additionalProperties")
-    return {key: value for key, value in node.raw.items() if key not in nested}
+    return {key: value for key, value in node.raw.items() if key not in _NOT_CONSTRAINTS}
 
 
 class FieldValues:
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._by_node: dict[Schema, list[Any]] = {}
-        self._hinted: dict[tuple[bytes, CelRule], list[Any]] = {}
         self._by_constraints: dict[bytes, list[Any]] = {}
+        self.of = cache(self._of)
+        self.hinted = cache(self._hinted)
 
-    def of(self, node: Schema) -> list[Any]:
+    def _of(self, node: Schema) -> list[Any]:
         """Valid values, the plainest first. For an object or a list, those that need no children."""
-        if node not in self._by_node:
-            raw = constraints(node)
-            key = canonical([raw, node.open, bool(node.children)])
-            if key not in self._by_constraints:
-                self._by_constraints[key] = valid(Schema(raw), self._candidates(node, raw))
-            self._by_node[node] = self._by_constraints[key]
-            if not node.children and (rules := rules_of(node)):
-                hinted = [value for rule in rules for value in self.hinted(node, rule)]
-                self._by_node[node] = valid(node, [*self._by_node[node], *hinted])
-        return self._by_node[node]
-
-    def hinted(self, node: Schema, rule: CelRule) -> list[Any]:
-        """The values that a CEL rule suggests, and that the node's other keywords allow."""
         raw = constraints(node)
-        key = canonical(raw), rule
-        if key not in self._hinted:
-            self._hinted[key] = valid(Schema(raw), _hinted_values(rule, self._seed))
-        return self._hinted[key]
+        key = canonical([raw, node.open, bool(node.children)])
+        if key not in self._by_constraints:
+            found = _of_its_type(node, raw, self._seed)
+            if raw.get("nullable"):
+                found.append(None)
+            if "default" in raw:
+                found.append(raw["default"])
+            self._by_constraints[key] = valid(Schema(raw), found)
+        if node.children or not (rules := rules_of(node)):
+            return self._by_constraints[key]
+        hinted = [value for rule in rules for value in self.hinted(node, rule)]
+        return valid(node, self._by_constraints[key] + hinted)
 
-    def _candidates(self, node: Schema, raw: Object) -> list[Any]:
-        found = self._of_its_type(node, raw)
-        if raw.get("nullable"):
-            found.append(None)
-        if "default" in raw:
-            found.append(raw["default"])
+    def _hinted(self, node: Schema, rule: CelRule) -> list[Any]:
+        """The values that a CEL rule suggests, and that the node's other keywords allow."""
+        return valid(Schema(constraints(node)), _hinted_values(rule, self._seed))
+
+
+def _of_its_type(node: Schema, raw: Object, seed: int) -> list[Any]:
+    if raw.get("enum"):
+        return list(raw["enum"])
+    if node.is_resource:
+        return [{"apiVersion": "v1", "kind": "A"}]
+    if node.type == "boolean":
+        return [False, True]
+    if node.type == "array":
+        return [[]]
+    if node.type == "object":
+        free_form = node.open and node.values is None
+        return [value for value in _ANY if isinstance(value, dict)] if free_form else [{}]
+    branches = [branch for keyword in ("allOf", "anyOf", "oneOf") for branch in raw.get(keyword) or ()]
+    found: list[Any] = []
+    for variant in (raw, *(raw | branch for branch in branches if isinstance(branch, dict))):
+        found += variant.get("enum") or ()
+        if node.type in ("integer", "number") or raw.get(INT_OR_STRING):
+            found += _numbers(variant)
+        if node.type == "string" or raw.get(INT_OR_STRING):
+            found += _strings(variant, seed)
+    return found or [value for value in _ANY if not pruned_places(node, value)]
+
+
+def _strings(raw: Object, seed: int) -> list[str]:
+    found = list(_FORMATTED.get(format_of(raw), ()))
+    if found and not raw.keys() & {"pattern", "minLength", "maxLength"}:
         return found
-
-    def _of_its_type(self, node: Schema, raw: Object) -> list[Any]:
-        if raw.get("enum"):
-            return list(raw["enum"])
-        if node.is_resource:
-            return [{"apiVersion": "v1", "kind": "A"}]
-        if node.type == "boolean":
-            return [False, True]
-        if node.type == "array":
-            return [[]]
-        if node.type == "object":
-            free_form = node.open and node.values is None
-            return [value for value in _ANY if isinstance(value, dict)] if free_form else [{}]
-        return self._scalars(node, raw) or [value for value in _ANY if not pruned_places(node, value)]
-
-    def _scalars(self, node: Schema, raw: Object) -> list[Any]:
-        variants = [raw]
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            variants += [raw | branch for branch in raw.get(keyword) or () if isinstance(branch, dict)]
-        found: list[Any] = []
-        for variant in variants:
-            found += variant.get("enum") or ()
-            if node.type in ("integer", "number") or raw.get(INT_OR_STRING):
-                found += _numbers(variant)
-            if node.type == "string" or raw.get(INT_OR_STRING):
-                found += self._strings(variant)
-        return found
-
-    def _strings(self, raw: Object) -> list[str]:
-        found = list(_FORMATTED.get(format_of(raw), ()))
-        if found and not raw.keys() & {"pattern", "minLength", "maxLength"}:
-            return found
-        found += _STRINGS
-        if raw.get("pattern"):
-            found += sorted(_matching(raw["pattern"], self._seed), key=size)
-        stems = [text for text in found if text]
-        for keyword in ("minLength", "maxLength"):
-            length = int(raw.get(keyword) or 0)
-            if 0 < length <= _LONGEST_STRING:
-                found += valid(Schema(raw), _of_length(length, stems))[:2]
-        return found
-
-
-def _of_length(length: int, stems: list[str]) -> Iterator[str]:
-    for stem in stems:
-        yield stem.ljust(length, stem[-1])[:length]
-        yield stem.rjust(length, stem[0])[:length]
+    found += _STRINGS
+    if raw.get("pattern"):
+        found += sorted(_matching(raw["pattern"], seed), key=size)
+    stems = [text for text in found if text]
+    for keyword in ("minLength", "maxLength"):
+        length = int(raw.get(keyword) or 0)
+        if 0 < length <= _LONGEST_STRING:
+            padded = [(stem.ljust(length, stem[-1]), stem.rjust(length, stem[0])) for stem in stems]
+            found += valid(Schema(raw), (text[:length] for text in chain(*padded)))[:2]
+    return found
 
 
 def _numbers(raw: Object) -> list[Any]:

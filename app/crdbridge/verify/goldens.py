@@ -31,14 +31,15 @@ class GoldenFile:
     document: Document
 
 
-def read_goldens(
-    given: Iterable[PathLike], pipelines: list[Pipeline], sources: list[str]
-) -> list[tuple[GoldenFile, GoldenFile]]:
+GoldenPairs = list[tuple[GoldenFile, GoldenFile]]
+
+
+def read_goldens(given: Iterable[PathLike], pipelines: list[Pipeline], sources: list[str]) -> GoldenPairs:
     """Each two files of a folder, both ways. With `sources`, only from those versions."""
     folders: dict[FilePath, list[GoldenFile]] = defaultdict(list)
     for file in files_in(given):
         folders[FilePath(file).parent].append(_read(file, pipelines))
-    pairs: list[tuple[GoldenFile, GoldenFile]] = []
+    pairs: GoldenPairs = []
     for folder, files in folders.items():
         versions = {each.version for each in files}
         if len(versions) < len(files):

@@ -19,6 +19,7 @@ from crdbridge_converters.values import Object, Place, canonical, clone, dig
 _TRIES = 12
 _FITTED_TRIES = 3
 _KEYS = ("a", "b", "example.com/c")
+_KEY_SCHEMA = Schema({"type": "string"})
 _EDITS = 24
 _FAILURES_TO_GIVE_UP = 6
 _NAME = ("metadata", "name")
@@ -32,6 +33,7 @@ class FieldRequest:
     path: Path
     node: Schema
     values: list[Any]
+    priority: int = 0
 
     def with_values(self, values: list[Any]) -> "FieldRequest":
         return FieldRequest(self.path, self.node, values)
@@ -57,7 +59,7 @@ class ObjectBuilder:
         self._accepted: dict[Schema, list[Any]] = {}
         self._picked: list[tuple[Schema, Any]] = []
         self._partial = self._varied = False
-        self._fitter = _CelFitter(schema, field_values, random, lambda node: self._value(node, None))
+        self._fitter = _CelFitter(schema, field_values, random, lambda node: clone(self._value(node)))
 
     def build(
         self, requests: Sequence[FieldRequest], *, partial: bool = False, varied: bool = False
@@ -100,7 +102,7 @@ class ObjectBuilder:
         self._picked.append((node, value))
         return value
 
-    def _value(self, node: Schema, wanted: _Wanted | None) -> Any:
+    def _value(self, node: Schema, wanted: _Wanted | None = None) -> Any:
         wanted = wanted or _Wanted()
         node = wanted.node or node
         if not wanted.below and wanted.values:
@@ -116,7 +118,10 @@ class ObjectBuilder:
         return self._pick(node, self._field_values.of(node)) if node is not ANYTHING else {}
 
     def _list(self, node: Schema, wanted: _Wanted | None, asked: bool) -> list[Any]:
-        count = self._length(node, filled=wanted is not None or asked)
+        count = self._random.randint(1, 3) if self._varied else int(wanted is not None or asked)
+        count = max(count, int(node.raw.get("minItems") or 0))
+        if (most := node.raw.get("maxItems")) is not None:
+            count = min(count, int(most))
         unique = node.raw.get(LIST_TYPE) in ("map", "set")
         items: dict[object, Any] = {}
         for attempt in range(count * 5):
@@ -141,18 +146,10 @@ class ObjectBuilder:
         room = int(node.raw.get("maxItems", len(others) + len(picked))) - len(picked)
         return others[: max(room, 0)] + picked
 
-    def _length(self, node: Schema, filled: bool) -> int:
-        count = 1 if filled else 0
-        if self._varied:
-            count = self._random.randint(1, 3)
-        count = max(count, int(node.raw.get("minItems") or 0))
-        most = node.raw.get("maxItems")
-        return count if most is None else min(count, int(most))
-
     def _add_keys(self, node: Schema, item: Object) -> None:
         for key in node.list_keys:
             if key not in item:
-                item[key] = self._value(node.at((Every.ITEM, key)) or ANYTHING, None)
+                item[key] = self._value(node.at((Every.ITEM, key)) or ANYTHING)
 
     def _object(self, node: Schema, wanted: _Wanted) -> Object:
         below = dict(wanted.below)
@@ -182,13 +179,13 @@ class ObjectBuilder:
     def _fit_to_branch(self, node: Schema, branch: Object, obj: Object) -> None:
         for name, rule in (branch.get("properties") or {}).items():
             if name in obj and rule and violations(Schema(rule), obj[name]):
-                obj[name] = self._value(Schema(_child(node, name).raw | rule), None)
+                obj[name] = self._value(Schema(_child(node, name).raw | rule))
 
     def _fill_to_min_properties(self, node: Schema, obj: Object) -> None:
         unused = [name for name in node.raw.get("properties") or () if name not in obj]
         while len(obj) < node.raw.get("minProperties", 0):
             name = unused.pop(self._random.randrange(len(unused))) if unused else f"k{len(obj)}"
-            obj[name] = self._value(_child(node, name), None)
+            obj[name] = self._value(_child(node, name))
 
     def _branches(self, raw: Object, below: dict[Segment, _Wanted]) -> list[Object]:
         """The schemas that an object will satisfy. Takes out of `below` what they rule out."""
@@ -223,12 +220,13 @@ class _CelFitter:
     """Gives a small value for a field."""
     _failures: Counter[frozenset[Path]] = field(default_factory=Counter)
     """Since the last success, by the fields that were requested together."""
-    _nodes: dict[Place, Schema] = field(default_factory=lambda: {_NAME: _NAME_SCHEMA})
 
     def fit(self, obj: Object, requested: Collection[Path]) -> Object | None:
         """None if the search fails. The fields that were requested stay, and are the last to change."""
         together = frozenset(requested)
-        if self._seem_exclusive(together) or keyword_violations(self.schema, obj):
+        # Two members of a union are never found together, and searching for them is most of the cost.
+        exclusive = (paths for paths, count in self._failures.items() if count >= _FAILURES_TO_GIVE_UP)
+        if any(paths <= together for paths in exclusive) or keyword_violations(self.schema, obj):
             return None
         fitted = self._search(obj, requested)
         if fitted:
@@ -236,10 +234,6 @@ class _CelFitter:
         elif len(together) > 1:
             self._failures[together] += 1
         return fitted
-
-    def _seem_exclusive(self, paths: frozenset[Path]) -> bool:
-        """Two members of a union are never found together, and searching for them is most of the cost."""
-        return any(count >= _FAILURES_TO_GIVE_UP and each <= paths for each, count in self._failures.items())
 
     def _search(self, obj: Object, requested: Collection[Path]) -> Object | None:
         broken = broken_rules(self.schema, obj)
@@ -262,9 +256,7 @@ class _CelFitter:
         return None if broken else obj
 
     def _node(self, place: Place) -> Schema:
-        if place not in self._nodes:
-            self._nodes[place] = self.schema.at(path_of(self.schema, place)) or ANYTHING
-        return self._nodes[place]
+        return _NAME_SCHEMA if place == _NAME else self.schema.at(path_of(self.schema, place)) or ANYTHING
 
     def _is_requested(self, place: Place, requested: Collection[Path]) -> bool:
         path = path_of(self.schema, place)
@@ -298,21 +290,20 @@ class _CelFitter:
     def _edited(self, obj: Object, place: Place, culprit: BrokenRule, requested: Collection[Path]) -> Object:
         edited: Object = clone(obj)
         node, holder, value = self._node(place), dig(edited, *place[:-1]), dig(edited, *place)
+        last = place[-1]
         is_optional = value is not None and place != _NAME and not self._is_requested(place, requested)
         if is_optional and self.random.random() < 0.4:
-            del holder[place[-1]]
+            del holder[last]
         elif self.random.random() < 0.3 and (others := self._values_beside(obj, place, culprit)):
-            holder[place[-1]] = self.random.choice(others)
+            holder[last] = self.random.choice(others)
         elif node.items:
-            holder[place[-1]] = [*(value or ()), clone(self.make(node.items))]
+            holder[last] = [*(value or ()), self.make(node.items)]
         elif node.values:
-            keys = self.field_values.hinted(Schema({"type": "string"}), culprit.rule)
-            holder[place[-1]] = (value or {}) | {
-                self.random.choice(keys or "abc"): clone(self.make(node.values))
-            }
+            keys = self.field_values.hinted(_KEY_SCHEMA, culprit.rule)
+            holder[last] = (value or {}) | {self.random.choice(keys or "abc"): self.make(node.values)}
         elif (hinted := self.field_values.hinted(node, culprit.rule)) and self.random.random() < 0.6:
-            holder[place[-1]] = self.random.choice(hinted)
+            holder[last] = self.random.choice(hinted)
         elif not isinstance(value, dict):
-            holder[place[-1]] = clone(self.make(node))
+            holder[last] = self.make(node)
         self.schema.apply_defaults(edited)
         return edited

@@ -46,13 +46,7 @@ def verify(
     real = read_given([each if isinstance(each, dict) else folder / each for each in given], crds)
     sources = [golden_from] if isinstance(golden_from, str) else list(golden_from)
     goldens = read_goldens([] if golden is None else [folder / golden], pipelines, sources)
-    found = []
-    for pipeline in pipelines:
-        verification = Verification(pipeline, seed)
-        verification.try_real(real)
-        verification.try_generated()
-        verification.try_goldens(goldens)
-        found += verification.findings()
+    found = [each for pipeline in pipelines for each in Verification(pipeline, seed).run(real, (), goldens)]
     found = judged(found, [allow] if isinstance(allow, str) else allow, crds, strict=strict)
     if failed := errors(found):
         raise AssertionError("\n".join(map(_describe, failed)))

@@ -1,7 +1,7 @@
 """Real objects, from files and from a cluster."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
@@ -9,17 +9,18 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import PathLike, Text, documents_in, read_objects
 from crdbridge.state.live_crds import read_crd
-from crdbridge.verify.faults import Fault
+from crdbridge.verify.conversion_checks import ConversionChecks
+from crdbridge.verify.faults import Fault, field_at
 from crdbridge.verify.samples import Sample
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
+from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.cel_rules import unevaluated_rules
-from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import CEL
-from crdbridge_converters.schema.paths import render
+from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
-from crdbridge_converters.schema.validation import Violation, violations
-from crdbridge_converters.values import NotJson, Object, checked_clone, encode, name_of
+from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.values import NotJson, Object, Place, checked_clone, encode, name_of
 
 
 def read_given(given: Iterable[PathLike | dict[str, Any]], crds: list[Crd]) -> list[Object]:
@@ -39,11 +40,7 @@ def read_given(given: Iterable[PathLike | dict[str, Any]], crds: list[Crd]) -> l
 def stored_in(cluster: Cluster, crd: Crd) -> Iterator[Object]:
     """At the live storage version if it is served, since reading that calls no webhook."""
     live = read_crd(cluster, crd.name)
-    usable = [
-        version
-        for version in (live.storage, *live.served)
-        if version in live.served and version in crd.versions
-    ]
+    usable = [each for each in (live.storage, *live.served) if each in live.served and each in crd.versions]
     if not usable:
         raise CrdbridgeError(
             f"the cluster serves none of the versions of {crd.name} that the converters know"
@@ -52,35 +49,33 @@ def stored_in(cluster: Cluster, crd: Crd) -> Iterator[Object]:
     return (head | obj for obj in cluster.items(urls.objects(live, usable[0])))
 
 
-class Admitted(NamedTuple):
-    sample: Sample
-    """The object as the apiserver would pass it on."""
-    faults: list[Fault]
-    convertible: bool
-
-
-def _reason(broken: Violation) -> str:
-    return broken.message if broken.keyword == CEL else f"breaks the schema's `{broken.keyword}`"
-
-
-def admit(crd: Crd, given: Object, *, stored: bool) -> Admitted:
-    version = str(crd.version_of(given))
-    schema = crd.versions[version].schema
+def real_faults(
+    pipeline: Pipeline, checks: ConversionChecks, given: Object, *, stored: bool
+) -> tuple[list[Fault], Sample]:
+    """What is wrong with an object and its conversions, and the object as the apiserver would pass it on."""
+    version = str(pipeline.crd.version_of(given))
+    schema = pipeline.crd.versions[version].schema
     obj = as_stored(schema, given)
     obj["metadata"] = obj.get("metadata") or {}
+    faults = []
+
+    def add(id: Id, place: Place | Path, message: str, cause: str = "") -> None:
+        faults.append(Fault(id, version, field_at(schema, place), cause, message))
+
+    for place in pruned_places(schema, given):
+        add(Id.INVALID_OBJECT, place, "is not declared, so the apiserver drops it")
     broken = violations(schema, obj)
-    reasons = [
-        (place, "is not declared, so the apiserver drops it") for place in pruned_places(schema, given)
-    ]
-    reasons += [(each.place, _reason(each)) for each in broken]
-    faults = [
-        Fault(Id.INVALID_OBJECT, version, render(path_of(schema, place)) or None, message=reason)
-        for place, reason in reasons
-    ]
+    for each in broken:
+        reason = each.message if each.keyword == CEL else f"breaks the schema's `{each.keyword}`"
+        add(Id.INVALID_OBJECT, each.place, reason)
     if not broken:
-        for each in unevaluated_rules(schema, obj):
-            path = render(path_of(schema, each.place)) or None
-            faults.append(Fault(Id.CEL_NOT_EVALUATED, version, path, each.rule.text, each.message))
+        for rule in unevaluated_rules(schema, obj):
+            add(Id.CEL_NOT_EVALUATED, rule.place, rule.message, rule.rule.text)
     # What is stored gets converted, whatever today's schema says of it.
     sample = Sample(obj, version, whole=stored or not broken, name=name_of(obj))
-    return Admitted(sample, faults, convertible=stored or all(each.keyword != "type" for each in broken))
+    if version not in pipeline.versions:
+        message = f"no step converts {version}: add one, or move the object to another version"
+        add(Id.STORED_OBJECT_REFUSED if stored else Id.OBJECT_REFUSED, (), message)
+    elif stored or all(each.keyword != "type" for each in broken):
+        faults += checks.faults(sample)
+    return faults, sample

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations, islice, product
 from random import Random
-from typing import Any
 
 from crdbridge.verify.differing_fields import ABSENT, edited, run_without_carry
 from crdbridge.verify.field_priorities import FieldPriorities
@@ -49,9 +48,8 @@ class Generator:
         priorities = FieldPriorities(pipeline, version)
         self._fields = list(priorities.requests(field_values))
         self._read_together = list(priorities.read_together(self._fields))
-        self._prioritised = sorted(
-            (each for each in self._fields if each.priority), key=lambda each: -each.priority
-        )
+        self._prioritised = [each for each in self._fields if each.priority]
+        self._prioritised.sort(key=lambda each: -each.priority)
         self._by_parent: dict[Path, list[FieldRequest]] = {}
         for each in self._fields:
             self._by_parent.setdefault(each.path[:-1], []).append(each)
@@ -68,17 +66,13 @@ class Generator:
     def _all_samples(self) -> Iterator[Sample]:
         yield from self._whole([[]] * _MINIMAL_OBJECTS)
         yield from self._whole(self._with_siblings())
-        yield from self._whole(
-            islice(self._single_values(), max(_SINGLE_VALUE_OBJECTS, 2 * len(self._prioritised)))
-        )
+        yield from self._whole(self._single_values())
         yield from self._whole([each] for each in self._fields if each.path not in self._reached)
         yield from self._whole(islice(self._pairs(), _PAIR_OBJECTS))
         yield from self._whole(self._branches())
         yield from self._whole(islice(self._branches(), 0, None, 3), varied=True)
         yield from self._whole(self._mixes(), varied=True)
-        for obj in self._partial():
-            if obj is not None:
-                yield Sample(obj, self._version, whole=False)
+        yield from (Sample(obj, self._version, whole=False) for obj in self._partial() if obj)
 
     def unreached(self) -> list[Path]:
         """The outermost fields that no valid object held."""
@@ -106,7 +100,7 @@ class Generator:
             for index in range(len(each.values))
             if each.priority or len(self._fields) < _FEW_FIELDS
         ]
-        for _, number, index in sorted(turns):
+        for _, number, index in sorted(turns)[: max(_SINGLE_VALUE_OBJECTS, 2 * len(self._prioritised))]:
             each = self._fields[number]
             yield [each.with_values([each.values[index]])]
 
@@ -129,13 +123,12 @@ class Generator:
                 for value in each.values[:_OBJECTS_PER_EXPRESSION]:
                     yield [*others, each.with_values([value])]
             for _ in range(_OBJECTS_PER_EXPRESSION if fields[1:] else 0):
-                yield [
-                    each.with_values([self._likely(each.values)] if each.values else []) for each in fields
-                ]
+                yield [self._with_likely_value(each) for each in fields]
 
-    def _likely(self, values: list[Any]) -> Any:
+    def _with_likely_value(self, field: FieldRequest) -> FieldRequest:
         """The earlier a value, the more often."""
-        return self._random.choices(values, [1 / (rank + 1) for rank in range(len(values))])[0]
+        weights = [1 / (rank + 1) for rank in range(len(field.values))]
+        return field.with_values(self._random.choices(field.values, weights)) if weights else field
 
     def _mixes(self) -> Iterator[list[FieldRequest]]:
         """Fields that meet: those with a priority with each other, with their siblings and with any."""
@@ -143,9 +136,7 @@ class Generator:
         if not self._fields:
             return
         for _ in range(_MIXED_OBJECTS):
-            chosen: list[FieldRequest] = [
-                pick(self._prioritised or self._fields) for _ in range(pick((1, 2, 4, 8)))
-            ]
+            chosen = [pick(self._prioritised or self._fields) for _ in range(pick((1, 2, 4, 8)))]
             siblings = self._by_parent[chosen[0].path[:-1]]
             chosen += [*self._random.sample(siblings, min(len(siblings), pick((2, 6)))), pick(self._fields)]
             yield chosen

@@ -10,7 +10,7 @@ from typing import Any
 from crdbridge.catalogue import Id
 from crdbridge.verify.converter_reads import reads_of_rules
 from crdbridge.verify.differing_fields import ABSENT, differences, has_effect, is_covered, run_without_carry
-from crdbridge.verify.faults import Fault
+from crdbridge.verify.faults import Fault, field_at
 from crdbridge.verify.field_values import size
 from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
 from crdbridge.verify.samples import Sample
@@ -23,6 +23,7 @@ from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.paths import Path, render, select, walk, without_picks
 from crdbridge_converters.values import Object, Place, canonical, clone, dig, encode, same, show
 
+_Places = list[tuple[Sample, Place]]
 _VALUES = 4
 _OBJECTS = 40
 """For each field, how many are searched for values that have an effect, and then edited."""
@@ -97,37 +98,38 @@ def drifting_values(direction: Direction, sample: Sample) -> Iterator[Fault]:
         if place in changed:
             first, second, third = (show(dig(obj, *place)) for obj in (sample.obj, once, twice))
             message = f"without carry, {first} comes back from {target} as {second}, and that as {third}"
-            path = render(path_of(direction.source_schema, place))
+            path = field_at(direction.source_schema, place)
             yield Fault(Id.DIRECTIONS_DISAGREE, source, path, target, message, ends=ends)
 
 
 def _round_trip(direction: Direction, obj: Object) -> tuple[Object, list[Place]]:
     """What comes back, and the places at which it has another value. A failure changes nothing."""
     returned = run_without_carry(obj, direction, direction.back) or obj
-    return returned, [
-        place
-        for place, one, other in differences(obj, returned)
-        if one is not ABSENT and other is not ABSENT and not _is_rounding(one, other)
-    ]
-
-
-def _is_rounding(one: Any, other: Any) -> bool:
-    types = {type(one), type(other)}
-    return float in types and types <= {int, float} and math.isclose(one, other)
+    changed = []
+    for place, one, other in differences(obj, returned):
+        types = {type(one), type(other)}
+        is_rounding = float in types and types <= {int, float} and math.isclose(one, other)
+        if one is not ABSENT and other is not ABSENT and not is_rounding:
+            changed.append(place)
+    return returned, changed
 
 
 def ignored_edits(
-    step: Step, direction: Direction, samples: list[Sample], lossy: list[Sample]
+    pipeline: Pipeline, direction: Direction, samples: list[Sample], lossy: list[Sample]
 ) -> Iterator[tuple[Fault, Sample]]:
     """Fields that are mapped, but whose edits have no effect in some objects, as when another field wins.
 
     `lossy` are the samples that may not come back without carry. A field that does come back is heeded.
     """
     ends = source, target = direction.source, direction.target
-    declared = _declared(step, direction)
-    giving_way = [
-        without_picks(rule.inputs[0].path) for rule in reads_of_rules(step, source) if rule.gives_way
-    ]
+    # `only`, `fill`, `when` and a picked item each say that a field is not always mapped.
+    declared = [path for path, _ in direction.declarations]
+    giving_way = []
+    for each in reads_of_rules(pipeline, direction):
+        if each.gives_way:
+            giving_way.append(without_picks(each.inputs[0].path))
+        if not each.rule.is_unconditional and not (isinstance(each.rule, Move) and each.rule.keep_occupied):
+            declared += [read.path for read in each.rule.inputs(direction.way)]
     suspects = {path: _places_of(direction, samples, path) for path in giving_way}
     for path, lost in _lost_fields(direction, lossy).items():
         if not is_covered(path, giving_way):
@@ -136,11 +138,9 @@ def ignored_edits(
     for path, places in suspects.items():
         if is_covered(path, declared):
             continue
-        if path in giving_way:
-            # Its target may be required or have a default, and then no value ever has an effect.
-            values = _distinct(dig(sample.obj, *place) for sample, place in places)
-        else:
-            values = _values_with_effect(direction, samples, path)
+        # The target of one that gives way may be required or have a default. Then no value has an effect.
+        shown_in = places if path in giving_way else _places_with_effect(direction, samples, path)
+        values = _distinct(dig(sample.obj, *place) for sample, place in shown_in)
         for sample, place in places:
             others = [value for value in values if not same(value, dig(sample.obj, *place))]
             if others and not any(has_effect(direction, sample.obj, place, new) for new in (ABSENT, *others)):
@@ -156,7 +156,7 @@ def _distinct(values: Iterable[Any]) -> list[Any]:
     return list({canonical(value): value for value in values}.values())[:_VALUES]
 
 
-def _places_of(direction: Direction, samples: Iterable[Sample], path: Path) -> list[tuple[Sample, Place]]:
+def _places_of(direction: Direction, samples: Iterable[Sample], path: Path) -> _Places:
     """Wherever these objects have the field, the smallest object first."""
     having = [sample for sample in samples if select(sample.obj, path)]
     return [
@@ -167,16 +167,7 @@ def _places_of(direction: Direction, samples: Iterable[Sample], path: Path) -> l
     ]
 
 
-def _declared(step: Step, direction: Direction) -> list[Path]:
-    """`only`, `fill`, `when` and a picked item each say that a field is not always mapped."""
-    paths = [path for path, _ in direction.declarations]
-    for rule in step.rules_from(direction.source):
-        if not rule.is_unconditional and not (isinstance(rule, Move) and rule.keep_occupied):
-            paths += [read.path for read in rule.inputs(step.way_from(direction.source))]
-    return paths
-
-
-def _lost_fields(direction: Direction, samples: list[Sample]) -> dict[Path, list[tuple[Sample, Place]]]:
+def _lost_fields(direction: Direction, samples: list[Sample]) -> dict[Path, _Places]:
     """By field, the objects that come back without it, the smallest first."""
     lost = defaultdict(list)
     for sample in sorted(samples, key=lambda sample: size(sample.obj)):
@@ -188,11 +179,8 @@ def _lost_fields(direction: Direction, samples: list[Sample]) -> dict[Path, list
     return lost
 
 
-def _values_with_effect(direction: Direction, samples: list[Sample], path: Path) -> list[Any]:
+def _places_with_effect(direction: Direction, samples: list[Sample], path: Path) -> _Places:
     """Empty for a field that nothing maps, which `carried-only` reports."""
     having = islice((sample for sample in samples if select(sample.obj, path)), _OBJECTS)
-    return _distinct(
-        dig(sample.obj, *place)
-        for sample, place in _places_of(direction, having, path)
-        if has_effect(direction, sample.obj, place, ABSENT)
-    )
+    places = _places_of(direction, having, path)
+    return [(sample, place) for sample, place in places if has_effect(direction, sample.obj, place, ABSENT)]

@@ -10,8 +10,8 @@ from crdbridge.findings import Finding
 from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.faults import FIXES, Fault, finding_of
 from crdbridge.verify.field_values import FieldValues, size
-from crdbridge.verify.goldens import GoldenFile, golden_findings
-from crdbridge.verify.real_objects import admit
+from crdbridge.verify.goldens import GoldenPairs, golden_findings
+from crdbridge.verify.real_objects import real_faults
 from crdbridge.verify.samples import Generator, Sample, inherited_objects, shrink
 from crdbridge.verify.step_checks import differing_defaults, drifting_values, idle_rules, ignored_edits
 from crdbridge_converters.carry.entry import entries_in
@@ -34,27 +34,26 @@ class Verification:
         self._smallest: dict[Fault, tuple[Fault, Sample | None]] = {}
         self._real: dict[Fault, set[str]] = defaultdict(set)
         self._converted: list[tuple[Sample, dict[str, Object]]] = []
-        self._goldens: list[Finding] = []
         self.generated = self.given = self.pairs = 0
 
-    def try_real(self, objects: Iterable[Object], *, stored: bool = False) -> None:
-        for obj in objects:
-            if self._pipeline.crd.version_of(obj) is not None:
-                self.given += 1
-                admitted = admit(self._pipeline.crd, obj, stored=stored)
-                self._note(admitted.faults, admitted.sample)
-                if admitted.sample.version not in self._pipeline.versions:
-                    self._note([_without_step(admitted.sample.version, stored)], admitted.sample)
-                elif admitted.convertible:
-                    self._note(self._checks.faults(admitted.sample), admitted.sample)
-
-    def try_goldens(self, pairs: Iterable[tuple[GoldenFile, GoldenFile]]) -> None:
-        for given, expected in pairs:
-            if given.crd == self._pipeline.crd.name:
+    def run(self, given: Iterable[Object], stored: Iterable[Object], goldens: GoldenPairs) -> list[Finding]:
+        """`given` and `stored` are real objects, from files and from a cluster."""
+        for objects, is_stored in ((given, False), (stored, True)):
+            for obj in objects:
+                if self._pipeline.crd.version_of(obj) is not None:
+                    self.given += 1
+                    self._note(*real_faults(self._pipeline, self._checks, obj, stored=is_stored))
+        self._try_generated()
+        found = [self._finding(*each) for each in self._confirmed()]
+        order = [id.value for id in FIXES]
+        found.sort(key=lambda each: (order.index(each.id), each.version, each.path or "", each.message))
+        for source, expected in goldens:
+            if source.crd == self._pipeline.crd.name:
                 self.pairs += 1
-                self._goldens += golden_findings(self._pipeline, given, expected)
+                found += golden_findings(self._pipeline, source, expected)
+        return found
 
-    def try_generated(self) -> None:
+    def _try_generated(self) -> None:
         for version in self._pipeline.versions:
             generator = Generator(self._pipeline, version, self._field_values, self._seed)
             directions = [each for each in self._pipeline.directions.values() if each.source == version]
@@ -67,16 +66,16 @@ class Verification:
                     generator.builder.accept()
             for rule in uncompilable_rules(self._pipeline.schemas[version]):
                 where = render(rule.place) or None
-                self._note([Fault(Id.CEL_NOT_EVALUATED, version, where, rule.rule.text, rule.message)], None)
+                self._note([Fault(Id.CEL_NOT_EVALUATED, version, where, rule.rule.text, rule.message)])
             for path in generator.unreached():
                 message = "no valid object with this field could be generated, so it was not tested"
-                self._note([Fault(Id.NOT_GENERATED, version, render(path), message=message)], None)
+                self._note([Fault(Id.NOT_GENERATED, version, render(path), message=message)])
             for direction in directions:
                 for fault, shown in differing_defaults(direction, generator.builder):
                     self._note([fault], shown)
                 self._try_losses(direction)
         for step in self._pipeline.registry.steps.values():
-            self._note(idle_rules(self._pipeline, step, (each for each, _ in self._converted)), None)
+            self._note(idle_rules(self._pipeline, step, (each for each, _ in self._converted)))
         self._try_again_later()
 
     def _try_losses(self, direction: Direction) -> None:
@@ -88,8 +87,8 @@ class Verification:
             if sample.whole and sample.version == direction.source and direction.target in outputs
         ]
         lossy = [sample for sample, output in converted if not registry.carry or any(entries_in(output))]
-        step = registry.steps[frozenset((direction.source, direction.target))]
-        for fault, sample in ignored_edits(step, direction, [sample for sample, _ in converted], lossy):
+        samples = [sample for sample, _ in converted]
+        for fault, sample in ignored_edits(self._pipeline, direction, samples, lossy):
             self._note([fault], sample)
         if registry.carry:  # Without it, each of these is a `round-trip-differs` already.
             for sample in lossy:
@@ -106,18 +105,12 @@ class Verification:
             for target, output in outputs.items():
                 self._note(self._checks.repeat(sample, target, output), sample)
 
-    def _note(self, faults: Iterable[Fault], sample: Sample | None) -> None:
+    def _note(self, faults: Iterable[Fault], sample: Sample | None = None) -> None:
         for fault in faults:
             if fault not in self._smallest or _rank(sample) < _rank(self._smallest[fault][1]):
                 self._smallest[fault] = (fault, sample)
             if sample and sample.name:
                 self._real[fault].add(sample.name)
-
-    def findings(self) -> list[Finding]:
-        found = [self._finding(*each) for each in self._confirmed()]
-        order = [id.value for id in FIXES]
-        found.sort(key=lambda each: (order.index(each.id), each.version, each.path or "", each.message))
-        return found + self._goldens
 
     def _confirmed(self) -> Iterator[tuple[Fault, Sample | None, str | None]]:
         """Each fault once, with its object and the path to report."""
@@ -154,11 +147,6 @@ class Verification:
         elif not sample.whole:
             shown = replace(shown, message=f"{shown.message}, on a partial object from server-side apply")
         return shown, sample
-
-
-def _without_step(version: str, stored: bool) -> Fault:
-    message = f"no step converts {version}: add one, or move the object to another version"
-    return Fault(Id.STORED_OBJECT_REFUSED if stored else Id.OBJECT_REFUSED, version, None, message=message)
 
 
 def _rank(sample: Sample | None) -> tuple[int, int, int]:
