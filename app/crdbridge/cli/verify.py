@@ -50,8 +50,7 @@ def command(
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import pipeline_of
     from crdbridge.verify.faults import judged
-    from crdbridge.verify.goldens import read_goldens
-    from crdbridge.verify.real_objects import read_given, stored_in
+    from crdbridge.verify.real_objects import read_given, read_goldens, stored_in
     from crdbridge.verify.verification import Verification
 
     if (kubeconfig or context) and not cluster:

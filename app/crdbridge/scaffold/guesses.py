@@ -201,7 +201,9 @@ def rename_score(old: DescribedField, new: DescribedField) -> float:
     members = _shared(old.members, new.members)
     described_apart = described and description < 0.15
     siblings = old.path[:-1] == new.path[:-1]
-    if old.type != new.type or not _count_alike(old, new):
+    # A unit that only a description states may just have been left unsaid in the other.
+    units = (old.unit, new.unit) if old.unit and new.unit else (old.named_unit, new.named_unit)
+    if old.type != new.type or (old.is_number and units[0] != units[1]):
         # Both the path and the value are guesses, so it takes more than for a rename.
         worded_alike = name >= 0.9 or (description >= 0.4 and name >= 0.5)
         change = value_change(old, new) if worded_alike else None
@@ -217,13 +219,6 @@ def rename_score(old: DescribedField, new: DescribedField) -> float:
         likely = members >= 0.4 and len(old.members & new.members) > 1
     score = name + description + members + _shared(old.context, new.context) / 2 + siblings / 4
     return score if likely else 0
-
-
-def _count_alike(old: DescribedField, new: DescribedField) -> bool:
-    """A unit that only a description states may just have been left unsaid in the other."""
-    if old.unit and new.unit:
-        return old.unit == new.unit
-    return not old.is_number or old.named_unit == new.named_unit
 
 
 def _is_nested_as(flat: DescribedField, nested: DescribedField) -> bool:

@@ -74,7 +74,7 @@ def grouped(differences: list[Suggestion]) -> list[Suggestion]:
     places: defaultdict[str, dict[int, Path]] = defaultdict(dict)
     relative: dict[str, tuple[str, RuleCall]] = {}
     for index, rule in _independent(suggestions).items():
-        if prefix := _prefix_of(rule):
+        if prefix := _prefix_of(rule.paths):
             inner = suggestions[index].remark, rule.without_prefix(len(prefix))
             places[repr(inner)][index] = prefix
             relative[repr(inner)] = inner
@@ -110,12 +110,11 @@ def _independent(suggestions: list[Suggestion]) -> dict[int, RuleCall]:
     return dict(reversed(found.items()))
 
 
-def _prefix_of(rule: RuleCall) -> Path:
+def _prefix_of(paths: list[Path]) -> Path:
     """The deepest that leaves each path starting with a field's name."""
-    prefix = min(rule.paths, key=len)[:-1]
-    for path in rule.paths:
-        while prefix and not (is_under(path, prefix) and isinstance(path[len(prefix)], str)):
-            prefix = prefix[:-1]
+    prefix = min(paths, key=len)[:-1]
+    while prefix and not all(is_under(path, prefix) and isinstance(path[len(prefix)], str) for path in paths):
+        prefix = prefix[:-1]
     return prefix
 
 

@@ -20,16 +20,13 @@ def differences(left: Any, right: Any, place: Place = ()) -> Iterator[tuple[Plac
         right = {}
     if isinstance(left, dict) and isinstance(right, dict):
         for key in left | right:
-            yield from differences(_field(left, key), _field(right, key), (*place, key))
+            one, other = (ABSENT if each.get(key) is None else each[key] for each in (left, right))
+            yield from differences(one, other, (*place, key))
     elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
         for index, (one, other) in enumerate(zip(left, right, strict=True)):
             yield from differences(one, other, (*place, index))
     elif not same(left, right):
         yield place, left, right
-
-
-def _field(parent: Object, name: str) -> Any:
-    return ABSENT if parent.get(name) is None else parent[name]
 
 
 def without_carry(obj: Object) -> Object:
@@ -65,9 +62,8 @@ def run_without_carry(obj: Object, *route: Direction) -> Object | None:
 
 def has_effect(direction: Direction, obj: Object, place: Place, value: Any) -> bool:
     """Of an edit. A refusal is an effect too: the client hears of it."""
-    return not same(
-        run_without_carry(obj, direction), run_without_carry(edited(obj, place, value), direction)
-    )
+    before = run_without_carry(obj, direction)
+    return not same(before, run_without_carry(edited(obj, place, value), direction))
 
 
 def is_covered(path: Path, patterns: Iterable[Path]) -> bool:

@@ -12,8 +12,7 @@ from crdbridge.findings import Finding, errors
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge.verify.faults import judged
-from crdbridge.verify.goldens import read_goldens
-from crdbridge.verify.real_objects import read_given
+from crdbridge.verify.real_objects import read_given, read_goldens
 from crdbridge.verify.verification import Verification
 from crdbridge_converters.rules.base import caller
 

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
 
 from crdbridge.catalogue import Id
 from crdbridge.verify.converter_reads import reads_of_rules
@@ -39,23 +38,20 @@ def differing_defaults(direction: Direction, builder: ObjectBuilder) -> Iterator
         if other is None or not other.type:
             continue
         request = FieldRequest(path, node, [node.raw["default"]])
-        theirs = "none"
         if "default" in other.raw:
             # The other direction reports it if both have one.
-            if source > target or same(_converted_default(direction, builder, request), other.raw["default"]):
+            if source > target:
                 continue
-            theirs = show(other.raw["default"])
+            # As the step spells it, since "1m" and 60 can be the same. Failing that, as it is.
+            part = builder.build([request], partial=True)
+            spelt = select(part and run_without_carry(part, direction), there) or request.values
+            if same(spelt[0], other.raw["default"]):
+                continue
+        theirs = show(other.raw["default"]) if "default" in other.raw else "none"
         message = f"the default is {show(node.raw['default'])}, but {render(there)} of {target} has {theirs}"
         obj = builder.build([request])
         sample = Sample(obj, source) if obj else None
         yield Fault(Id.DEFAULT_DIFFERS, source, render(path), target, message, ends=(source, target)), sample
-
-
-def _converted_default(direction: Direction, builder: ObjectBuilder, request: FieldRequest) -> Any:
-    """The default as the step spells it, since "1m" and 60 can be the same. Failing that, as it is."""
-    obj = builder.build([request], partial=True)
-    output = obj and run_without_carry(obj, direction)
-    return (select(output, direction.follow(request.path)) or request.values)[0]
 
 
 def idle_rules(pipeline: Pipeline, step: Step, samples: Iterable[Sample]) -> Iterator[Fault]:
@@ -140,7 +136,8 @@ def ignored_edits(
             continue
         # The target of one that gives way may be required or have a default. Then no value has an effect.
         shown_in = places if path in giving_way else _places_with_effect(direction, samples, path)
-        values = _distinct(dig(sample.obj, *place) for sample, place in shown_in)
+        held = (dig(sample.obj, *place) for sample, place in shown_in)
+        values = list({canonical(value): value for value in held}.values())[:_VALUES]
         for sample, place in places:
             others = [value for value in values if not same(value, dig(sample.obj, *place))]
             if others and not any(has_effect(direction, sample.obj, place, new) for new in (ABSENT, *others)):
@@ -150,10 +147,6 @@ def ignored_edits(
                 )
                 yield Fault(Id.EDIT_IGNORED, source, render(path), target, message, ends=ends), sample
                 break
-
-
-def _distinct(values: Iterable[Any]) -> list[Any]:
-    return list({canonical(value): value for value in values}.values())[:_VALUES]
 
 
 def _places_of(direction: Direction, samples: Iterable[Sample], path: Path) -> _Places:

@@ -10,8 +10,7 @@ from crdbridge.findings import Finding
 from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.faults import FIXES, Fault, finding_of
 from crdbridge.verify.field_values import FieldValues, size
-from crdbridge.verify.goldens import GoldenPairs, golden_findings
-from crdbridge.verify.real_objects import real_faults
+from crdbridge.verify.real_objects import GoldenPairs, golden_findings, real_faults
 from crdbridge.verify.samples import Generator, Sample, inherited_objects, shrink
 from crdbridge.verify.step_checks import differing_defaults, drifting_values, idle_rules, ignored_edits
 from crdbridge_converters.carry.entry import entries_in
