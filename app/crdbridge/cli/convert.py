@@ -2,16 +2,17 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
 from crdbridge.cli.options import App, Files
-from crdbridge.cli.terminal import checked_output, say
+from crdbridge.cli.terminal import say
 from crdbridge_converters.errors import InputError
 
-_OUTPUT = "Output options"
-_CARRY = "Carry options"
+_output_option = partial(typer.Option, rich_help_panel="Output options")
+_carry_option = partial(typer.Option, rich_help_panel="Carry options")
 
 
 def command(
@@ -23,33 +24,20 @@ def command(
     ] = None,
     output: Annotated[
         Literal["yaml", "json"] | None,
-        typer.Option(
-            "--output", "-o", help="YAML by default. JSON is one object a line.", rich_help_panel=_OUTPUT
-        ),
+        _output_option("--output", "-o", help="YAML by default. JSON is one object a line."),
     ] = None,
     in_place: Annotated[
-        bool,
-        typer.Option("--in-place", help="Edit the files, keeping their comments.", rich_help_panel=_OUTPUT),
+        bool, _output_option("--in-place", help="Edit the files, keeping their comments.")
     ] = False,
     explain: Annotated[
-        bool,
-        typer.Option(
-            "--explain", help="Show what each rule did, and what is carried and why.", rich_help_panel=_OUTPUT
-        ),
+        bool, _output_option("--explain", help="Show what each rule did, and what is carried and why.")
     ] = False,
     no_carry: Annotated[
-        bool,
-        typer.Option(
-            "--no-carry", help="Drop what VERSION cannot hold, and list it.", rich_help_panel=_CARRY
-        ),
+        bool, _carry_option("--no-carry", help="Drop what VERSION cannot hold, and list it.")
     ] = False,
     no_carry_spelling: Annotated[
         bool,
-        typer.Option(
-            "--no-carry-spelling",
-            help="Carry data, but not a spelling such as 90s for 1m30s.",
-            rich_help_panel=_CARRY,
-        ),
+        _carry_option("--no-carry-spelling", help="Carry data, but not a spelling such as 90s for 1m30s."),
     ] = False,
 ) -> None:
     """Convert manifests to another version, with no cluster. Other kinds pass through.
@@ -89,5 +77,4 @@ def command(
     for line in converter.notes:
         say(line)
     lines = (encode(obj) + b"\n" for obj in objects)
-    with checked_output():
-        sys.stdout.buffer.write(b"".join(lines) if output == "json" else dump_yaml(objects).encode())
+    sys.stdout.buffer.write(b"".join(lines) if output == "json" else dump_yaml(objects).encode())

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from crdbridge.cli.options import CLUSTER, Context, Files, Kubeconfig, expect_one_stdin
-from crdbridge.cli.terminal import checked_output, say
+from crdbridge.cli.terminal import say
 
 
 def command(
@@ -39,5 +39,4 @@ def command(
         if prune and not crd.prunes and not seen[crd.name].types:
             say(f"warning: no {crd.kind} was seen in --objects or --cluster, so fields in use may be pruned")
     text = sources.rewritten(lambda crd: modernize(crd, seen[crd.name], prune), say)
-    with checked_output():
-        sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.write(text.encode())

@@ -166,12 +166,24 @@ def spellings_in(pipeline: Pipeline, obj: Object) -> set[str]:
 
     Not every other form is a spelling: `1500ms` comes back as `1s` from a field of whole seconds.
     """
-    forms = [entry for entry in entries_in(obj) if reason_for(entry) is Reason.OTHER_FORM]
-    keys: set[str] = set()
-    for version in {entry.version for entry in forms}:
+    forms: defaultdict[str, list[Entry]] = defaultdict(list)
+    for entry in entries_in(obj):
+        if reason_for(entry) is Reason.OTHER_FORM:
+            forms[entry.version].append(entry)
+    keys = set()
+    for version, entries in forms.items():
+        changes: defaultdict[tuple[Path, bytes], list[ValueChange]] = defaultdict(list)
         # What cannot be shown to be a spelling is kept.
         with suppress(ConversionError):
-            keys |= _spellings_at(pipeline, obj, version, [each for each in forms if each.version == version])
+            bare = without_entries(pipeline, obj, {entry.key for entry in entries})
+            with_forms, without_forms = pipeline.convert(clone(obj), version), pipeline.convert(bare, version)
+            for change in changes_between(with_forms, without_forms, ()):
+                if not change.is_addition:
+                    changes[generic(change.place), canonical(change.before)].append(change)
+        for entry in entries:
+            own = changes[entry.field, canonical(entry.value)]
+            if own and all(mean_the_same(change.before, change.after) for change in own):
+                keys.add(entry.key)
     return keys
 
 
@@ -190,21 +202,6 @@ def without_entries(pipeline: Pipeline, obj: Object, keys: Collection[str]) -> O
     if annotations := carried.added_to(metadata.get("annotations") or {}):
         metadata["annotations"] = annotations
     return copy
-
-
-def _spellings_at(pipeline: Pipeline, obj: Object, version: str, forms: list[Entry]) -> set[str]:
-    with_forms = pipeline.convert(clone(obj), version)
-    without_forms = pipeline.convert(without_entries(pipeline, obj, {entry.key for entry in forms}), version)
-    changes: defaultdict[tuple[Path, bytes], list[ValueChange]] = defaultdict(list)
-    for change in changes_between(with_forms, without_forms, ()):
-        if not change.is_addition:
-            changes[generic(change.place), canonical(change.before)].append(change)
-    keys = set()
-    for entry in forms:
-        own = changes[entry.field, canonical(entry.value)]
-        if own and all(mean_the_same(change.before, change.after) for change in own):
-            keys.add(entry.key)
-    return keys
 
 
 _READERS: tuple[Callable[[str], Any], ...] = (parse_duration, parse_quantity, Decimal, decode)

@@ -8,14 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 from pathlib import PurePath
 
-from crdbridge.convert.effects import (
-    dropped_fields,
-    explain_carry,
-    explain_steps,
-    moves_of,
-    spellings_in,
-    without_entries,
-)
+from crdbridge.convert import effects
 from crdbridge.convert.kustomizations import NAMES, KustomizePatches, faults_of
 from crdbridge.documents.crd_objects import refuse_misspelt
 from crdbridge.documents.editing import Moves, commented_places, edited
@@ -25,34 +18,16 @@ from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge_converters.errors import ConversionError, CrdbridgeError, InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import parse, walk
-from crdbridge_converters.values import Object, clone, dig, same, show
+from crdbridge_converters.values import Object, Place, clone, dig, same, show
 
 
-class _Exclusions:
-    """`--exclude`: files that are not read."""
-
-    def __init__(self, globs: Sequence[str], paths: Sequence[str]) -> None:
-        """`paths` are the files and folders that the user named."""
-        self._globs = globs
-        self._paths = [PurePath(os.path.abspath(path)) for path in paths]
-        self._used: set[str] = set()
-
-    def cover(self, file: str) -> bool:
-        names = set(self._names_of(PurePath(os.path.abspath(file))))
-        matching = {glob for glob in self._globs if any(_matches(name, glob) for name in names)}
-        self._used |= matching
-        return bool(matching)
-
-    def unused(self) -> list[str]:
-        return [glob for glob in self._globs if glob not in self._used]
-
-    def _names_of(self, file: PurePath) -> Iterator[str]:
-        """The ways to write the file and its folders. Those above what the user named do not count."""
-        yield file.name
-        for named in self._paths:
-            for each in (file, *file.parents):
-                if each.is_relative_to(named):
-                    yield from (each.name, str(each.relative_to(named)), os.path.relpath(each))
+def _names_of(file: str, paths: Sequence[str]) -> Iterator[str]:
+    """The ways to write the file and its folders. Those above the `paths` of the command do not count."""
+    absolute = PurePath(os.path.abspath(file))
+    yield absolute.name
+    for named, each in product(map(os.path.abspath, paths), (absolute, *absolute.parents)):
+        if each.is_relative_to(named):
+            yield from (each.name, str(each.relative_to(named)), os.path.relpath(each))
 
 
 def _matches(name: str, glob: str) -> bool:
@@ -89,7 +64,8 @@ class FileConverter:
             raise InputError(
                 f"--to: {show(target)} is not served and has no step, so nothing converts to it: add a step"
             )
-        self._paths, self._exclusions = paths, _Exclusions(exclude, paths)
+        self._paths, self._globs = paths, exclude
+        self._used_globs: set[str] = set()
         self._patches = KustomizePatches()
         self._matched: defaultdict[Pipeline, set[str]] = defaultdict(set)
         """The names of the objects that belonged to each resource."""
@@ -125,11 +101,17 @@ class FileConverter:
     def _warn(self, lines: Iterable[str]) -> None:
         self.notes += [f"warning: {line}" for line in dict.fromkeys(lines)]
 
+    def _is_excluded(self, file: str) -> bool:
+        names = set(_names_of(file, self._paths))
+        matching = {glob for glob in self._globs if any(_matches(name, glob) for name in names)}
+        self._used_globs |= matching
+        return bool(matching)
+
     def _read(self) -> Iterator[tuple[list[Document], bool]]:
         """Each file of whole objects, and whether the user named it and not a folder that holds it."""
         named = set(self._paths)
-        files = list(files_in(self._paths, self._exclusions.cover))
-        self._patches.add_those_around(self._paths, files, self._exclusions.cover)
+        files = list(files_in(self._paths, self._is_excluded))
+        self._patches.add_those_around(self._paths, files, self._is_excluded)
         for file in files:
             if user := self._patches.files.get(os.path.realpath(file)):
                 self.notes.append(f"skipped {file}: not a whole object: {user} uses it as a patch")
@@ -137,7 +119,8 @@ class FileConverter:
             documents = read_documents(file)
             # A kustomization needs no `kind`, even where a shell's `*.yaml` names it.
             yield documents, file in named and os.path.basename(file) not in NAMES
-        self._warn(f"--exclude {show(glob)} matches no file" for glob in self._exclusions.unused())
+        unused = (glob for glob in self._globs if glob not in self._used_globs)
+        self._warn(f"--exclude {show(glob)} matches no file" for glob in unused)
         if not self._matched:
             kinds = ", ".join(f"{each.crd.kind}.{each.crd.group}" for each in self._pipelines)
             self._warn([f"nothing to convert: found no {kinds}"])
@@ -162,13 +145,13 @@ class FileConverter:
         """Of the fields that have comments."""
         if same(document.value, converted) or not (commented := commented_places(document)):
             return {}
-        moves = {}
+        moves: dict[Place, Place | None] = {}
         for obj, pipeline in product(document.objects(), self._pipelines):
             if pipeline.crd.version_of(obj.value) not in (None, self._version):
                 prefix = obj.prefix
                 places = [place for place, _ in walk(obj.value) if place and prefix + place in commented]
-                for to, source in moves_of(pipeline, obj.value, dig(converted, *prefix), places).items():
-                    moves[prefix + to] = source and prefix + source
+                moved = effects.moves_of(pipeline, obj.value, dig(converted, *prefix), places)
+                moves |= {prefix + to: source and prefix + source for to, source in moved.items()}
         return moves
 
     def _kubernetes_objects(self, document: Document, named: bool) -> Iterator[Document]:
@@ -190,13 +173,13 @@ class FileConverter:
                 refuse_misspelt(obj, pipeline.crd)
                 continue
             self._matched[pipeline].add(str(dig(obj.value, "metadata", "name")))
-            self._report(explain_steps(pipeline, obj, self._version))
+            self._report(effects.explain_steps(pipeline, obj, self._version))
             converted = obj.value
             if version != self._version or version not in pipeline.versions:
                 converted = self._at_target(pipeline, obj)
-            left_out = set() if self._carry_spellings else spellings_in(pipeline, converted)
-            self._report(explain_carry(pipeline, converted, left_out))
-            return without_entries(pipeline, converted, left_out)
+            left_out = set() if self._carry_spellings else effects.spellings_in(pipeline, converted)
+            self._report(effects.explain_carry(pipeline, converted, left_out))
+            return effects.without_entries(pipeline, converted, left_out)
         return obj.value
 
     def _at_target(self, pipeline: Pipeline, obj: Document) -> Object:
@@ -205,7 +188,7 @@ class FileConverter:
         except ConversionError as error:
             raise CrdbridgeError(f"{obj.where(_place_of(error.path))}: {error}") from None
         if not pipeline.registry.carry:
-            self.notes += dropped_fields(pipeline, obj, converted)
+            self.notes += effects.dropped_fields(pipeline, obj, converted)
         return converted
 
     def _report(self, explanation: Iterator[str]) -> None:

@@ -14,7 +14,7 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path, render
+from crdbridge_converters.schema.paths import Every, Path, render, walk
 from crdbridge_converters.values import Place, dig
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -140,9 +140,7 @@ class KustomizePatches:
         else:
             bodies = self._inline(entry.at("patch")) + self._in_file(entry.at("path"))
         selector = entry.at("target") if isinstance(entry.at("target").value, dict) else None
-        self.found += [KustomizePatch("patch", selector, body) for body in bodies]
-        if not bodies:
-            self.found.append(KustomizePatch("patch", selector))
+        self.found += [KustomizePatch("patch", selector, body) for body in bodies or (None,)]
 
     def _add_replacements(self, entry: WrittenValue) -> None:
         replacements = [entry]
@@ -150,15 +148,13 @@ class KustomizePatches:
             replacements += body.items() or [body]
         for replacement in replacements:
             source = replacement.at("source")
-            self._add_end("replacement's source", source, [source.at("fieldPath")])
+            ends = [("source", source, [source.at("fieldPath")])]
             for target in replacement.at("targets").items():
-                self._add_end("replacement's target", target.at("select"), target.at("fieldPaths").items())
-                for rejected in target.at("reject").items():
-                    self._add_end("replacement's reject", rejected, [])
-
-    def _add_end(self, what: str, selector: WrittenValue, paths: list[WrittenValue]) -> None:
-        if isinstance(selector.value, dict):
-            self.found.append(KustomizePatch(what, selector, field_paths=paths))
+                ends.append(("target", target.at("select"), target.at("fieldPaths").items()))
+                ends += [("reject", rejected, []) for rejected in target.at("reject").items()]
+            for end, selector, paths in ends:
+                if isinstance(selector.value, dict):
+                    self.found.append(KustomizePatch(f"replacement's {end}", selector, field_paths=paths))
 
     def _inline(self, text: WrittenValue) -> list[WrittenValue]:
         """Lines count from the one after the key, as they do under `|`."""
@@ -224,21 +220,15 @@ def _operation_fields(operation: WrittenValue) -> _PatchedFields:
         yield _pointed(source.value), source
     if isinstance(path.value, str):
         value = operation.at("value")
-        if isinstance(value.value, dict | list) and value.value:
-            yield from _leaves(value, _pointed(path.value))
-        else:
-            yield _pointed(path.value), path
+        # A value with no fields of its own is reported at the operation's path.
+        has_fields = value.value and isinstance(value.value, dict | list)
+        yield from _leaves(value if has_fields else path, _pointed(path.value))
 
 
 def _leaves(node: WrittenValue, steps: Place) -> _PatchedFields:
-    if isinstance(node.value, dict) and node.value:
-        for name in node.value:
-            yield from _leaves(node.at(name), (*steps, name))
-    elif items := node.items():
-        for index, item in enumerate(items):
-            yield from _leaves(item, (*steps, index))
-    else:
-        yield steps, node
+    for place, value in walk(node.value):
+        if not value or not isinstance(value, dict | list):
+            yield (*steps, *place), node.at(*place)
 
 
 def _pointed(pointer: str) -> Place:
@@ -273,8 +263,9 @@ def faults_of(
         yield f"{where}: this patch is written for {crd.kind} {written_for}, not {target}"
     # A patch that says it is for the new version is taken at its word for fields that exist there.
     is_updated = written_for == target or (selector is not None and selector.at("version").value == target)
+    schema = crd.versions[target].schema
     for steps, written in patch.fields():
-        if is_updated and _is_declared(pipeline, steps, target):
+        if is_updated and schema.at(_path_in(schema, steps)):
             continue
         # Where a version has no step, nothing tells what became of its fields.
         for version in (each for each in old if each in pipeline.versions):
@@ -319,11 +310,6 @@ def _fate_of(pipeline: Pipeline, steps: Sequence[str | int], source: str, target
     if old_type and new_type and old_type != new_type:
         return f"{render(path)} has the type {new_type} at {target}"
     return None
-
-
-def _is_declared(pipeline: Pipeline, steps: Sequence[str | int], version: str) -> bool:
-    schema = pipeline.crd.versions[version].schema
-    return schema.at(_path_in(schema, steps)) is not None
 
 
 def _path_in(schema: Schema, steps: Sequence[str | int]) -> Path:

@@ -46,7 +46,9 @@ def edited(documents: Sequence[Document], values: Sequence[Object], moves: Seque
         if not before.endswith("---"):
             start = done + len(before)  # The first key's indent is the document's.
         body = _NEWLINE.sub("\n", content[start:end])
-        body = _edited_json(body, document.value, value) or _edited_yaml(body, value, moved)
+        body = (
+            _edited_json(body, document.value, value) if _is_json(body) else _edited_yaml(body, value, moved)
+        )
         if before.endswith("---") and not body.startswith("{"):
             body = "\n" + body
         parts += [content[done:start], body.replace("\n", newline)]
@@ -88,10 +90,8 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _edited_json(body: str, old: Object, new: Object) -> str | None:
-    """In the style of `body`. None if that is not JSON."""
-    if not _is_json(body):
-        return None
+def _edited_json(body: str, old: Object, new: Object) -> str:
+    """In the style of `body`."""
     core = body.strip()
     indent = re.search(r"\n([ \t]*)", core)
     text = json.dumps(

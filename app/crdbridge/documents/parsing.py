@@ -62,14 +62,6 @@ class Unreadable(Exception):
         self.line = line
 
 
-class _UnusableKey(Unreadable):
-    """A key is null, a list or a mapping, as YAML takes `{{ .Values.name }}` to be."""
-
-
-class _DuplicateJsonKey(Exception):
-    pass
-
-
 @dataclass(slots=True)
 class Outline:
     """A value and where it was written. In a mapping, `line` and `start` are those of its key."""
@@ -106,10 +98,8 @@ class Parsed(NamedTuple):
 
 def parse(text: str) -> list[Parsed]:
     """As kubectl does, take what starts with a brace for JSON, and for YAML if it is not."""
-    if not text.lstrip().startswith("{"):
-        return _parse_yaml(text)
     try:
-        return list(_parse_json(text))
+        return list(_parse_json(text)) if text.lstrip().startswith("{") else _parse_yaml(text)
     except json.JSONDecodeError as error:
         try:
             return _parse_yaml(text)
@@ -132,10 +122,8 @@ def _parse_json(text: str) -> Iterator[Parsed]:
             raise
         except RecursionError:
             raise Unreadable(TOO_DEEP, line) from None
-        except _DuplicateJsonKey as error:
-            _json_outline(text[start:], line)  # It raises with the key's own line, if it gets that far.
-            raise Unreadable(str(error), line) from None
         except ValueError as error:
+            _json_outline(text[start:], line)  # If it gets that far, it raises with the exact line.
             raise Unreadable(f"the document holds {error}", line) from None
         yield Parsed(value, (start, end), cache(partial(_json_outline, text[start:end], line)))
 
@@ -152,7 +140,7 @@ def _mapping_without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping: dict[str, Any] = {}
     for key, value in pairs:
         if key in mapping:
-            raise _DuplicateJsonKey(f"duplicate key {json.dumps(key)[:80]}")
+            raise ValueError(f"a duplicate key {json.dumps(key)[:80]}")
         mapping[key] = value
     return mapping
 
@@ -161,9 +149,7 @@ def _parse_yaml(text: str) -> list[Parsed]:
     # kubectl parses each document alone, so each may have a BOM. The space keeps every index as it was.
     text = _JOINED_BOM.sub(r"--- \1", text)
     try:
-        return list(_Builder(text).documents())
-    except _UnusableKey as error:
-        raise _template_error(text, error.line) or error from None
+        return [parsed for parsed in _Builder(text).documents() if parsed.value is not None]
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(text, error) from None
     except yaml.reader.ReaderError as error:
@@ -206,6 +192,7 @@ class _Builder:
     """Builds from the C parser's events: its own composer has no depth limit, and crashes the process."""
 
     def __init__(self, text: str) -> None:
+        self._text = text
         self._next_event: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, Outline] = {}
         self._written_values = self._aliased_values = self._aliased_text = 0
@@ -213,18 +200,16 @@ class _Builder:
 
     def documents(self) -> Iterator[Parsed]:
         while not isinstance(event := self._next_event(), yaml.StreamEndEvent):
-            if isinstance(event, yaml.DocumentStartEvent) and (parsed := self._document()):
-                yield parsed
+            if isinstance(event, yaml.DocumentStartEvent):
+                yield self._document()
 
-    def _document(self) -> Parsed | None:
-        """None if it is empty."""
+    def _document(self) -> Parsed:
         self._anchors.clear()
         try:
             root = self._node(self._next_event(), 0)
         except ValueError as error:
             raise Unreadable(str(error), self._line) from None
-        span = (root.start, self._next_event().start_mark.index)
-        return None if root.value is None else Parsed(root.value, span, lambda: root)
+        return Parsed(root.value, (root.start, self._next_event().start_mark.index), lambda: root)
 
     def _node(self, event: Any, depth: int) -> Outline:
         self._line = event.start_mark.line + 1
@@ -301,7 +286,8 @@ class _Builder:
 
     def _value_after(self, key: Outline, depth: int) -> Outline:
         if key.value is None or isinstance(key.value, dict | list):
-            raise _UnusableKey(f"a key cannot be {show(key.value)}", self._line)
+            # YAML takes a template's `{{ .Values.name }}` for a key that is a mapping.
+            raise _template_error(self._text, self._line) or ValueError(f"a key cannot be {show(key.value)}")
         entry = self._node(self._next_event(), depth)
         entry.line, entry.start, entry.key, entry.key_end = key.line, key.start, key.value, key.end
         # JSON keys are strings, so `on:` is the key "true".

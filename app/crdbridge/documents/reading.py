@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -71,9 +70,7 @@ class Document:
             yield self
             return
         for index, item in enumerate(self.value["items"] or ()):
-            place = ("items", index)
-            _expect_object(item, self.where, place)
-            yield from replace(self, value=item, prefix=(*self.prefix, *place)).objects()
+            yield from _as_object(replace(self, value=item, prefix=(*self.prefix, "items", index))).objects()
 
 
 def _is_list(value: Object) -> bool:
@@ -83,10 +80,11 @@ def _is_list(value: Object) -> bool:
     return listing and isinstance(value.get("items", ""), list | None)
 
 
-def _expect_object(value: Any, where: Callable[[Place], str], place: Place = ()) -> None:
-    if not isinstance(value, dict):
-        found = "a list" if isinstance(value, list) else "a single value"
-        raise InputError(f"{where(place)}: expected an object, with `key: value` lines, but found {found}")
+def _as_object(document: Document) -> Document:
+    if isinstance(document.value, dict):
+        return document
+    found = "a list" if isinstance(document.value, list) else "a single value"
+    raise InputError(f"{document.where()}: expected an object, with `key: value` lines, but found {found}")
 
 
 class _Decoder(yaml.reader.Reader):
@@ -128,10 +126,7 @@ def any_documents_in(text: Text) -> list[Document]:
 
 
 def documents_in(text: Text) -> list[Document]:
-    documents = any_documents_in(text)
-    for document in documents:
-        _expect_object(document.value, document.where)
-    return documents
+    return [_as_object(document) for document in any_documents_in(text)]
 
 
 def read_documents(path: PathLike) -> list[Document]:

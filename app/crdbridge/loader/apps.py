@@ -5,9 +5,9 @@ import re
 from fnmatch import fnmatch
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-from crdbridge.documents.reading import SUFFIXES, documents_in, expect_regular_file, read_documents, read_text
+from crdbridge.documents.reading import SUFFIXES, documents_in, expect_regular_file, read_text
 from crdbridge.loader.importing import import_file, import_named
 from crdbridge.loader.resource import Resource, pipeline_of, registry_of
 from crdbridge_converters.errors import InputError
@@ -23,16 +23,13 @@ _NOT_CONVERTERS = (
 )
 _RULES_KEY = re.compile(r"""(^|[{,]\s*)["']?(crd|steps)["']?\s*:|^\s+["']?(crd|steps)["']?:""", re.MULTILINE)
 
-
-class _Loaded(NamedTuple):
-    resource: Resource
-    source: str
-    """Where it was defined, for messages."""
+_Loaded = list[tuple[Resource, str]]
+"""Each with where it was defined, for messages."""
 
 
 def load_app(*specs: str) -> list[Resource]:
     """Every Resource, checked. Python files are imported, so a process loads each of them once."""
-    found: dict[str, _Loaded] = {}
+    found: dict[str, tuple[Resource, str]] = {}
     for spec in dict.fromkeys(specs):
         loaded = _load(spec)
         if not loaded:
@@ -42,7 +39,7 @@ def load_app(*specs: str) -> list[Resource]:
             )
         for resource, source in loaded:
             name = registry_of(resource).crd.name
-            first, first_source = found.setdefault(name, _Loaded(resource, source))
+            first, first_source = found.setdefault(name, (resource, source))
             if first is not resource:
                 raise InputError(f"{name} has two Resources, in {first_source} and in {source}: keep one")
     # Only now: one file may add steps to another's Resource.
@@ -76,7 +73,7 @@ def _is_module(target: str, attribute: str) -> bool:
     return all(part.isidentifier() for part in target.split(".")) and not target.endswith((".py", *SUFFIXES))
 
 
-def _load(spec: str) -> list[_Loaded]:
+def _load(spec: str) -> _Loaded:
     target, attribute = _split_attribute(spec)
     path = Path(target)
     if _is_module(target, attribute):
@@ -90,20 +87,18 @@ def _load(spec: str) -> list[_Loaded]:
     return _from_folder(path) if path.is_dir() else _from_rules(path, named=True)
 
 
-def _from_module(module: ModuleType, source: str, attribute: str = "") -> list[_Loaded]:
+def _from_module(module: ModuleType, source: str, attribute: str = "") -> _Loaded:
     found = {name: value for name, value in vars(module).items() if isinstance(value, Resource)}
-    if attribute:
-        value = getattr(module, attribute, None)
-        values: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(item, Resource) for item in values):
-            raise InputError(
-                f"{source} has no Resource named {attribute}; it has {', '.join(found) or 'none'}"
-            )
-        return [_Loaded(item, f"{source}:{attribute}") for item in values]
-    return [_Loaded(resource, f"{source}:{name}") for name, resource in found.items()]
+    if not attribute:
+        return [(resource, f"{source}:{name}") for name, resource in found.items()]
+    value = getattr(module, attribute, None)
+    values: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(item, Resource) for item in values):
+        raise InputError(f"{source} has no Resource named {attribute}; it has {', '.join(found) or 'none'}")
+    return [(item, f"{source}:{attribute}") for item in values]
 
 
-def _from_folder(folder: Path) -> list[_Loaded]:
+def _from_folder(folder: Path) -> _Loaded:
     found = []
     try:
         paths = sorted(folder.iterdir())
@@ -118,16 +113,12 @@ def _from_folder(folder: Path) -> list[_Loaded]:
     return found
 
 
-def _from_rules(path: Path, *, named: bool) -> list[_Loaded]:
+def _from_rules(path: Path, *, named: bool) -> _Loaded:
     """A folder's other YAML is skipped, even if broken, unless it has the keys of a rules file."""
-    if named:
-        documents = read_documents(path)
-    else:
-        text = read_text(path)
-        documents = documents_in(text) if _RULES_KEY.search(text.plain().content) else []
-    if not documents:
+    text = read_text(path)
+    if not named and not _RULES_KEY.search(text.plain().content):
         return []
     from crdbridge.loader.rules_file import resources_in, rules_among  # pydantic is slow to import.
 
-    found = resources_in(documents if named else rules_among(documents))
-    return [_Loaded(resource, document.where()) for resource, document in found]
+    documents = documents_in(text)
+    return resources_in(documents if named else rules_among(documents))

@@ -2,10 +2,10 @@
 
 import importlib
 import importlib.util
-import itertools
 import sys
 import sysconfig
 import traceback
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib.machinery import ModuleSpec, PathFinder
@@ -17,7 +17,6 @@ import crdbridge_converters
 from crdbridge_converters.errors import CrdbridgeError, InputError
 
 _NOT_THE_USERS = ("<", sysconfig.get_path("stdlib"), *crdbridge.__path__, *crdbridge_converters.__path__)
-_NUMBERS = itertools.count()
 
 
 def import_file(path: Path) -> ModuleType:
@@ -34,7 +33,7 @@ def import_file(path: Path) -> ModuleType:
         if _imports_as(name, path):
             return importlib.import_module(name)
         # The name is taken, as for `operator.py`, or is no module name at all.
-        name = f"_crdbridge_app_{next(_NUMBERS)}"
+        name = f"_crdbridge_app_{uuid.uuid4().hex}"
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
         module = sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -49,10 +49,10 @@ def _is_definitions(document: Document) -> bool:
     return bool(document.value) and document.value.keys() <= DefinitionsModel.model_fields.keys()
 
 
-def resources_in(documents: list[Document]) -> list[tuple[Resource, Document]]:
-    """The checked resources that the documents of one rules file describe."""
+def resources_in(documents: list[Document]) -> list[tuple[Resource, str]]:
+    """The checked resources that the documents of one rules file describe, each with its line."""
     file = _RulesFile(documents)
-    return [(file.resource(document), document) for document in documents if not _is_definitions(document)]
+    return [(file.resource(each), each.where()) for each in documents if not _is_definitions(each)]
 
 
 class _RulesFile:
@@ -99,9 +99,8 @@ class _RulesFile:
             )
         is_resource = not document.value.keys().isdisjoint({"crd", "steps"})
         has_definitions = not document.value.keys().isdisjoint(DefinitionsModel.model_fields)
-        content = validated(
-            DefinitionsModel if has_definitions and not is_resource else FileModel, document, ()
-        )
+        model = DefinitionsModel if has_definitions and not is_resource else FileModel
+        content = validated(model, document, ())
         for index, name in enumerate(content.include or ()):
             self._include(name, document.where(("include", index)), including)
         for name in content.define or ():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 from crdbridge.cluster.client import Cluster
@@ -38,10 +39,8 @@ class Sources:
     def __init__(self, paths: list[str]) -> None:
         texts = [read_text(file).plain() for file in files_in(paths)]
         self._files = {text: documents_in(text) for text in texts}
-        self._objects: list[Document] = []
-        for documents in self._files.values():
-            for document in documents:
-                self._objects.extend(document.objects())
+        documents = chain.from_iterable(self._files.values())
+        self._objects = [obj for document in documents for obj in document.objects()]
         self.crds = [_crd_in(obj) for obj in crds_among(self._objects, paths)]
 
     def rewritten(self, change: Callable[[Crd], Rewrite], report: Report) -> str:
@@ -69,7 +68,7 @@ class Sources:
                     raise InputError(f"{obj.where()}: a second CRD is named {crd.name}: keep one")
                 if any(target.resolve() == Path(text.source).resolve() for text in self._files):
                     raise InputError(f"{target} is a source, and would be overwritten: choose another --out")
-                _report_notes(obj, crd, rewrite, report, f" in {tree}")
+                _report_notes(obj, rewrite, report, f" in {tree}")
                 contents[target] = self._as_own_file(obj, rewrite)
         replace_files({Text(str(target), ""): content for target, content in contents.items()})
         return list(contents)
@@ -95,9 +94,9 @@ def _crd_in(obj: Document) -> Crd:
     return crd_in(obj)
 
 
-def _report_notes(obj: Document, crd: Crd, rewrite: Rewrite, report: Report, tree: str = "") -> None:
+def _report_notes(obj: Document, rewrite: Rewrite, report: Report, tree: str = "") -> None:
     for note, place in rewrite.notes.items():
-        report(f"{obj.where(place)}: {crd.name}{tree}, {note}")
+        report(f"{obj.where(place)}: {Crd(obj.value).name}{tree}, {note}")
 
 
 def _rewrite_file(
@@ -113,9 +112,8 @@ def _rewrite_file(
         for obj in document.objects():
             if obj.value.get("kind") != KIND:
                 continue
-            crd = Crd(obj.value)
-            rewrite = change(crd)
-            _report_notes(obj, crd, rewrite, report)
+            rewrite = change(Crd(obj.value))
+            _report_notes(obj, rewrite, report)
             dig(value, *obj.prefix).update(rewrite.value)
             moved |= {(*obj.prefix, *to): (*obj.prefix, *source) for to, source in rewrite.moves.items()}
         values.append(value)
@@ -127,11 +125,8 @@ def observe(crds: list[Crd], files: list[str], cluster: Cluster | None) -> dict[
     """By the name of each CRD."""
     observed = {crd.name: ObservedField() for crd in crds}
     given = objects_by_crd(files, read_objects(files), ((crd, crd.versions) for crd in crds))
-    for name, objects in given.items():
-        for obj in objects:
-            observed[name].add(obj)
-    if cluster:
-        for name in observed:
-            for obj in stored_objects(cluster, read_crd(cluster, name)):
-                observed[name].add(obj)
+    for name, field in observed.items():
+        stored = stored_objects(cluster, read_crd(cluster, name)) if cluster else ()
+        for obj in chain(given.get(name, ()), stored):
+            field.add(obj)
     return observed

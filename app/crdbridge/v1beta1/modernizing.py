@@ -23,16 +23,7 @@ WEBHOOK_FIELDS = {
 """The fields of v1beta1's `conversion`, and their names in v1's `conversion.webhook`."""
 
 _APPROVAL = "api-approved.kubernetes.io"
-_SPEC = (
-    "group",
-    "names",
-    "scope",
-    "version",
-    "versions",
-    "conversion",
-    "preserveUnknownFields",
-    *SHARED_FIELDS,
-)
+_SPEC = ("group", "names", "scope", "version", "versions", "conversion", "preserveUnknownFields")
 _NAMES = ("plural", "singular", "shortNames", "kind", "listKind", "categories")
 _VERSION = ("name", "served", "storage", "deprecated", "deprecationWarning", "selectableFields")
 _COLUMN = ("name", "type", "format", "description", "priority", "JSONPath", "jsonPath")
@@ -54,13 +45,12 @@ def modernize(crd: Crd, observed: ObservedField | None = None, prune: bool = Fal
         return rewrite
     rewrite.value["apiVersion"] = V1
     spec = rewrite.value["spec"]
-    _drop_unknown(rewrite, spec, ("spec",), _SPEC)
+    _drop_unknown(rewrite, spec, ("spec",), (*_SPEC, *SHARED_FIELDS))
     _drop_unknown(rewrite, spec.get("names"), ("spec", "names"), _NAMES)
     _spread_over_versions(rewrite, spec)
     for index, version in enumerate(spec["versions"]):
         _modernize_version(rewrite, version, ("spec", "versions", index))
-        place = ("spec", "versions", index, "schema")
-        source = rewrite.moves.get(place, place)
+        source = rewrite.source_of("spec", "versions", index, "schema")
         root = version["schema"]["openAPIV3Schema"]
         location = SchemaLocation(rewrite, (*source, "openAPIV3Schema"))
         drop_invalid_keywords(root, location)
@@ -112,18 +102,16 @@ def _spread_over_versions(rewrite: Rewrite, spec: Object) -> None:
 
 
 def _modernize_version(rewrite: Rewrite, version: Object, place: Place) -> None:
-    def source(key: str) -> Place:
-        return rewrite.moves.get((*place, key), (*place, key))
-
     _drop_unknown(rewrite, version, place, (*_VERSION, *SHARED_FIELDS.values()))
-    _drop_unknown(rewrite, version.get("schema"), source("schema"), ("openAPIV3Schema",))
-    _drop_unknown(rewrite, version.get("subresources"), source("subresources"), ("status", "scale"))
+    for key, known in (("schema", ("openAPIV3Schema",)), ("subresources", ("status", "scale"))):
+        _drop_unknown(rewrite, version.get(key), rewrite.source_of(*place, key), known)
     version["schema"] = {"openAPIV3Schema": dig(version, "schema", "openAPIV3Schema") or {}}
     for index, column in enumerate(version.get(COLUMNS) or ()):
-        _drop_unknown(rewrite, column, (*source(COLUMNS), index), _COLUMN)
+        source = (*rewrite.source_of(*place, COLUMNS), index)
+        _drop_unknown(rewrite, column, source, _COLUMN)
         version[COLUMNS][index] = _renamed(column, "JSONPath", "jsonPath")
         if "JSONPath" in column:
-            rewrite.moves[*place, COLUMNS, index, "jsonPath"] = (*source(COLUMNS), index, "JSONPath")
+            rewrite.moves[*place, COLUMNS, index, "jsonPath"] = (*source, "JSONPath")
 
 
 def _nest_webhook_fields(rewrite: Rewrite, conversion: Object) -> None:

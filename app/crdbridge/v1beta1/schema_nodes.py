@@ -1,4 +1,4 @@
-"""Walking a schema's nodes: their keywords, the types that they allow, and notes on what is changed."""
+"""Walking a schema's nodes: their keywords, and notes on what is changed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +13,6 @@ from crdbridge_converters.schema.node import (
     MAP_TYPE,
     PRESERVE,
     TYPES,
-    types_of,
 )
 from crdbridge_converters.schema.paths import Every, Path, Segment, render
 from crdbridge_converters.schema.validation import is_pattern
@@ -37,12 +36,6 @@ _UNSUPPORTED = {
     "patternProperties",
     "additionalItems",
 }
-Types = frozenset[str]
-NULL = frozenset(("null",))
-ANY = TYPES | NULL
-WHOLE_OR_STRING = frozenset(("integer", "string"))
-NUMBER = frozenset(("integer", "number"))
-_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", type(None): "null"}
 
 
 @dataclass
@@ -53,6 +46,9 @@ class Rewrite:
     moves: dict[Place, Place] = field(default_factory=dict)
     """Where each moved part came from, so that its comments follow."""
 
+    def source_of(self, *place: str | int) -> Place:
+        return self.moves.get(place, place)
+
 
 @dataclass(frozen=True)
 class SchemaLocation:
@@ -62,10 +58,12 @@ class SchemaLocation:
     place: Place
     path: Path = ()
 
-    def child(self, *keys: str | int, segment: Segment | None = None) -> "SchemaLocation":
-        """`keys` lead to it in the CRD. A junctor's branch has no `segment`: it describes the same path."""
-        path = self.path if segment is None else (*self.path, segment)
-        return SchemaLocation(self.rewrite, (*self.place, *keys), path)
+    def below(self, segment: Segment) -> "SchemaLocation":
+        return SchemaLocation(self.rewrite, (*self.place, *keys_of(segment)), (*self.path, segment))
+
+    def branch(self, *keys: str | int) -> "SchemaLocation":
+        """A junctor's branch describes the same path."""
+        return SchemaLocation(self.rewrite, (*self.place, *keys), self.path)
 
     def note(self, message: str, *keys: str) -> None:
         """Tell the CRD's author of a change of meaning at this node, or at its keyword `keys`."""
@@ -84,22 +82,19 @@ def children(node: Object) -> dict[Segment, Object]:
     return {each: child for each in segments if isinstance(child := dig(node, *keys_of(each)), dict)}
 
 
-def branches(node: Object) -> Iterator[tuple[tuple[str | int, ...], Object]]:
-    """Each schema inside the node's junctors, with the keys that lead to it."""
-    for junctor in JUNCTORS:
-        for index, branch in enumerate(node.get(junctor) or ()):
-            yield (junctor, index), branch
-    if "not" in node:
-        yield ("not",), node["not"]
+def branches(node: Object) -> dict[Place, Object]:
+    """Each schema inside the node's junctors, by the keys that lead to it."""
+    places: list[Place] = [(name, index) for name in JUNCTORS for index in range(len(node.get(name) or ()))]
+    return {place: branch for place in (*places, ("not",)) if (branch := dig(node, *place)) is not None}
 
 
 def nodes(node: Object, location: SchemaLocation) -> Iterator[tuple[Object, SchemaLocation]]:
     """Parents first, so that the caller may change one before its children are found."""
     yield node, location
     for segment, child in children(node).items():
-        yield from nodes(child, location.child(*keys_of(segment), segment=segment))
-    for keys, branch in branches(node):
-        yield from nodes(branch, location.child(*keys))
+        yield from nodes(child, location.below(segment))
+    for keys, branch in branches(node).items():
+        yield from nodes(branch, location.branch(*keys))
 
 
 def drop_invalid_keywords(root: Object, location: SchemaLocation) -> None:
@@ -147,40 +142,3 @@ def drop_unusable_list_type(node: Object, location: SchemaLocation) -> None:
         )
         node[LIST_TYPE] = "atomic"
         node.pop(LIST_KEYS, None)
-
-
-def type_of(value: Any) -> str:
-    if type(value) in _NAMES:
-        return _NAMES[type(value)]
-    return "integer" if value.is_integer() else "number"
-
-
-def container_type(segment: Segment) -> str:
-    """The type that a value must have for this segment to lead into it."""
-    return "array" if segment is Every.ITEM else "object"
-
-
-def allowed(node: Object, path: Path = ()) -> Types:
-    """The types that the node and its junctors allow at a path under it."""
-    if not path:
-        own = types_of(node)
-        # The apiserver applies no junctor to a null.
-        null = NULL if own == TYPES or node.get("nullable") else frozenset()
-        return (own & _by_junctors(node, path)) | null
-    segment = path[0]
-    if container_type(segment) not in types_of(node):
-        return frozenset()
-    below = children(node)
-    child = below.get(segment)
-    if child is None and segment is not Every.ITEM:
-        child = below.get(Every.VALUE)
-    by_child = ANY if child is None else allowed(child, path[1:])
-    return by_child & _by_junctors(node, path)
-
-
-def _by_junctors(node: Object, path: Path) -> Types:
-    found = ANY.intersection(*(allowed(branch, path) for branch in node.get("allOf") or ()))
-    for junctor in ("anyOf", "oneOf"):
-        if node.get(junctor):
-            found &= frozenset().union(*(allowed(branch, path) for branch in node[junctor]))
-    return found

@@ -5,31 +5,37 @@ and `not`. Those may only constrain values. A rewritten one never refuses a valu
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from enum import Enum, auto
+from collections.abc import Iterable, Iterator
+from types import NoneType
 from typing import Any
 
 from crdbridge.v1beta1.schema_nodes import (
     EXTENSIONS,
     JUNCTORS,
-    NULL,
-    NUMBER,
-    WHOLE_OR_STRING,
     SchemaLocation,
-    Types,
-    allowed,
     branches,
     children,
-    container_type,
     drop_unusable_list_type,
     keys_of,
     nodes,
-    type_of,
 )
 from crdbridge_converters.schema.node import CEL, EMBEDDED, INT_OR_STRING, PRESERVE, TYPES, types_of
-from crdbridge_converters.schema.paths import Every, Segment, render
-from crdbridge_converters.values import Object, canonical, clone, show
+from crdbridge_converters.schema.paths import Every, Path, Segment, render
+from crdbridge_converters.values import Object, clone, dig, same, show
 
+Types = frozenset[str]
+NULL = frozenset(("null",))
+ANY = TYPES | NULL
+WHOLE_OR_STRING = frozenset(("integer", "string"))
+NUMBER = frozenset(("integer", "number"))
+_TYPE_NAMES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    NoneType: "null",
+}
 _RESOURCE_FIELDS = {"apiVersion": "string", "kind": "string", "metadata": "object"}
 _NAMES = ("name", "generateName")
 _EXAMPLES = 3
@@ -54,7 +60,7 @@ class ObservedField:
         self.below: defaultdict[Segment, ObservedField] = defaultdict(ObservedField)
 
     def add(self, value: Any) -> None:
-        self.types.add(type_of(value))
+        self.types.add(_type_of(value))
         if isinstance(value, dict):
             for key, item in value.items():
                 self.below[key].add(item)
@@ -81,14 +87,6 @@ class ObservedField:
             self.below[segment]._merge(below)
 
 
-class _Additional(Enum):
-    """What became of a node's `additionalProperties`."""
-
-    UNCHANGED = auto()
-    DROPPED_AND_ALLOWED_UNKNOWN = auto()
-    DROPPED_AND_REFUSED_UNKNOWN = auto()
-
-
 def make_structural(root: Object, location: SchemaLocation, observed: ObservedField, prune: bool) -> None:
     if prune and root.get("properties"):
         location.note(
@@ -98,12 +96,6 @@ def make_structural(root: Object, location: SchemaLocation, observed: ObservedFi
         for name in ("spec", "status"):
             root["properties"].setdefault(name, {})
     _NodeRewriter(clone(root), prune).rewrite(root, [], location, observed)
-
-
-def _with_branches(node: Object) -> Iterator[Object]:
-    yield node
-    for _, branch in branches(node):
-        yield from _with_branches(branch)
 
 
 class _NodeRewriter:
@@ -120,13 +112,12 @@ class _NodeRewriter:
             location.note("v1beta1 applied no default here, and v1 will", "default")
         is_resource = not location.path or bool(node.get(EMBEDDED))
         lists_fields = bool(node.get("properties"))
-        additional = _drop_forbidden_additional(node, location, is_resource)
-        in_junctors = [each for _, branch in branches(node) for each in _with_branches(branch)]
-        in_junctors += [each for mention in mentions for each in _with_branches(mention)]
-        mentioned = [children(each) for each in in_junctors]
+        additional = node.get("additionalProperties")
+        _drop_forbidden_additional(node, location, is_resource)
+        mentioned = [children(each) for each in _within([*branches(node).values(), *mentions])]
         _declare(node, [segment for each in mentioned for segment in each])
         for segment, child in children(node).items():
-            here = location.child(*keys_of(segment), segment=segment)
+            here = location.below(segment)
             if is_resource and segment in _RESOURCE_FIELDS:
                 child["type"] = _RESOURCE_FIELDS[str(segment)]
             if here.path == ("metadata",):
@@ -134,25 +125,28 @@ class _NodeRewriter:
             else:
                 child_mentions = [each[segment] for each in mentioned if segment in each]
                 self.rewrite(child, child_mentions, here, observed.at(segment))
-        rewrite_junctors(node, location)
+        _rewrite_junctors(node, node, location)
+        inside = (each for branch in branches(node).values() for each, _ in nodes(branch, location))
+        if any(each == test.get("not") for each in inside for test in _TYPE_AS_BOUNDS.values()):
+            location.note("v1 has no type inside a junctor, so each is written as bounds that check the same")
         drop_unusable_list_type(node, location)
-        if types_of(node) == TYPES or additional is _Additional.DROPPED_AND_ALLOWED_UNKNOWN:
+        took_unknown_fields = additional not in (None, False) and "additionalProperties" not in node
+        if types_of(node) == TYPES or took_unknown_fields:
             node[PRESERVE] = True
-        elif (
-            node.get("type") == "object"
-            and "additionalProperties" not in node
-            and additional is _Additional.UNCHANGED
-        ):
-            self._keep_unknown(node, location, observed, lists_fields, is_resource)
+        elif node.get("type") == "object" and additional is None:
+            if self._prune and lists_fields:
+                _keep_if_seen(node, location, observed, is_resource)
+            else:
+                node[PRESERVE] = True
 
     def _set_type(self, node: Object, location: SchemaLocation, observed: ObservedField) -> None:
         if not location.path:
             node["type"] = "object"
             node.pop("nullable", None)
             return
-        types = allowed(self._original, location.path) or allowed(node)
+        types = _allowed(self._original, location.path) or _allowed(node)
         if types_of(node) == TYPES:
-            implied = _implied_type(node)
+            implied = "object" if node.get("properties") else "array" if "items" in node else None
             if self._prune and implied and types >= TYPES and observed.types <= {implied, "null"}:
                 location.note(f"had no type, and must now be an {implied}")
                 node["type"] = implied
@@ -178,35 +172,26 @@ class _NodeRewriter:
             location.note(f"v1 restricts only the names, so it no longer checks {', '.join(checked)}")
         for name, child in fields.items():
             child["type"] = "string"
-            self.rewrite(child, [], location.child("properties", name, segment=name), ObservedField())
+            self.rewrite(child, [], location.below(name), ObservedField())
         kept = ("type", "properties") if fields else ("type",)
         for key in [key for key in node if key not in kept]:
             if node.pop(key) and key not in ("description", "title", PRESERVE):
                 location.note(f"v1 allows no {key} here, so it is dropped", key)
 
-    def _keep_unknown(
-        self,
-        node: Object,
-        location: SchemaLocation,
-        observed: ObservedField,
-        lists_fields: bool,
-        is_resource: bool,
-    ) -> None:
-        known = {*node.get("properties", ()), *(_RESOURCE_FIELDS if is_resource else ())}
-        unknown = [name for name in observed.fields if name not in known]
-        if self._prune and lists_fields and unknown:
-            named = ", ".join(map(show, unknown[:_EXAMPLES]))
-            if len(unknown) > _EXAMPLES:
-                named += ", ..."
-            location.note(f"keeps unknown fields, since objects hold {named}")
-        if not self._prune or not lists_fields or unknown:
-            node[PRESERVE] = True
+
+def _keep_if_seen(node: Object, location: SchemaLocation, observed: ObservedField, is_resource: bool) -> None:
+    known = {*node["properties"], *(_RESOURCE_FIELDS if is_resource else ())}
+    if unknown := [show(name) for name in observed.fields if name not in known]:
+        named = unknown if len(unknown) <= _EXAMPLES else [*unknown[:_EXAMPLES], "..."]
+        location.note(f"keeps unknown fields, since objects hold {', '.join(named)}")
+        node[PRESERVE] = True
 
 
-def _implied_type(node: Object) -> str | None:
-    if node.get("properties"):
-        return "object"
-    return "array" if "items" in node else None
+def _within(schemas: Iterable[Object]) -> Iterator[Object]:
+    """Each one, and the branches of its junctors at any depth."""
+    for schema in schemas:
+        yield schema
+        yield from _within(branches(schema).values())
 
 
 def _drop_keywords_of_other_types(node: Object, location: SchemaLocation) -> None:
@@ -216,19 +201,17 @@ def _drop_keywords_of_other_types(node: Object, location: SchemaLocation) -> Non
             del node[key]
 
 
-def _drop_forbidden_additional(node: Object, location: SchemaLocation, is_resource: bool) -> _Additional:
+def _drop_forbidden_additional(node: Object, location: SchemaLocation, is_resource: bool) -> None:
     extra = node.get("additionalProperties")
     # Under `true`, v1 would prune whatever is inside each value.
     if extra is None or not (extra is True or node.get("properties") or is_resource):
-        return _Additional.UNCHANGED
+        return
     del node["additionalProperties"]
     if extra is False:
         location.note("unknown fields were refused, and are now pruned", "additionalProperties")
-        return _Additional.DROPPED_AND_REFUSED_UNKNOWN
-    if extra not in (True, {}):
+    elif extra not in (True, {}):
         message = "v1 allows no additionalProperties here, so unknown fields are kept but not checked"
         location.note(message, "additionalProperties")
-    return _Additional.DROPPED_AND_ALLOWED_UNKNOWN
 
 
 def _declare(node: Object, segments: list[Segment]) -> None:
@@ -243,51 +226,32 @@ def _declare(node: Object, segments: list[Segment]) -> None:
             node.setdefault("properties", {}).setdefault(name, {})
 
 
-class _Meaning(Enum):
-    """What a rewritten schema accepts, compared with the original."""
+def _rewrite_junctors(node: Object, structural: Object, location: SchemaLocation) -> bool:
+    """`structural` is the node outside any junctor that governs the same values.
 
-    SAME = auto()
-    LOOSER = auto()
-
-
-def rewrite_junctors(node: Object, location: SchemaLocation) -> None:
-    """For a node that is structural already, apart from its junctors."""
-    _rewrite_junctors(node, node, location)
-    inside = (each for _, branch in branches(node) for each, _ in nodes(branch, location))
-    if any(each == test.get("not") for each in inside for test in _TYPE_AS_BOUNDS.values()):
-        location.note("v1 has no type inside a junctor, so each is written as bounds that check the same")
-
-
-def _rewrite_junctors(node: Object, structural: Object, location: SchemaLocation) -> _Meaning:
-    """`structural` is the node outside any junctor that governs the same values."""
-    meaning = _Meaning.SAME
+    True if the result is looser: it accepts values that the original refused.
+    """
+    is_looser = False
     for junctor in JUNCTORS:
         schemas = node.get(junctor) or []
         if not schemas or (junctor != "allOf" and _only_repeats_type(junctor, schemas, types_of(structural))):
             node.pop(junctor, None)
             continue
-        meanings = [
-            _rewrite_branch(branch, structural, location.child(junctor, index))
-            for index, branch in enumerate(schemas)
-        ]
-        if _Meaning.LOOSER in meanings:
-            meaning = _Meaning.LOOSER
-        if junctor == "oneOf" and _Meaning.LOOSER in meanings:
+        has_looser_branch = False
+        for index, branch in enumerate(schemas):
+            has_looser_branch |= _rewrite_branch(branch, structural, location.branch(junctor, index))
+        is_looser |= has_looser_branch
+        if junctor == "oneOf" and has_looser_branch:
             location.note("oneOf becomes anyOf, since its branches may now overlap", junctor)
             _add_constraint(node, {"anyOf": node.pop(junctor)})
-        elif _accepts_everything(junctor, schemas):
-            del node[junctor]
+        elif (junctor == "allOf" and not any(schemas)) or (junctor == "anyOf" and {} in schemas):
+            del node[junctor]  # It accepts everything.
     # A looser schema under `not` would refuse more.
-    if "not" in node and _rewrite_branch(node["not"], structural, location.child("not")) is _Meaning.LOOSER:
+    if "not" in node and _rewrite_branch(node["not"], structural, location.branch("not")):
         location.note("v1 cannot express this `not`, so it is dropped", "not")
         del node["not"]
-        meaning = _Meaning.LOOSER
-    return meaning
-
-
-def _accepts_everything(junctor: str, schemas: list[Object]) -> bool:
-    is_empty = [not schema for schema in schemas]
-    return (junctor == "allOf" and all(is_empty)) or (junctor == "anyOf" and any(is_empty))
+        is_looser = True
+    return is_looser
 
 
 def _only_repeats_type(junctor: str, found: list[Object], enforced: Types) -> bool:
@@ -304,59 +268,42 @@ def _add_constraint(node: Object, constraint: Object) -> None:
         node.update(constraint)
 
 
-def _rewrite_branch(branch: Object, structural: Object, location: SchemaLocation) -> _Meaning:
+def _rewrite_branch(branch: Object, structural: Object, location: SchemaLocation) -> bool:
+    """True if the result is looser."""
     wanted = types_of(branch)
-    meanings = [
-        _rewrite_junctors(branch, structural, location),
-        _drop_forbidden_keywords(branch, structural, location),
-        _rewrite_children(branch, structural, location),
-    ]
-    _require_type(branch, wanted, types_of(structural))
-    return _Meaning.LOOSER if _Meaning.LOOSER in meanings else _Meaning.SAME
-
-
-def _drop_forbidden_keywords(branch: Object, structural: Object, location: SchemaLocation) -> _Meaning:
-    meaning = _Meaning.SAME
+    is_looser = _rewrite_junctors(branch, structural, location)
     for key, checks_nothing in (("additionalProperties", True), (EMBEDDED, False), (CEL, False)):
         value = branch.get(key, {})
-        if value not in ({}, checks_nothing) and canonical(value) != canonical(structural.get(key)):
+        if value not in ({}, checks_nothing) and not same(value, structural.get(key)):
             location.note(f"v1 has no {key} inside a junctor, so it is no longer checked", key)
-            meaning = _Meaning.LOOSER
+            is_looser = True
     for key in ("type", "additionalProperties", *_PROSE, *EXTENSIONS):
         branch.pop(key, None)
     if branch.get("format") in _NUMERIC_FORMATS:
         del branch["format"]
-    return meaning
-
-
-def _rewrite_children(branch: Object, structural: Object, location: SchemaLocation) -> _Meaning:
-    meaning = _Meaning.SAME
     declared = children(structural)
     for segment, child in children(branch).items():
-        here = location.child(*keys_of(segment), segment=segment)
-        if segment in declared and segment != "metadata":
-            if _rewrite_branch(child, declared[segment], here) is _Meaning.LOOSER:
-                meaning = _Meaning.LOOSER
-        else:
-            if child and container_type(segment) in types_of(structural):
-                here.note("v1 cannot check this field inside a junctor, so that is dropped")
-                meaning = _Meaning.LOOSER
-            child.clear()
-        if not child:
-            if segment is Every.ITEM:
-                del branch["items"]
-            else:
-                del branch["properties"][segment]
+        here = location.below(segment)
+        is_checkable = segment in declared and segment != "metadata"
+        if is_checkable:
+            is_looser |= _rewrite_branch(child, declared[segment], here)
+        elif child and _container_type(segment) in types_of(structural):
+            here.note("v1 cannot check this field inside a junctor, so that is dropped")
+            is_looser = True
+        if not child or not is_checkable:
+            *holder, name = keys_of(segment)
+            del dig(branch, *holder)[name]
     if not branch.get("properties"):
         branch.pop("properties", None)
-    return meaning
+    _require_type(branch, wanted, types_of(structural))
+    return is_looser
 
 
 def _require_type(branch: Object, wanted: Types, enforced: Types) -> None:
     """Check with bounds what the branch's `type` checked, unless no other type can reach it."""
     possible = enforced & TYPES
     if branch.get("enum"):
-        possible = enforced & frozenset(map(type_of, branch["enum"]))
+        possible = enforced & frozenset(map(_type_of, branch["enum"]))
     if possible <= wanted:
         return
     any_number_will_do = "integer" in wanted and ("number" in wanted or "number" not in possible)
@@ -364,3 +311,40 @@ def _require_type(branch: Object, wanted: Types, enforced: Types) -> None:
         wanted = (wanted - NUMBER) | {"number"}
     tests = [clone(_TYPE_AS_BOUNDS[name]) for name in sorted(wanted)]
     _add_constraint(branch, tests[0] if len(tests) == 1 else {"anyOf": tests})
+
+
+def _type_of(value: Any) -> str:
+    if type(value) in _TYPE_NAMES:
+        return _TYPE_NAMES[type(value)]
+    return "integer" if value.is_integer() else "number"
+
+
+def _container_type(segment: Segment) -> str:
+    """The type that a value must have for this segment to lead into it."""
+    return "array" if segment is Every.ITEM else "object"
+
+
+def _allowed(node: Object, path: Path = ()) -> Types:
+    """The types that the node and its junctors allow at a path under it."""
+    if not path:
+        own = types_of(node)
+        # The apiserver applies no junctor to a null.
+        null = NULL if own == TYPES or node.get("nullable") else frozenset()
+        return (own & _by_junctors(node, path)) | null
+    segment = path[0]
+    if _container_type(segment) not in types_of(node):
+        return frozenset()
+    below = children(node)
+    child = below.get(segment)
+    if child is None and segment is not Every.ITEM:
+        child = below.get(Every.VALUE)
+    by_child = ANY if child is None else _allowed(child, path[1:])
+    return by_child & _by_junctors(node, path)
+
+
+def _by_junctors(node: Object, path: Path) -> Types:
+    found = ANY.intersection(*(_allowed(branch, path) for branch in node.get("allOf") or ()))
+    for junctor in ("anyOf", "oneOf"):
+        if node.get(junctor):
+            found &= frozenset().union(*(_allowed(branch, path) for branch in node[junctor]))
+    return found
