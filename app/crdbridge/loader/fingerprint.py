@@ -67,7 +67,9 @@ def _app_modules(folders: list[Path], imported_before: set[str]) -> Iterator[str
     """The files of those in the APP's folders, and of any other that loading it brought in."""
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if not file or name.partition(".")[0] in (*_OWN_PACKAGES, "__main__") or _is_standard(file):
+        if not file or name.partition(".")[0] in (*_OWN_PACKAGES, "__main__"):
+            continue
+        if file.startswith(sysconfig.get_path("stdlib")) and "site-packages" not in file:
             continue
         if name not in imported_before or any(map(Path(file).is_relative_to, folders)):
             yield file
@@ -79,10 +81,6 @@ def _files_with_steps(resource: Resource) -> Iterator[str]:
         yield step.origin.file
         yield from (rule.origin.file for rule in step.rules or ())
         yield from (origin.file for _, origin in step.functions.values())
-
-
-def _is_standard(file: str) -> bool:
-    return file.startswith(sysconfig.get_path("stdlib")) and "site-packages" not in file
 
 
 def _digest(path: Path) -> bytes:

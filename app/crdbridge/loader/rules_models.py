@@ -59,8 +59,13 @@ class RuleForm:
         """By parameter. That of `*fields` is one field's."""
         fields: dict[str, Any] = {}
         for name, parameter in self._signature.parameters.items():
-            if written := _written_type(self.hints[name]):
-                fields[name] = _field(parameter, written, takes_rules=self.hints[name] is Rule)
+            if not (written := _written_type(self.hints[name])):
+                continue
+            default: Any = ... if parameter.default is parameter.empty else parameter.default
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                written = list[written]  # type: ignore[valid-type]
+                default = ... if self.hints[name] is Rule else []
+            fields[name] = written, Field(default, validation_alias=AliasChoices(*keys_of(name)))
         self.model: type[Model] = create_model(function.__name__, __base__=Model, **fields)
 
     def call(self, arguments: dict[str, Any]) -> Rule:
@@ -79,14 +84,6 @@ def rule_forms() -> dict[str, RuleForm]:
 def keys_of(parameter: str) -> tuple[str, ...]:
     """The keys that a rules file may write it as, the usual one first."""
     return _KEYS.get(parameter, (parameter,))
-
-
-def _field(parameter: inspect.Parameter, written: Any, *, takes_rules: bool) -> tuple[Any, Any]:
-    default = ... if parameter.default is parameter.empty else parameter.default
-    if parameter.kind is parameter.VAR_POSITIONAL:
-        written, default = list[written], ... if takes_rules else []
-    alias = AliasChoices(*keys_of(parameter.name))
-    return written, Field(default, validation_alias=alias)
 
 
 def _written_type(hint: Any) -> Any:

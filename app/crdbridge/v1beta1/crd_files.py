@@ -26,7 +26,7 @@ from crdbridge.v1beta1.schema_nodes import Rewrite
 from crdbridge.v1beta1.structural import ObservedField
 from crdbridge_converters.crd import KIND, V1, V1BETA1, Crd
 from crdbridge_converters.errors import InputError
-from crdbridge_converters.values import Object, Place, clone, dig, show
+from crdbridge_converters.values import clone, dig, show
 
 Report = Callable[[str], None]
 _NAME = re.compile(r"[a-z0-9][-a-z0-9]*(\.[-a-z0-9]+)+")
@@ -47,7 +47,9 @@ class Sources:
         """As one stream. kubectl cannot read JSON joined by `---`, so among several files it becomes YAML."""
         texts = []
         for text, documents in self._files.items():
-            values, content = _rewrite_file(text, documents, change, report)
+            rewrites = [_rewritten(document, change, report) for document in documents]
+            values, moves = [each.value for each in rewrites], [each.moves for each in rewrites]
+            content = edited(documents, values, moves) if documents else text.content
             texts.append(dump_yaml(values) if _is_json(content) and len(self._files) > 1 else content)
         return "---\n".join(text.removesuffix("\n") + "\n" for text in texts if text)
 
@@ -99,26 +101,16 @@ def _report_notes(obj: Document, rewrite: Rewrite, report: Report, tree: str = "
         report(f"{obj.where(place)}: {Crd(obj.value).name}{tree}, {note}")
 
 
-def _rewrite_file(
-    text: Text, documents: list[Document], change: Callable[[Crd], Rewrite], report: Report
-) -> tuple[list[Object], str]:
-    """The values of the file's documents with each CRD changed, and the file's new text."""
-    if not documents:
-        return [], text.content
-    values, moves = [], []
-    for document in documents:
-        value = clone(document.value)
-        moved: dict[Place, Place] = {}
-        for obj in document.objects():
-            if obj.value.get("kind") != KIND:
-                continue
+def _rewritten(document: Document, change: Callable[[Crd], Rewrite], report: Report) -> Rewrite:
+    """The document with each CRD in it changed."""
+    whole = Rewrite(clone(document.value))
+    for obj in document.objects():
+        if obj.value.get("kind") == KIND:
             rewrite = change(Crd(obj.value))
             _report_notes(obj, rewrite, report)
-            dig(value, *obj.prefix).update(rewrite.value)
-            moved |= {(*obj.prefix, *to): (*obj.prefix, *source) for to, source in rewrite.moves.items()}
-        values.append(value)
-        moves.append(moved)
-    return values, edited(documents, values, moves)
+            dig(whole.value, *obj.prefix).update(rewrite.value)
+            whole.moves |= {obj.prefix + to: obj.prefix + source for to, source in rewrite.moves.items()}
+    return whole
 
 
 def observe(crds: list[Crd], files: list[str], cluster: Cluster | None) -> dict[str, ObservedField]:

@@ -10,7 +10,6 @@ from crdbridge.v1beta1.schema_nodes import (
 from crdbridge.v1beta1.structural import ObservedField, make_structural
 from crdbridge_converters.crd import V1, V1BETA1, Crd
 from crdbridge_converters.schema.node import CEL
-from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, Place, clone, dig, same
 
 COLUMNS = "additionalPrinterColumns"
@@ -34,10 +33,6 @@ _TOO_NEW = {
 }
 
 
-def _renamed(mapping: Object, old: str, new: str) -> Object:
-    return {new if key == old else key: value for key, value in mapping.items()}
-
-
 def modernize(crd: Crd, observed: ObservedField | None = None, prune: bool = False) -> Rewrite:
     """A v1 export of a CRD that was made through v1beta1 still prunes nothing, and counts as one."""
     rewrite = Rewrite(clone(crd.raw))
@@ -45,14 +40,14 @@ def modernize(crd: Crd, observed: ObservedField | None = None, prune: bool = Fal
         return rewrite
     rewrite.value["apiVersion"] = V1
     spec = rewrite.value["spec"]
-    _drop_unknown(rewrite, spec, ("spec",), (*_SPEC, *SHARED_FIELDS))
-    _drop_unknown(rewrite, spec.get("names"), ("spec", "names"), _NAMES)
+    _drop_unknown(rewrite, ("spec",), (*_SPEC, *SHARED_FIELDS))
+    _drop_unknown(rewrite, ("spec", "names"), _NAMES)
     _spread_over_versions(rewrite, spec)
     for index, version in enumerate(spec["versions"]):
-        _modernize_version(rewrite, version, ("spec", "versions", index))
-        source = rewrite.source_of("spec", "versions", index, "schema")
+        place = ("spec", "versions", index)
+        _modernize_version(rewrite, version, place)
         root = version["schema"]["openAPIV3Schema"]
-        location = SchemaLocation(rewrite, (*source, "openAPIV3Schema"))
+        location = SchemaLocation(rewrite, rewrite.source_of(*place, "schema", "openAPIV3Schema"))
         drop_invalid_keywords(root, location)
         if crd.prunes:
             for node, here in nodes(root, location):
@@ -75,14 +70,20 @@ def _mark_unapproved(rewrite: Rewrite, crd: Crd) -> None:
         rewrite.notes[note] = ("metadata",)
 
 
-def _drop_unknown(rewrite: Rewrite, mapping: Object | None, place: Place, known: tuple[str, ...]) -> None:
+def _drop_unknown(rewrite: Rewrite, place: Place, known: tuple[str, ...]) -> None:
     """Old apiservers ignored these, and new ones refuse them."""
-    if not mapping:
-        return
+    mapping = dig(rewrite.value, *place) or {}
     for key in [key for key in mapping if key not in known]:
         del mapping[key]
-        note = f"{render((*place, key))}: is no field of a CRD and had no effect, so it is dropped"
-        rewrite.notes[note] = (*place, key)
+        rewrite.note("is no field of a CRD and had no effect, so it is dropped", *place, key)
+
+
+def _rename_in_columns(rewrite: Rewrite, holder: Place, old: str, new: str) -> None:
+    columns = dig(rewrite.value, *holder, COLUMNS) or []
+    for index, column in enumerate(columns):
+        if old in column:
+            columns[index] = {new if key == old else key: value for key, value in column.items()}
+            rewrite.moves[*holder, COLUMNS, index, new] = rewrite.source_of(*holder, COLUMNS, index, old)
 
 
 def _spread_over_versions(rewrite: Rewrite, spec: Object) -> None:
@@ -102,16 +103,13 @@ def _spread_over_versions(rewrite: Rewrite, spec: Object) -> None:
 
 
 def _modernize_version(rewrite: Rewrite, version: Object, place: Place) -> None:
-    _drop_unknown(rewrite, version, place, (*_VERSION, *SHARED_FIELDS.values()))
-    for key, known in (("schema", ("openAPIV3Schema",)), ("subresources", ("status", "scale"))):
-        _drop_unknown(rewrite, version.get(key), rewrite.source_of(*place, key), known)
+    _drop_unknown(rewrite, place, (*_VERSION, *SHARED_FIELDS.values()))
+    _drop_unknown(rewrite, (*place, "schema"), ("openAPIV3Schema",))
+    _drop_unknown(rewrite, (*place, "subresources"), ("status", "scale"))
     version["schema"] = {"openAPIV3Schema": dig(version, "schema", "openAPIV3Schema") or {}}
-    for index, column in enumerate(version.get(COLUMNS) or ()):
-        source = (*rewrite.source_of(*place, COLUMNS), index)
-        _drop_unknown(rewrite, column, source, _COLUMN)
-        version[COLUMNS][index] = _renamed(column, "JSONPath", "jsonPath")
-        if "JSONPath" in column:
-            rewrite.moves[*place, COLUMNS, index, "jsonPath"] = (*source, "JSONPath")
+    for index in range(len(version.get(COLUMNS) or ())):
+        _drop_unknown(rewrite, (*place, COLUMNS, index), _COLUMN)
+    _rename_in_columns(rewrite, place, "JSONPath", "jsonPath")
 
 
 def _nest_webhook_fields(rewrite: Rewrite, conversion: Object) -> None:
@@ -136,17 +134,12 @@ def backport(crd: Crd) -> Rewrite:
         place = ("spec", "versions", index)
         for key, reason in _TOO_NEW.items():
             if version.pop(key, None):
-                rewrite.notes[f"{render((*place, key))}: {reason}, so it is dropped"] = (*place, key)
-        if version.get(COLUMNS):
-            version[COLUMNS] = [_renamed(column, "jsonPath", "JSONPath") for column in version[COLUMNS]]
+                rewrite.note(f"{reason}, so it is dropped", *place, key)
         if root := dig(version, "schema", "openAPIV3Schema"):
             _drop_v1_keywords(root, SchemaLocation(rewrite, (*place, "schema", "openAPIV3Schema")))
     _lift_shared_fields(rewrite, spec, versions)
-    for index, version in enumerate(crd.spec.get("versions") or ()):
-        source = ("spec", "versions", index, COLUMNS)
-        to = ("spec", COLUMNS) if COLUMNS in spec else source
-        for column in range(len(version.get(COLUMNS) or ())):
-            rewrite.moves.setdefault((*to, column, "JSONPath"), (*source, column, "jsonPath"))
+    for holder in (("spec",), *(("spec", "versions", index) for index in range(len(versions)))):
+        _rename_in_columns(rewrite, holder, "jsonPath", "JSONPath")
     _flatten_webhook_fields(rewrite, spec.get("conversion") or {})
     return rewrite
 

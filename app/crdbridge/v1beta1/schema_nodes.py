@@ -47,7 +47,14 @@ class Rewrite:
     """Where each moved part came from, so that its comments follow."""
 
     def source_of(self, *place: str | int) -> Place:
-        return self.moves.get(place, place)
+        """Where a part of the value is in the source."""
+        if not place:
+            return ()
+        return self.moves.get(place) or (*self.source_of(*place[:-1]), place[-1])
+
+    def note(self, message: str, *place: str | int) -> None:
+        source = self.source_of(*place)
+        self.notes[f"{render(source)}: {message}"] = source
 
 
 @dataclass(frozen=True)

@@ -28,14 +28,7 @@ NULL = frozenset(("null",))
 ANY = TYPES | NULL
 WHOLE_OR_STRING = frozenset(("integer", "string"))
 NUMBER = frozenset(("integer", "number"))
-_TYPE_NAMES = {
-    dict: "object",
-    list: "array",
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    NoneType: "null",
-}
+_TYPE_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", NoneType: "null"}
 _RESOURCE_FIELDS = {"apiVersion": "string", "kind": "string", "metadata": "object"}
 _NAMES = ("name", "generateName")
 _EXAMPLES = 3
@@ -146,7 +139,7 @@ class _NodeRewriter:
             return
         types = _allowed(self._original, location.path) or _allowed(node)
         if types_of(node) == TYPES:
-            implied = "object" if node.get("properties") else "array" if "items" in node else None
+            implied = "object" if node.get("properties") else ("array" if "items" in node else None)
             if self._prune and implied and types >= TYPES and observed.types <= {implied, "null"}:
                 location.note(f"had no type, and must now be an {implied}")
                 node["type"] = implied
@@ -316,7 +309,7 @@ def _require_type(branch: Object, wanted: Types, enforced: Types) -> None:
 def _type_of(value: Any) -> str:
     if type(value) in _TYPE_NAMES:
         return _TYPE_NAMES[type(value)]
-    return "integer" if value.is_integer() else "number"
+    return "integer" if value % 1 == 0 else "number"
 
 
 def _container_type(segment: Segment) -> str:
