@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from crdbridge.lifecycle.actions import ApplyCrd, CrdWrite, TakeRequests
+from crdbridge.lifecycle.actions import ApplyCrd, CrdWrite, RollBack, TakeRequests
 from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.ownership import Installation
@@ -187,3 +187,10 @@ def test_only_another_ready_replica_of_the_release_spares_a_replica_its_proof():
     replicas = {"me": NEW, "old": OLD}
     assert isinstance(goal.plan(State(NAME, live(), replicas), now=0), TakeRequests)
     assert goal.plan(State(NAME, live(), replicas | {"twin": NEW}), now=0) is None
+
+
+@pytest.mark.parametrize(("earlier", "action"), [({"1.0.0"}, TakeRequests), ({"3.0.0"}, RollBack)])
+def test_held_release_is_no_rollback_of_one_that_came_after_it(earlier, action):
+    goal = Proof(ReleaseFile(file(THREE), THREE, "2.0.0"), Installation("ns/us"), "me", None, earlier)
+    replicas = {"me": replica(THREE, "2.0.0", STALLED), "later": replica(THREE, "3.0.0")}
+    assert type(goal.plan(State(NAME, live(), replicas), now=0)) is action

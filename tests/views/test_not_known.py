@@ -86,6 +86,7 @@ def test_replica_that_may_not_read_is_held_until_it_may_and_is_right(site, tmp_p
         assert site.cli("doctor", site.fleet.crd_name).returncode == 1
         account.deny(None)
         right.wait_ready()
+        stays_held(wrong)
         assert "value-changes: default/timed" in hold_of(wrong, "value-changes")
     assert site.read("timed", "v2") == {"seconds": 120}
 
@@ -129,8 +130,7 @@ def test_first_install_is_not_called_unproved(site):
 def test_webhook_that_gives_no_answer_for_a_minute_holds_no_longer(site):
     # The replica lives, and its Lease says that it is ready, but no request reaches it.
     site.fleet.proxy.remove(site.running.port)
-    site.fleet.proxy.hang_up()
-    until(lambda: site.fleet.api.get(site.path("v2", "timed")).status_code == 500)
+    until(lambda: site.fleet.proxy.hang_up() or site.fleet.api.get(site.path("v2", "timed")).is_error)
     began = time.monotonic()
     # Lists may come from the apiserver's cache. A view that differs is asked of the webhook again.
     with site.candidate(*site.release(WRONG_FACTOR)) as replica:

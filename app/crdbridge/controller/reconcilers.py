@@ -134,6 +134,7 @@ class ProofReconciler(Reconciler):
     def __init__(self, context: Context, changed: Callable[[], None]) -> None:
         super().__init__(context)
         self._changed, self._is_asked = changed, False
+        self._earlier_releases: set[str] = set()
         self._proved: dict[str, float] = {}
         """By CRD, its `versions_since`. A proof stands for as long as those versions do."""
         self.is_over = False
@@ -147,6 +148,8 @@ class ProofReconciler(Reconciler):
     def unfinished(self) -> list[str]:
         """The CRDs that are yet to be proved. The first call starts the work."""
         if not self._is_asked:
+            replicas = self._context.leases.watched().values()
+            self._earlier_releases = {each.release for each in replicas if each.state == READY}
             self._is_asked = True
             for name in self._context.crds:
                 self.queue.add(name)
@@ -157,7 +160,13 @@ class ProofReconciler(Reconciler):
 
     def plan(self, state: State, now: float) -> Planned:
         context, watched = self._context, self._context.crds[state.name]
-        goal = Proof(watched.file, context.settings.installation, context.leases.name, watched.registry)
+        goal = Proof(
+            watched.file,
+            context.settings.installation,
+            context.leases.name,
+            watched.registry,
+            self._earlier_releases,
+        )
         if state.crd or not watched.denial or not goal.may_have_something_to_prove(state):
             return goal.plan(state, now)
         unread = waive([not_compared(watched.file.crd, watched.denial, False)], context.settings.allow)

@@ -1,6 +1,6 @@
 """Whether a replica may take requests, and what it must prove first. Nothing here calls a cluster."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from crdbridge.lifecycle.actions import RollBack, TakeRequests
@@ -113,13 +113,17 @@ class Proof:
     replica: str
     """This one's name, among the state's replicas."""
     registry: Registry
+    earlier_releases: Collection[str] = ()
+    """Those that were ready when this replica started. One that came after it makes it no rollback."""
 
     def plan(self, state: State, now: float) -> TakeRequests | None:
         live = state.crd
         if not live or not state.is_sent_to_replicas or self._is_proved_by_another(state):
             return None
         proposal = Proposal(live, self.file.once_applied(live, self.installation.attach), self.registry)
-        if any(_is_lower(self.file, each, live) for each in state.ready):
+        if any(
+            _is_lower(self.file, each, live) for each in state.ready if each.release in self.earlier_releases
+        ):
             return RollBack("take requests", proposal)
         return TakeRequests("take requests", proposal)
 
