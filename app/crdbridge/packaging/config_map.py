@@ -6,15 +6,13 @@ import gzip
 import json
 import re
 import tokenize
-from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
 
 from crdbridge.documents.editing import edited
 from crdbridge.documents.reading import Document, crds_among, documents_in, files_in, read_objects, read_text
-from crdbridge.packaging.app_files import AppFiles, parse_python
-from crdbridge.packaging.inventory import absolute
+from crdbridge.packaging.app_files import AppFiles, absolute, parse_python
 
 MOUNT = "/etc/crdbridge"
 LIMIT_KIB = 254
@@ -45,22 +43,13 @@ class ConfigMap:
         return len(re.sub("[<>&\u2028\u2029]", "uXXXXX", text).encode()) // 1024
 
 
-@dataclass(frozen=True, order=True)
-class _CrdArgument:
-    """A path that is given to `from_crd`, at these offsets in a module's text."""
-
-    start: int
-    end: int
-    path: Path
-
-
 def as_config_map(app: AppFiles) -> ConfigMap:
     """Rules files, and the CRDs that they or `from_crd` name, move in from other folders."""
     rules = {file: documents_in(read_text(file).plain()) for file in sorted(app.rules_files)}
     texts = {file: _python_text(file) for file in sorted(app.modules)}
-    arguments = {file: list(_crd_arguments(text, file)) for file, text in texts.items()}
+    arguments = {file: _crd_arguments(file) for file in texts}
     texts |= {file: read_text(file).plain().content for file in rules}
-    named = [argument.path for found in arguments.values() for argument in found]
+    named = [path for found in arguments.values() for path in found.values()]
     for file, documents in rules.items():
         paths = [document.value.get("crd") for document in documents]
         named += [absolute(file.parent / path) for path in paths if isinstance(path, str)]
@@ -85,7 +74,7 @@ def as_config_map(app: AppFiles) -> ConfigMap:
             if rules.get(file):
                 content = _rules_renamed(rules[file], file.parent, new_names).encode()
             else:
-                content = _python_renamed(text, arguments.get(file, []), new_names).encode()
+                content = _python_renamed(text, arguments.get(file, {}), new_names)
             files[names[file]] = gzip.compress(content, mtime=0) if names[file].endswith(".gz") else content
         config_map = ConfigMap(files, names.get(app.target, ""))
         damaged = [name for name, text in config_map.as_values().items() if _LOST_IN_HELM in text]
@@ -115,26 +104,15 @@ def _file_with_crd(path: Path) -> Path:
     return absolute(crds_among(read_objects([path]), [path])[0].source) if path.is_dir() else path
 
 
-def _crd_arguments(text: str, file: Path) -> Iterator[_CrdArgument]:
-    lines = text.split("\n")
-
-    def offset(line: int, utf8_column: int) -> int:
-        before = sum(len(earlier) + 1 for earlier in lines[: line - 1])
-        return before + len(lines[line - 1].encode()[:utf8_column].decode())
-
-    for node in _strings_given_to_from_crd(parse_python(file)):
-        assert node.end_lineno and node.end_col_offset
-        if (path := absolute(file.parent / str(node.value))).exists():
-            start, end = offset(node.lineno, node.col_offset), offset(node.end_lineno, node.end_col_offset)
-            yield _CrdArgument(start, end, path)
-
-
-def _strings_given_to_from_crd(tree: ast.Module) -> Iterator[ast.Constant]:
-    for node in ast.walk(tree):
+def _crd_arguments(file: Path) -> dict[ast.Constant, Path]:
+    """Each string that is given to `from_crd`, with the file or folder that it names."""
+    paths = {}
+    for node in ast.walk(parse_python(file)):
         if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "from_crd":
             for argument in [*node.args, *(keyword.value for keyword in node.keywords)]:
                 if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
-                    yield argument
+                    paths[argument] = absolute(file.parent / argument.value)
+    return {argument: path for argument, path in paths.items() if path.exists()}
 
 
 def _names(files: list[Path], folder: Path, compressed: set[Path]) -> dict[Path, str]:
@@ -165,9 +143,12 @@ def _rules_renamed(documents: list[Document], folder: Path, names: dict[Path, st
     return edited(documents, values)
 
 
-def _python_renamed(text: str, arguments: list[_CrdArgument], names: dict[Path, str]) -> str:
-    for argument in sorted(arguments, reverse=True):
-        name = names[argument.path]
-        if text[argument.start : argument.end].strip("\"'") != name:
-            text = text[: argument.start] + json.dumps(name) + text[argument.end :]
-    return text
+def _python_renamed(text: str, arguments: dict[ast.Constant, Path], names: dict[Path, str]) -> bytes:
+    lines = text.encode().split(b"\n")  # A node's columns count bytes.
+    for node in sorted(arguments, key=lambda node: (node.lineno, node.col_offset), reverse=True):
+        assert node.end_lineno
+        if (name := names[arguments[node]]) != node.value:
+            before = lines[node.lineno - 1][: node.col_offset]
+            after = lines[node.end_lineno - 1][node.end_col_offset :]
+            lines[node.lineno - 1 : node.end_lineno] = [before + json.dumps(name).encode() + after]
+    return b"\n".join(lines)

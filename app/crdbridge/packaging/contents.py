@@ -14,9 +14,8 @@ import crdbridge_certs
 import crdbridge_converters
 from crdbridge.documents.editing import edited
 from crdbridge.documents.reading import Text, documents_in, read_text
-from crdbridge.packaging.app_files import AppFiles, import_root
+from crdbridge.packaging.app_files import AppFiles, import_root, take_inventory
 from crdbridge.packaging.config_map import MOUNT, DoesNotFit, as_config_map
-from crdbridge.packaging.inventory import take_inventory
 from crdbridge_converters.errors import InputError
 
 _CHART = "charts/crdbridge"
@@ -85,7 +84,7 @@ def _fault_in_copy(app: AppFiles, files: dict[str, bytes], entry: str) -> str | 
             copy = take_inventory(app.spec_at(str(folder / entry)), working_folder=Path(temporary))
         except InputError as error:
             return str(error).replace(f"{folder}/", "")
-    if outside := sorted(file for file in copy.files if not Path(file).is_relative_to(folder)):
+    if outside := sorted(file for file in copy.files if not file.is_relative_to(folder)):
         return f"it still reads {outside[0]}"
     return None if copy.crds == app.crds else "its CRDs come out differently"
 
