@@ -5,6 +5,7 @@ import re
 import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -36,8 +37,8 @@ class LocalPlane:
         self.bin = tools.kubernetes(self._version)
         for _ in range(_ATTEMPTS - 1):
             with suppress(_PortTaken):
-                return self._start_or_clean_up()
-        return self._start_or_clean_up()
+                return self._start()
+        return self._start()
 
     def __exit__(self, *_: object) -> None:
         self.processes.close()
@@ -84,25 +85,22 @@ class LocalPlane:
             lambda: all(answers(url, self._credentials.token, self._credentials.ca) for url in urls),
         )
 
-    def _start_or_clean_up(self) -> Self:
+    def _start(self) -> Self:
+        self._port, client_port, peer_port = free_ports(3)
+        self.url = f"https://127.0.0.1:{self._port}"
+        self.etcd_url = f"http://127.0.0.1:{client_port}"
         self.processes = ProcessGroup()
+        self.folder = self.processes.folder
+        self.kubeconfig = self.folder / "kubeconfig"
         try:
-            self._start()
+            self._credentials = Credentials(self.folder)
+            self._credentials.write_kubeconfig(self.kubeconfig, self.url)
+            self._start_etcd(f"http://127.0.0.1:{peer_port}")
+            self.start_apiserver()
         except BaseException:
             self.processes.close()
             raise
         return self
-
-    def _start(self) -> None:
-        self.folder = self.processes.folder
-        self._port, client_port, peer_port = free_ports(3)
-        self.url = f"https://127.0.0.1:{self._port}"
-        self.etcd_url = f"http://127.0.0.1:{client_port}"
-        self.kubeconfig = self.folder / "kubeconfig"
-        self._credentials = Credentials(self.folder)
-        self._credentials.write_kubeconfig(self.kubeconfig, self.url)
-        self._start_etcd(f"http://127.0.0.1:{peer_port}")
-        self.start_apiserver()
 
     def _start_etcd(self, peer_url: str) -> None:
         flags = [
@@ -118,10 +116,7 @@ class LocalPlane:
         ]
         # etcd's help leaves out some flags, so each is put to the parser.
         for spellings in _ETCD_OPTIONS:
-            for flag in spellings:
-                if self._etcd_accepts(flag):
-                    flags.append(flag)
-                    break
+            flags += islice(filter(self._etcd_accepts, spellings), 1)
         self._launch("etcd", flags, lambda: answers(f"{self.etcd_url}/health"))
 
     def _etcd_accepts(self, flag: str) -> bool:
