@@ -23,7 +23,10 @@ class _NamingContext(ssl.SSLContext):
 
 
 def client_context(
-    authority: bytes | None, certificate_and_key: bytes, verify: bool, name_behind_socks: str | None
+    authority: bytes | None,
+    certificate_and_key: bytes = b"",
+    verify: bool = True,
+    name_behind_socks: str | None = None,
 ) -> ssl.SSLContext:
     """With no `authority`, it trusts the system's."""
     context = _NamingContext(ssl.PROTOCOL_TLS_CLIENT)
