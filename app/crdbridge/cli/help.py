@@ -6,7 +6,7 @@ A flag's `rich_help_panel` names its group.
 
 import shutil
 import textwrap
-from typing import Any
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
@@ -47,7 +47,7 @@ class Command(TyperCommand):
         names = ", ".join([*sorted(flag.opts, key=len), *flag.secondary_opts])
         if flag.is_flag:
             return names
-        choices = getattr(flag.type, "choices", ())
+        choices = _choices(get_type_hints(self.callback)[str(flag.name)])
         return f"{names} {flag.metavar or '|'.join(choices) or str(flag.name).upper()}"
 
 
@@ -63,6 +63,13 @@ class Commands(TyperGroup):
             sections.setdefault(str(command.rich_help_panel), []).append(_wrapped(summary, f"  {name:<13}"))
         more = f'Use "{ctx.command_path} COMMAND --help" for more about a command.'
         return "\n\n".join([str(self.help), *_titled(sections), self.get_usage(ctx), more])
+
+
+def _choices(annotation: Any) -> list[str]:
+    """From the annotation, since typer's releases each keep them elsewhere."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
 
 
 def _explanation(flag: TyperOption) -> str:
