@@ -1,15 +1,16 @@
 """Using one kubeconfig three ways: with kubectl, for a request, and for a watch."""
 
+import asyncio
 import json
 import os
 import subprocess
 from base64 import b64encode
+from contextlib import aclosing
 
 import pytest
 
-from crdbridge.cluster import mirror
 from crdbridge.cluster.client import Cluster
-from crdbridge.cluster.connections import run_in_background
+from crdbridge.cluster.mirror import Collection
 from crdbridge.controlplane.tools import kubernetes
 from crdbridge_converters.errors import CrdbridgeError
 from tests.cluster.stand_ins import ROOT
@@ -26,12 +27,11 @@ def request(cluster=None):
 
 
 def watch(cluster=None):
-    events = mirror.watch(cluster or Cluster(), PATH, {}, "1")
-
     async def follow():
-        return [event async for event, _ in events]
+        async with aclosing(Collection(cluster or Cluster(), PATH, {})) as collection:
+            assert [event async for event, _ in collection.watch("1")] == ["ADDED"]
 
-    assert run_in_background(follow()).result() == ["ADDED"]
+    asyncio.run(follow())
 
 
 class Clients:

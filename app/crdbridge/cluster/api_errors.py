@@ -11,7 +11,8 @@ from crdbridge_converters.values import Object, dig
 _AUTHORIZER_REFUSED = re.compile(r'(?:\S+ (?:"[^"]*" )?is )?forbidden: User "((?:[^"\\]|\\.)*)" cannot ')
 _CONVERSION = re.compile(r"conversion webhook for |convert CR (from|to) an invalid group/version")
 _NO_VERDICT = re.compile(
-    r'conversion webhook for [^:]* failed: (Post "?https:|the server |an error on the server)'
+    r'conversion webhook for [^:]* failed: (Post "?https:|the server |an error on the server'
+    r"|(unexpected|stream) error when reading response body|expected (response\.uid|webhook response))"
 )
 _REMOVED = re.compile(r"convert CR from an invalid group/version: [-.a-z0-9]+/([a-z][-a-z0-9]*)")
 # Admission may choose any code, but the apiserver always says that the text is admission's.
@@ -145,6 +146,8 @@ def refusal(code: int, status: Object, retry_after: int | None = None) -> ApiErr
         return ConversionFailed(code, status, retry_after)
     if from_watch_cache:
         return CacheCannotFill(code, status, retry_after)
+    if code == 409 and _BY_ADMISSION.search(message):  # Reading afresh would not help.
+        return ApiError(code, status, retry_after)
     return _BY_CODE.get(code, ApiError)(code, status, retry_after)
 
 

@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from crdbridge.clock import SYSTEM, Clock
 from crdbridge.cluster import retrying
-from crdbridge.cluster.api_errors import ApiError, NotFound
+from crdbridge.cluster.api_errors import ApiError, ConnectionLost, NotFound, Unauthorized, refusal_in_response
 from crdbridge_converters.values import Object, dig, encode
+
+if TYPE_CHECKING:
+    from crdbridge.cluster.endpoint import Access
 
 MANAGER = "crdbridge"
 JSON = "application/json"
@@ -88,11 +92,29 @@ class Cluster:
         **query: Any,
     ) -> Object:
         """`timeout` is for each try. `retries` can only lower the bounds that `retrying` sets."""
-        encoded = None if body is None else encode(body)
-        headers = [("Accept", accept), ("Content-Type", content_type)]
-        send = partial(self.endpoint.call, method, path, query, headers, encoded, timeout)
+        url, encoded = self.endpoint.url(path, query), None if body is None else encode(body)
+
+        def send(access: "Access") -> Object:
+            headers = [*access.headers, ("Accept", accept), ("Content-Type", content_type)]
+            reply = access.pool.request(method, url, encoded, headers, timeout)
+            if reply.status >= 300:
+                raise refusal_in_response(reply.status, reply.data, reply.headers.get("Retry-After", ""))
+            try:
+                return msgspec.json.decode(reply.data, type=dict)
+            except msgspec.DecodeError as error:
+                raise ConnectionLost(f"cannot reach {self.endpoint.route}: {error}") from None
+
+        def send_with_current_credentials() -> Object:
+            access = self.endpoint.access()
+            try:
+                return send(access)
+            except Unauthorized as error:
+                return send(self.endpoint.access_after(error, access))
+
         idempotent = bool(query.get("dryRun")) or _is_idempotent(method, body, content_type)
-        return retrying.request(self.clock, send, retries=retries, idempotent=idempotent)
+        return retrying.request(
+            self.clock, send_with_current_credentials, retries=retries, idempotent=idempotent
+        )
 
 
 def _is_idempotent(method: str, body: Any, content_type: str) -> bool:

@@ -23,10 +23,7 @@ class _NamingContext(ssl.SSLContext):
 
 
 def client_context(
-    authority: bytes | None,
-    certificate_and_key: bytes = b"",
-    verify: bool = True,
-    name_behind_socks: str | None = None,
+    authority: bytes | None, certificate_and_key: bytes, verify: bool, name_behind_socks: str | None
 ) -> ssl.SSLContext:
     """With no `authority`, it trusts the system's."""
     context = _NamingContext(ssl.PROTOCOL_TLS_CLIENT)

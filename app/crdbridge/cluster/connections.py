@@ -1,47 +1,32 @@
-"""The way to one server, direct or through a proxy as in Go's HTTP client, and requests along it.
+"""The way to one server, direct or through a proxy as in Go's HTTP client, and blocking calls along it."""
 
-One thread's event loop carries every call and every watch of the process.
-"""
-
-import asyncio
 import os
 import re
 import ssl
-import threading
+import warnings
 from base64 import b64encode
-from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-import aiohttp
-import msgspec
-from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
+import urllib3
 from kubernetes.client.rest import should_bypass_proxies
-from urllib3.util import parse_url
+from urllib3.contrib.socks import SOCKSProxyManager
 from yarl import URL
 
-from crdbridge.cluster.api_errors import (
-    ConnectionLost,
-    NotConnected,
-    TimedOut,
-    Unreachable,
-    refusal_in_response,
-)
+from crdbridge.cluster.api_errors import ConnectionLost, NotConnected, TimedOut, Unreachable
+from crdbridge.cluster.client_tls import client_context
 from crdbridge_converters.errors import InputError
-from crdbridge_converters.values import Object, show
+from crdbridge_converters.values import show
 
-T = TypeVar("T")
 Headers = Sequence[tuple[str, str]]
 """A name may come more than once."""
 
-_CONNECT_SECONDS = 5
-_LOOKUP_THREADS = 2
+CONNECT_SECONDS = 5
+_KEPT_CONNECTIONS = 32
 _SOCKS_PORT = 1080
 _LOOPBACK = ["localhost", "127.0.0.0/8", "::1"]
-_starting = threading.Lock()
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +72,7 @@ def _parse_address(text: str) -> URL:
     with suppress(ValueError):
         url = URL(text if "://" in text else f"http://{text}")
         if url.scheme in ("http", "https") and url.host and url.port:
-            parse_url(str(url))  # It is stricter about hosts.
+            urllib3.util.parse_url(str(url))  # It is stricter about hosts.
             return url.with_user(None)
     raise InputError(f"{show(text)} is not an https:// or http:// URL")
 
@@ -128,122 +113,72 @@ def _covers(entry: str, server: URL) -> bool:
     return bool(should_bypass_proxies(f"//{host}:{server.port}", entry))
 
 
-@dataclass(frozen=True, repr=False)
-class Caller:
-    """Requests that all trust one authority and carry one credential. None is retried."""
+class Pool:
+    """Connections that all trust one authority and present one certificate."""
 
-    route: Route
-    tls: ssl.SSLContext
-    """Connections are kept by context, so none with an old certificate serves a new context."""
-    headers: Headers = ()
+    def __init__(
+        self, route: Route, authority: bytes | None, certificate_and_key: bytes = b"", verify: bool = True
+    ) -> None:
+        self._route, server, proxy = route, route.server, route.proxy
+        name_behind_socks = route.tls_server_name if proxy and proxy.is_socks else None
+        self.tls = client_context(authority, certificate_and_key, verify, name_behind_socks)
+        options: dict[str, Any] = {"maxsize": _KEPT_CONNECTIONS}
+        if server.scheme == "https":
+            options |= {"ssl_context": self.tls, "server_hostname": route.tls_server_name}
+        if not verify:
+            options["cert_reqs"] = ssl.CERT_NONE
+            # The user chose this, and kubectl does not warn of it.
+            hosts = [re.escape(str(url.raw_host)) for url in (server, proxy.url if proxy else server)]
+            about_ours = rf".* host '\[?({'|'.join(hosts)})\]?'"
+            warnings.filterwarnings("ignore", about_ours, urllib3.exceptions.InsecureRequestWarning)
+        self._sends_whole_urls = bool(proxy and not proxy.is_socks and server.scheme == "http")
+        # A manager's own `request` would join the values of a repeated header on the way to a proxy.
+        self._connections = _manager(proxy, self.tls, options).connection_from_url(str(server))
 
-    def call(self, method: str, url: str, headers: Headers, body: bytes | None, seconds: float) -> Object:
-        """It blocks, so it is for any thread but the loop's."""
-
-        async def answer() -> Object:
-            async with self.open(method, url, headers, body, seconds) as response:
-                return msgspec.json.decode(await response.read(), type=dict)
-
-        running = run_in_background(answer())
+    def request(
+        self, method: str, url: str, body: bytes | None, headers: Headers, seconds: float
+    ) -> urllib3.BaseHTTPResponse:
+        lines = urllib3.HTTPHeaderDict()
+        for name, value in headers:
+            lines.add(name, value.encode().decode("latin-1"))  # So that http.client sends it in UTF-8.
         try:
-            return running.result()
-        finally:
-            running.cancel()  # After Ctrl-C.
-
-    @asynccontextmanager
-    async def open(
-        self, method: str, url: str, headers: Headers, body: bytes | None, seconds: float
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A response that is no refusal. `seconds` is the longest silence."""
-        proxy = self.route.proxy
-        http_proxy = proxy if proxy and not proxy.is_socks else None
-        headers = [*self.headers, *headers]
-        if http_proxy and url.startswith("http:"):  # aiohttp sends `proxy_headers` only to open a tunnel.
-            headers += http_proxy.headers.items()
-        # `sock_read` starts only once the body is sent, and `sock_connect` leaves out lookups and tunnels.
-        overall = _CONNECT_SECONDS + seconds
-        timeout = aiohttp.ClientTimeout(
-            total=overall if body else None, connect=overall, sock_connect=_CONNECT_SECONDS, sock_read=seconds
-        )
-        with self._as_unreachable():
-            async with _session(asyncio.get_running_loop(), proxy).request(
+            return self._connections.urlopen(
                 method,
-                URL(url, encoded=True),
-                headers=headers,
-                data=body,
-                ssl=self.tls,
-                server_hostname=self.route.tls_server_name,
-                proxy=http_proxy.url if http_proxy else None,
-                proxy_headers=http_proxy.headers if http_proxy else None,
-                allow_redirects=False,
-                skip_auto_headers=["Accept-Encoding"],
-                max_field_size=2**16,  # A warning from admission may be long.
-                timeout=timeout,
-                middlewares=[self._send_once],
-            ) as response:
-                if response.status >= 300:
-                    retry_after = response.headers.get("Retry-After", "")
-                    raise refusal_in_response(response.status, await response.read(), retry_after)
-                yield response
+                url if self._sends_whole_urls else urllib3.util.parse_url(url).request_uri,
+                body=body,
+                headers=lines,
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=seconds),
+                retries=False,
+                redirect=False,
+                assert_same_host=False,
+            )
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise _kind_of(error)(f"cannot reach {self._route}: {error.__cause__ or error}") from None
 
-    async def _send_once(
-        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-    ) -> aiohttp.ClientResponse:
-        """If aiohttp saw a lost connection, it would repeat a write without our knowing."""
-        with self._as_unreachable():
-            return await send(request)
-
-    @contextmanager
-    def _as_unreachable(self) -> Iterator[None]:
-        failed = f"cannot reach {self.route}"
-        try:
-            yield
-        except aiohttp.ClientHttpProxyError as error:
-            raise Unreachable(f"{failed}: the proxy answered {error.status}") from None
-        except aiohttp.ClientSSLError as error:
-            raise Unreachable(f"{failed}: {_cause_of(error)}") from None
-        except (aiohttp.ConnectionTimeoutError, ProxyTimeoutError):
-            raise Unreachable(f"{failed}: timed out") from None
-        except TimeoutError:
-            raise TimedOut(f"{failed}: timed out") from None
-        except (aiohttp.ClientConnectorError, ProxyConnectionError, ProxyError) as error:
-            raise NotConnected(f"{failed}: {_cause_of(error)}") from None
-        except (aiohttp.ClientError, OSError, EOFError, msgspec.DecodeError) as error:
-            raise ConnectionLost(f"{failed}: {_cause_of(error)}") from None
+    def close(self) -> None:
+        self._connections.close()
 
 
-def _cause_of(error: Exception) -> str:
-    cause = error.__cause__ or error
-    if isinstance(cause, ConnectionError) and cause.errno:  # asyncio's text is only "Connect call failed".
-        return os.strerror(cause.errno)
-    return str(cause) or type(cause).__name__
+def _manager(proxy: Proxy | None, tls: ssl.SSLContext, options: dict[str, Any]) -> urllib3.PoolManager:
+    if proxy is None:
+        return urllib3.PoolManager(**options)
+    if proxy.is_socks:
+        return SOCKSProxyManager(str(proxy.url), proxy.user, proxy.password, **options)
+    # kubectl holds an https:// proxy to the cluster's certificate authority.
+    return urllib3.ProxyManager(str(proxy.url), proxy_headers=proxy.headers, proxy_ssl_context=tls, **options)
 
 
-def run_in_background(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    with _starting:
-        return asyncio.run_coroutine_threadsafe(coroutine, _loop_of(os.getpid()))
-
-
-@cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """A forked process does not inherit the thread."""
-    loop = asyncio.SelectorEventLoop()
-    loop.set_default_executor(ThreadPoolExecutor(_LOOKUP_THREADS, thread_name_prefix="lookup"))
-    # Callers get every failure. What is left is aiohttp's complaint, at exit, that sessions are still open.
-    loop.set_exception_handler(lambda *_: None)
-    threading.Thread(target=loop.run_forever, name="connections", daemon=True).start()
-    return loop
-
-
-@cache
-def _session(loop: asyncio.AbstractEventLoop, proxy: Proxy | None) -> aiohttp.ClientSession:
-    """With no limit on connections, since each watch holds one."""
-    connector: aiohttp.TCPConnector
-    if proxy and proxy.is_socks:
-        host, port = proxy.url.raw_host or "", proxy.url.port or 0
-        connector = ProxyConnector(
-            host=host, port=port, username=proxy.user, password=proxy.password, rdns=True, limit=0
-        )
-    else:
-        connector = aiohttp.TCPConnector(limit=0)
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
+def _kind_of(error: Exception) -> type[Unreachable]:
+    match error:
+        case urllib3.exceptions.ProxyError():
+            return _kind_of(error.original_error)
+        case urllib3.exceptions.NewConnectionError():
+            return NotConnected
+        case urllib3.exceptions.ReadTimeoutError():
+            return TimedOut
+        case urllib3.exceptions.ProtocolError() | ConnectionError():
+            return ConnectionLost
+        case urllib3.exceptions.SSLError(args=(ssl.SSLEOFError(), *_)):
+            return ConnectionLost
+        case _:  # Such as an untrusted certificate, or a connection that took too long to open.
+            return Unreachable

@@ -7,7 +7,8 @@ import subprocess
 import sys
 import time
 from base64 import b64decode, b64encode, urlsafe_b64decode
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
@@ -20,9 +21,8 @@ from urllib3 import make_headers
 
 from crdbridge import logs
 from crdbridge.cluster import kubeconfig
-from crdbridge.cluster.api_errors import ApiError, Unreachable
-from crdbridge.cluster.client_tls import client_context
-from crdbridge.cluster.connections import Caller, Headers, Route
+from crdbridge.cluster.api_errors import Unreachable
+from crdbridge.cluster.connections import Headers, Pool, Route
 from crdbridge.documents.editing import edited
 from crdbridge.documents.parsing import Unreadable, parse
 from crdbridge.documents.reading import read_documents
@@ -33,6 +33,16 @@ from crdbridge_converters.values import Object, dig, encode, show
 _OIDC_EARLY_SECONDS = 10
 """So that a token does not expire on its way to the apiserver."""
 _OIDC_ANSWER_SECONDS = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Credential:
+    authorization: str = ""
+    """The header's value."""
+    certificate_and_key: bytes = b""
+    """In PEM."""
+    expires: float = inf
+    """When to get another, in seconds since 1970."""
 
 
 class Login(KubeConfigLoader):  # type: ignore[misc]
@@ -46,18 +56,19 @@ class Login(KubeConfigLoader):  # type: ignore[misc]
         self.namespace: str = self.current_context["context"].get("namespace", "default")
         self._oidc_is_saved = True
 
-    def authenticate(self) -> None:
-        """Sets `token`, `certificate_and_key` and `expiry` afresh. It may run a plugin or call a provider."""
+    def credential(self) -> Credential:
+        """A fresh one. It may run a program, or call an identity provider."""
         self.token = ""
         self.expiry: datetime | None = None
-        self.certificate_and_key = b""
+        self._pair = b""
         if certificate := data_or_file(self.user, "client-certificate"):
-            self.certificate_and_key = certificate + b"\n" + (data_or_file(self.user, "client-key") or b"")
+            self._pair = certificate + b"\n" + (data_or_file(self.user, "client-key") or b"")
         self._load_authentication()
         # A file's token ends its line, and an HTTP library would quote the token in refusing that.
-        self.token = " ".join(self.token.split())
-        if not (self.token.isascii() and self.token.isprintable()):
+        authorization = " ".join(self.token.split())
+        if not (authorization.isascii() and authorization.isprintable()):
             raise InputError("the token has characters that an HTTP header cannot hold")
+        return Credential(authorization, self._pair, self.expiry.timestamp() if self.expiry else inf)
 
     def _load_auth_provider_token(self) -> bool:
         """The package goes on anonymously after a provider that it does not know."""
@@ -102,7 +113,7 @@ class Login(KubeConfigLoader):  # type: ignore[misc]
 
     def _load_from_exec_plugin(self) -> bool:
         """The package goes on anonymously if a plugin fails, and drops a certificate beside a token."""
-        if "exec" not in self.user or self.certificate_and_key or "username" in self.user:
+        if "exec" not in self.user or self._pair or "username" in self.user:
             return False
         plugin = self._user["exec"]
         command, version = plugin["command"], plugin["apiVersion"]
@@ -113,7 +124,7 @@ class Login(KubeConfigLoader):  # type: ignore[misc]
         if status.token:
             self.token = f"Bearer {status.token}"
         if status.client_key_data:
-            self.certificate_and_key = f"{status.client_certificate_data}\n{status.client_key_data}".encode()
+            self._pair = f"{status.client_certificate_data}\n{status.client_key_data}".encode()
         self.expiry = status.expiration_timestamp
         return True
 
@@ -248,42 +259,40 @@ def _refreshed_oidc_tokens(config: Object) -> dict[str, str]:
             raise InputError(f"the kubeconfig has no {name}. Log in again")
     authority = data_or_file(config, "idp-certificate-authority")
     issuer = config["idp-issuer-url"].rstrip("/")
-    try:
-        provider = _call_provider(f"{issuer}/.well-known/openid-configuration", authority)
-        if not isinstance(url := provider.get("token_endpoint"), str):
-            raise InputError(f"{issuer} names no token_endpoint")
-        answer = _exchange_refresh_token(url, authority, config)
-    except ApiError as error:
-        reasons = [show(error.status[key]) for key in ("error", "error_description") if key in error.status]
-        raise InputError(
-            f"{', '.join([f'{issuer} answered {error.code}', *reasons])}. Log in again"
-        ) from None
+    _, provider = _call_provider(f"{issuer}/.well-known/openid-configuration", authority)
+    if not isinstance(url := provider.get("token_endpoint"), str):
+        raise InputError(f"{issuer} names no token_endpoint")
+    grant = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
+    client, secret = config["client-id"], config.get("client-secret", "")
+    login = make_headers(basic_auth=f"{quote_plus(client)}:{quote_plus(secret)}")
+    status, answer = _call_provider(url, authority, grant, list(login.items()))
+    if status != 200:  # Some providers want the client named in the form. kubectl tries both, too.
+        named = {"client_id": client} | ({"client_secret": secret} if secret else {})
+        status, answer = _call_provider(url, authority, grant | named)
+    if status != 200:
+        reasons = [show(answer[key]) for key in ("error", "error_description") if key in answer]
+        raise InputError(f"{', '.join([f'{url} answered {status}', *reasons])}. Log in again")
     if not answer.get("id_token"):
         raise InputError(f"{url} gave no id_token. Log in again, with the scope openid")
     refresh_token = answer.get("refresh_token") or config["refresh-token"]
     return {"id-token": str(answer["id_token"]), "refresh-token": str(refresh_token)}
 
 
-def _exchange_refresh_token(url: str, authority: bytes | None, config: Object) -> Object:
-    grant = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
-    client, secret = config["client-id"], config.get("client-secret", "")
-    login = make_headers(basic_auth=f"{quote_plus(client)}:{quote_plus(secret)}")
-    with suppress(ApiError):
-        return _call_provider(url, authority, grant, list(login.items()))
-    # Some providers want the client named in the form. kubectl tries both, too.
-    named = {"client_id": client} | ({"client_secret": secret} if secret else {})
-    return _call_provider(url, authority, grant | named)
-
-
 def _call_provider(
-    url: str, authority: bytes | None, form: Object | None = None, login: Headers = ()
-) -> Object:
-    caller = Caller(Route.to("the identity provider", url), client_context(authority), login)
-    headers = [("Accept", "application/json"), ("Content-Type", "application/x-www-form-urlencoded")]
+    url: str, authority: bytes | None, form: Object | None = None, headers: Headers = ()
+) -> tuple[int, Object]:
+    headers = [
+        *headers,
+        ("Accept", "application/json"),
+        ("Content-Type", "application/x-www-form-urlencoded"),
+    ]
     body = urlencode(form).encode() if form else None
-    return caller.call(
-        "POST" if form else "GET", str(caller.route.server), headers, body, _OIDC_ANSWER_SECONDS
-    )
+    with closing(Pool(Route.to("the identity provider", url), authority)) as pool:
+        response = pool.request("POST" if form else "GET", url, body, headers, _OIDC_ANSWER_SECONDS)
+    try:
+        return response.status, msgspec.json.decode(response.data, type=dict)
+    except msgspec.DecodeError:
+        return response.status, {}
 
 
 def _save_oidc_tokens(file: Path, user: str, tokens: dict[str, str]) -> None:

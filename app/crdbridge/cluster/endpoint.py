@@ -1,16 +1,13 @@
 """One apiserver, and how to reach it as credentials and authorities change. Calls and watches share it."""
 
-import asyncio
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
 from kubernetes.config import ConfigException
@@ -18,26 +15,21 @@ from kubernetes.config import ConfigException
 from crdbridge import logs
 from crdbridge.cluster import kubeconfig
 from crdbridge.cluster.api_errors import ClusterError, Unauthorized
-from crdbridge.cluster.client_tls import client_context
-from crdbridge.cluster.connections import Caller, Headers, Route
+from crdbridge.cluster.connections import Headers, Pool, Route
 from crdbridge.cluster.credentials import Login, data_or_file
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, show
 
-if TYPE_CHECKING:
-    from aiohttp import StreamReader
-
 _LEGAL_IN_A_HEADERS_NAME = "!#$&'*+^`|"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
-_RENEWALS = ThreadPoolExecutor(2, thread_name_prefix="renewal")
-"""For watches. A plugin may take minutes, which neither the loop nor its lookups can wait."""
 
 
 @dataclass(frozen=True, repr=False)
 class Access:
     """What a call needs. It serves until it expires, or the files that it was made from change."""
 
-    caller: Caller
+    headers: Headers
+    pool: Pool
     expires: float
     files: list[bytes | None]
 
@@ -56,47 +48,23 @@ class Endpoint:
             if not login.user.keys() & {"exec", "auth-provider"}:
                 self._access = self._new_access(login)
 
-    def call(
-        self, method: str, path: str, query: Object, headers: Headers, body: bytes | None, seconds: float
-    ) -> Object:
-        """It blocks. After a 401 it is made once more, with fresh credentials."""
-        url, access = self._url(path, query), self._valid_access()
-        try:
-            return access.caller.call(method, url, headers, body, seconds)
-        except Unauthorized as error:
-            return self._access_after(error, access).caller.call(method, url, headers, body, seconds)
-
-    @asynccontextmanager
-    async def stream(self, path: str, query: Object, seconds: float) -> AsyncIterator["StreamReader"]:
-        """As `call`, for a GET on the event loop."""
-        request = "GET", self._url(path, query), [("Accept", "application/json")], None, seconds
-        if not (access := self._current_access()):
-            access = await asyncio.wrap_future(_RENEWALS.submit(self._valid_access))
-        async with AsyncExitStack() as stack:
-            try:
-                response = await stack.enter_async_context(access.caller.open(*request))
-            except Unauthorized as error:
-                access = await asyncio.wrap_future(_RENEWALS.submit(self._access_after, error, access))
-                response = await stack.enter_async_context(access.caller.open(*request))
-            yield response.content
-
-    def _url(self, path: str, query: Object) -> str:
+    def url(self, path: str, query: Object) -> str:
         given = {key: value for key, value in query.items() if value is not None}
         return f"{str(self.route.server).rstrip('/')}{path}?{urlencode(given)}"
 
-    def _current_access(self) -> Access | None:
+    def current_access(self) -> Access | None:
         """None if it is due for renewal. It never waits."""
         access = self._access
         if access and time.time() < access.expires and access.files == _files_of(self._login):
             return access
         return None
 
-    def _valid_access(self) -> Access:
+    def access(self) -> Access:
         """Renews it if that is due. Callers that come together share one renewal."""
-        if access := self._current_access():
+        if access := self.current_access():
             return access
         with self._renewing:
-            if access := self._current_access():
+            if access := self.current_access():
                 return access
             files = _files_of(self._login)
             try:
@@ -110,7 +78,7 @@ class Endpoint:
                 self._access = replace(self._access, files=files)
             return self._access
 
-    def _access_after(self, error: Unauthorized, refused: Access) -> Access:
+    def access_after(self, error: Unauthorized, refused: Access) -> Access:
         """Tokens rotate. Callers that were refused together share one reading of the kubeconfig."""
         with self._renewing:
             if self._access and self._access is not refused:
@@ -132,19 +100,17 @@ class Endpoint:
         files = _files_of(login)  # First, so that a change from here on is noticed.
         headers = [("User-Agent", "crdbridge"), *_impersonation(login.user)]
         if self.route.server.scheme == "http":  # kubectl sends no credential where anyone could read it.
-            return Access(Caller(self.route, client_context(None), headers), inf, files)
+            return Access(headers, Pool(self.route, None), inf, files)
         authority = data_or_file(login.cluster, "certificate-authority")
         verify = not login.cluster.get("insecure-skip-tls-verify")
         if authority and not verify:
             raise InputError("insecure-skip-tls-verify is set beside a certificate authority: remove one")
-        login.authenticate()
-        if login.token:
-            headers.append(("Authorization", login.token))
-        proxy = self.route.proxy
-        name_behind_socks = self.route.tls_server_name if proxy and proxy.is_socks else None
-        tls = client_context(authority, login.certificate_and_key, verify, name_behind_socks)
-        expires = login.expiry.timestamp() if login.expiry else inf
-        return Access(Caller(self.route, tls, headers), expires, files)
+        credential = login.credential()
+        if credential.authorization:
+            headers.append(("Authorization", credential.authorization))
+        # A new pool, since an open connection would go on presenting the old certificate.
+        pool = Pool(self.route, authority, credential.certificate_and_key, verify)
+        return Access(headers, pool, credential.expires, files)
 
     @contextmanager
     def _naming_the_source(self) -> Iterator[None]:
