@@ -8,9 +8,9 @@ from crdbridge_converters.calling import RAISED
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT
 from crdbridge_converters.carry.conversion import CarrySetup, Conversion
 from crdbridge_converters.carry.detours import Detours
-from crdbridge_converters.carry.entry import kind_of
+from crdbridge_converters.carry.entry import entries_in, kind_of
 from crdbridge_converters.carry.inheritance import run_inheriting
-from crdbridge_converters.carry.items import AutomaticFields
+from crdbridge_converters.carry.items import AmbiguousItems, AutomaticFields
 from crdbridge_converters.carry.short_cuts import LosslessRoute, SimpleCarry
 from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.decoding import decode_object, with_plain_metadata
@@ -19,7 +19,7 @@ from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Registry
 from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.schema.pruning import pruned_places
-from crdbridge_converters.values import TOO_DEEP, Object, encode, name_of, show, too_deep
+from crdbridge_converters.values import TOO_DEEP, Object, clone, encode, name_of, show, too_deep
 
 Ends = tuple[str, str]
 """A source version and a target version."""
@@ -133,6 +133,21 @@ class Pipeline:
         if managed is not None:
             obj["metadata"]["managedFields"] = managed
         return obj
+
+    def expect_unambiguous(self, obj: Object) -> None:
+        """Raises AmbiguousItems if a read at any version would not know which item has a carried value.
+
+        A write at the storage version calls no conversion, so admission asks this. `obj` stays as it is.
+        """
+        source = self._versions.get(str(obj.get("apiVersion")), "")
+        for version in sorted({entry.version for entry in entries_in(obj) if entry.in_keyless_list}):
+            if self.registry.carry and (route := self.route_between(source, version)):
+                try:
+                    conversion = Conversion(route, self._current.carry, self.newest_format, [])
+                    conversion.expect_unambiguous(clone(obj))
+                except AmbiguousItems as error:
+                    error.subject = f"{self.crd.kind} {name_of(obj)}"
+                    raise
 
     def route_between(self, source: str, target: str) -> list[Direction]:
         """Empty where no steps join the two."""

@@ -10,7 +10,7 @@ from crdbridge_converters.carry.annotations import Carried, take_prefixed
 from crdbridge_converters.carry.detours import Detours, Route, combined
 from crdbridge_converters.carry.entry import INCOMPLETE, Entry
 from crdbridge_converters.carry.inheritance import run_inheriting
-from crdbridge_converters.carry.items import AutomaticFields, ItemContents
+from crdbridge_converters.carry.items import AmbiguousItems, AutomaticFields, ItemContents
 from crdbridge_converters.carry.losses import Losses
 from crdbridge_converters.carry.placing import Locator
 from crdbridge_converters.carry.restoring import TooManyConflicts, has_to_wait, restorable, restore
@@ -63,6 +63,13 @@ class Conversion:
         if stepper.carried or stepper.error:
             self._put_carried(obj["metadata"])
         return obj
+
+    def expect_unambiguous(self, obj: Object) -> None:
+        """The argument is used up. Any other failure is for the conversion that a client asks for."""
+        with suppress(ConversionError):
+            self.run(obj)
+        if isinstance(self._stepper.error, AmbiguousItems):
+            raise self._stepper.error
 
     def _take_carried(self, metadata: Object) -> None:
         """Converters never see carry's annotations."""

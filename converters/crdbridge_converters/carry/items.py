@@ -19,6 +19,10 @@ _COMMON = 32
 _MOST_FORMS = 64
 
 
+class AmbiguousItems(ConversionError):
+    """Two readings of an edited keyless list are equally good, and differ in what they keep."""
+
+
 def identities(items: list[Any], keys: Sequence[str]) -> list[bytes] | None:
     """Each item's key, if the keys tell all of them apart."""
     if not keys or any(type(item) is not dict for item in items):
