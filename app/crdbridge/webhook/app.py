@@ -62,11 +62,11 @@ def _probe_reply(fault: str | None) -> Response:
 
 
 def webhook_app(endpoint: Endpoint) -> ASGIApp:
-    """What the TLS port serves. `/convert` goes ahead of FastAPI's middleware."""
+    """What the TLS port serves. Reviews go ahead of FastAPI's middleware."""
     rest = FastAPI(openapi_url=None)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"].endswith("/convert"):
+        if scope["path"].endswith(("/convert", "/admit")):
             await endpoint(scope, receive, send)
         else:
             await rest(scope, receive, send)

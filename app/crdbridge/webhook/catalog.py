@@ -48,6 +48,9 @@ class Metrics:
                 "carry_incomplete", "Objects that could not be carried whole.", *_ROUTE
             ),
         }
+        self.admissions = self._counter(
+            "admissions", "Writes that the admission hook answered.", "group", "kind", "outcome"
+        )
         self.refused = self._counter(
             "refused_requests", "Requests that were not answered as a review.", "code"
         )

@@ -1,4 +1,4 @@
-"""`POST /convert` as a bare ASGI application, since a framework's route would double its cost."""
+"""`POST /convert` and `/admit` as a bare ASGI application, since a framework would double the cost."""
 
 import asyncio
 from time import monotonic
@@ -6,6 +6,7 @@ from time import monotonic
 from starlette.types import Receive, Scope, Send
 
 from crdbridge import logs
+from crdbridge.webhook.admission import admit
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.exchange import WAIT_SECONDS, Exchange, Refusal, SlowBody, StallTimer
 from crdbridge.webhook.review import AnotherMayConvert, answer, answer_one_object
@@ -57,7 +58,7 @@ class Endpoint:
 
     async def _answer(self, scope: Scope, exchange: Exchange) -> None:
         if scope["method"] != "POST":
-            raise Refusal(405, "send a ConversionReview with POST")
+            raise Refusal(405, "send a review with POST")
         size = None
         for name, value in scope["headers"]:
             if name == b"content-length" and value.isdigit():
@@ -76,7 +77,10 @@ class Endpoint:
             if self._last_stall > arrived + WAIT_SECONDS + 1:
                 raise Refusal(503, "the clients ahead of this review have stalled. Try again")
             await exchange.read_past(self._max_body)
-            rest = await answer(self._catalog, exchange.body, self._another_may_convert, exchange)
+            if scope["path"].endswith("/admit"):
+                rest = await admit(self._catalog, exchange.body, self._another_may_convert)
+            else:
+                rest = await answer(self._catalog, exchange.body, self._another_may_convert, exchange)
             await exchange.finish(200, rest)
         except (SlowBody, TimeoutError):
             self._last_stall = monotonic()

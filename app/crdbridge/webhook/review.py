@@ -21,18 +21,18 @@ _MOST_HELD_BYTES = 2**20
 """A longer reply is sent as it is made. Its `result` comes last, so that it can still be a Failure."""
 _PART_BYTES = 64 * 1024
 """Of the rest of it. Each is copied several times on its way out, which is quick while it is in the cache."""
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 AnotherMayConvert = Callable[[str, str], Awaitable[bool]]
 """Given an object's apiVersion and the desired one."""
 
 
 class NotAReview(Refusal):
-    def __init__(self, part: str, error: Exception) -> None:
+    def __init__(self, part: str, error: Exception, expected: str = "a ConversionReview") -> None:
         # msgspec names places and types, and quotes only the review's own apiVersion and kind.
         reasons = {RecursionError: TOO_DEEP, UnicodeDecodeError: "a string is not UTF-8"}
         reason = reasons.get(type(error)) or str(error)[:300]
-        super().__init__(400, f"the body is not a ConversionReview: {part}{reason}")
+        super().__init__(400, f"the body is not {expected}: {part}{reason}")
 
 
 class _Request(msgspec.Struct, rename="camel", gc=False):
@@ -64,7 +64,7 @@ class _Review:
         self._started = perf_counter()
         try:
             decoded = _decode_body(body)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise NotAReview("", error) from None
         self._catalog, self._uid = catalog, decoded.request.uid
         self.desired, self.objects = decoded.request.desired, decoded.request.objects or []
@@ -80,7 +80,7 @@ class _Review:
         raw, self.series = self.objects[index], self._catalog.unknown
         try:
             obj = decode_object(raw)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             raise NotAReview(f"request.objects[{index}]: ", error) from None
         pipeline, target, self.series = self._catalog.find(obj, self.desired)
         notes: list[str] = []
@@ -182,7 +182,7 @@ async def _check_types(
     """Raises NoConverter ahead of an object's turn, while the reply can still be a 503."""
     for raw in objects:
         # What is malformed is reported in its turn.
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             declared = _decode_type(raw)
             if not catalog.converts(declared.kind, declared.api_version, desired):
                 catalog.find(decode_object(raw), desired)

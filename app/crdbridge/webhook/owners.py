@@ -1,0 +1,146 @@
+"""The managedFields of a write. The apiserver works them out before admission, from what the client sent."""
+
+from collections.abc import Set
+from functools import cache
+from typing import Any, NamedTuple
+
+from crdbridge.state.managed_fields import entries_of, version_in, without_entries
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.values import Object, canonical, clone, decode, dig, same
+
+_ERASED = (
+    "this write would erase managedFields, as happens while the conversion webhook does not answer. "
+    "Try again. To reset managedFields, do so in a write that changes nothing else"
+)
+
+
+class _Values(NamedTuple):
+    """One place of the object, at one version. None where there is nothing."""
+
+    old: Any
+    sent: Any
+    final: Any
+
+
+class Owners:
+    def __init__(self, pipeline: Pipeline, old: Object, sent: Object) -> None:
+        self._pipeline, self._old, self._sent = pipeline, old, sent
+        self._old_at = cache(lambda version: self._convert(old, version))
+        self._sent_at = cache(lambda version: self._convert(sent, version))
+
+    def given_up_by_apply(self, manager: str, missing: Set[str]) -> set[str]:
+        """The missing annotations that an apply has removed. Admission gets an apply as an update."""
+        identity = (manager, "Apply", None, None)
+        before, after = (_by_identity(each).get(identity) for each in (self._old, self._sent))
+        if before and before["apiVersion"] != self._sent["apiVersion"]:
+            # An update under the same name leaves the entry at its version. An empty apply leaves none.
+            is_apply = after["apiVersion"] != before["apiVersion"] if after else self._is_pruned(before)
+            return set(missing) if is_apply else set()
+        owned = dig(before, "fieldsV1", "f:metadata", "f:annotations") or {}
+        return {key for key in missing if f"f:{key}" in owned}
+
+    def _is_pruned(self, entry: Object) -> bool:
+        """Is every other manager as it was? An update that overwrites annotations seldom leaves them so."""
+        others = [each for each in entries_of(self._old) if each is not entry]
+        return others == entries_of(self._sent)
+
+    def after(self, final: Object) -> list[Object]:
+        """As if the client had sent `final`. Raises ConversionError."""
+        before, after = (_by_identity(each) for each in (self._old, self._sent))
+        if not after and any(entry["apiVersion"] != final["apiVersion"] for entry in before.values()):
+            try:
+                lost = [entry for entry in before.values() if self._is_known(entry)]
+                olds = [self._old_at(version_in(entry)) for entry in lost]
+            except ConversionError:
+                # That is why they are gone, and the write may be what mends the object.
+                return entries_of(self._old)
+            sents = [self._sent_at(version_in(entry)) for entry in lost]
+            if any(map(_has_unchanged, (entry["fieldsV1"] for entry in lost), olds, sents)):
+                if _is_edit(self._old, self._sent):
+                    raise ConversionError.plain(_ERASED)
+                return []
+        if final == self._sent:
+            return entries_of(self._sent)
+        final_at = cache(lambda version: self._convert(final, version))
+        entries = []
+        for identity, entry in (before | after).items():
+            trees = [dig(each.get(identity), "fieldsV1") for each in (before, after)]
+            tree = trees[1]
+            if self._is_known(entry):
+                version = version_in(entry)
+                old = self._old_at(version) if before else None
+                tree = _owned(trees[0], tree, _Values(old, self._sent_at(version), final_at(version)))
+            if tree:
+                entries.append(entry | {"fieldsV1": tree})
+        return entries
+
+    def _is_known(self, entry: Object) -> bool:
+        return version_in(entry) in self._pipeline.versions
+
+    def _convert(self, obj: Object, version: str) -> Object:
+        return self._pipeline.convert(clone(without_entries(obj)), version)
+
+
+def _is_edit(old: Object, sent: Object) -> bool:
+    """The apiserver fills in the rest of the metadata after admission."""
+    parts = ("labels", "annotations", "finalizers", "ownerReferences")
+    before, after = (
+        each | {"metadata": [dig(each, "metadata", part) or None for part in parts]} for each in (old, sent)
+    )
+    return not same(before, after)
+
+
+def _by_identity(obj: Object) -> dict[tuple[object, ...], Object]:
+    """The apiserver keeps one Apply entry for a manager, and an Update entry for each version."""
+    found = {}
+    for entry in entries_of(obj):
+        version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
+        found[entry.get("manager"), entry.get("operation"), entry.get("subresource"), version] = entry
+    return found
+
+
+def _owned(before: Object | None, after: Object | None, values: _Values) -> Object | None:
+    """What a manager owns of one place, from its fieldsV1 there before and after. None for nothing."""
+    if same(values.sent, values.final):
+        return after
+    if values.final is None:
+        return None
+    if same(values.old, values.final):
+        return before
+    owns_it = _owns_itself(before if values.sent is None and before else after)
+    tree: Object = {}
+    elements = [each for each in (before or {}) | (after or {}) if each != "."]
+    for element, *parts in zip(elements, *(_parts(value, elements) for value in values), strict=True):
+        below = _owned(dig(before, element), dig(after, element), _Values(*parts))
+        if below is not None:
+            tree[element] = below
+    if not tree:
+        return {} if owns_it else None
+    return tree | {".": {}} if owns_it else tree
+
+
+def _owns_itself(tree: Object | None) -> bool:
+    return tree is not None and (not tree or "." in tree)
+
+
+def _has_unchanged(tree: Object, old: Any, sent: Any) -> bool:
+    """Would the manager still own something, had the apiserver worked it out?"""
+    if old is None or sent is None:
+        return False
+    if same(old, sent) or "." in tree:
+        return True
+    elements = list(tree)
+    return any(map(_has_unchanged, tree.values(), _parts(old, elements), _parts(sent, elements)))
+
+
+def _parts(value: Any, elements: list[str]) -> list[Any]:
+    """What each element of fieldsV1 names: `f:` a field, `k:` an item by its keys, `v:` one by its value."""
+    if not (isinstance(value, list) and elements and elements[0][0] in "kv"):
+        return [dig(value, element[2:]) for element in elements]
+    names = [decode(element[2:]) for element in elements]
+    if elements[0][0] == "k":
+        items = {canonical({key: dig(item, key) for key in names[0]}): item for item in value}
+    else:
+        items = {canonical(item): item for item in value}
+    return [items.get(canonical(name)) for name in names]

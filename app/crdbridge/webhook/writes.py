@@ -1,0 +1,231 @@
+"""What one write must become, so that it does what it would on a CRD with one version.
+
+A conversion sees only the new object, and none is called at the storage version. Admission sees both objects.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from crdbridge.state.managed_fields import without_entries
+from crdbridge.webhook.owners import Owners
+from crdbridge_converters.carry.annotations import Carried, take_prefixed
+from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, entries_in, kind_of
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.values import Object, clone, dig, name_of, same
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+Entries = dict[str, Entry]
+"""By annotation."""
+
+
+class Write:
+    """`old` is None for a create. Both objects are at the client's version, and neither is changed."""
+
+    def __init__(
+        self, pipeline: Pipeline, old: Object | None, sent: Object, manager: str, to_status: bool
+    ) -> None:
+        self._pipeline, self._sent, self._manager, self._to_status = pipeline, sent, manager, to_status
+        self._old = old or {"metadata": {}}
+        self._version = str(pipeline.crd.version_of(sent))
+        self._owners = Owners(pipeline, self._old, sent)
+        self.warnings: list[str] = []
+        """For the client."""
+
+    def corrected(self) -> Object:
+        """Raises ConversionError, if the write is to be refused."""
+        try:
+            new: Object = clone(self._sent)
+            if self._to_status:
+                self._expect_no_stale_status()
+            else:
+                new = self._with_right_values(new)
+            if entries := self._owners.after(new):
+                new["metadata"]["managedFields"] = entries
+            else:
+                new["metadata"].pop("managedFields", None)
+        except ConversionError as error:
+            error.subject = f"{self._pipeline.crd.kind} {name_of(self._sent)}"
+            raise
+        return new
+
+    def _with_right_values(self, new: Object) -> Object:
+        if dig(self._old, "metadata", "labels", INCOMPLETE):
+            # The client never saw all of the object. The conversion's error names the version to use.
+            self._convert(self._old, self._pipeline.storage)
+        unapplied = self._finish_client_side_apply(new)
+        is_carrying = self._pipeline.registry.carry and (_carry_of(self._old) or _carry_of(new))
+        if self._has_status(self._version) and (is_carrying or new != self._sent):
+            # The apiserver does this too, but after admission.
+            new = _with_status_of(self._old, new)
+        return self._with_right_carry(new, unapplied) if is_carrying else new
+
+    def _with_right_carry(self, new: Object, unapplied: set[str]) -> Object:
+        """What the client wrote counts, unless it is status. What it left out stays, unless it meant that."""
+        before, sent = _entries(self._old), _entries(new)
+        written = {
+            key: entry for key, entry in sent.items() if entry != before.get(key) and self._may_write(entry)
+        }
+        # An item of a keyless list changes its annotations' names when it is edited.
+        restated = {(entry.version, entry.field) for entry in written.values() if entry.in_keyless_list}
+        removed = unapplied | self._owners.given_up_by_apply(self._manager, before.keys() - sent.keys())
+        removed |= {key for key, text in _carry_of(new).items() if not text}
+        removed |= {
+            key for key in before.keys() - sent if (before[key].version, before[key].field) in restated
+        }
+        old = self._fresh_old or self._old
+        kept = {
+            key: entry
+            for key, entry in _entries(old).items()
+            if key not in removed or not self._may_write(entry)
+        }
+        if sent.keys() & before.keys() and (kept.keys() & before.keys()) - sent.keys():
+            self.warnings.append("removed carry annotations were put back. To drop one, set it to ''")
+        result = self._with_entries(new, old, kept | written)
+        if written:
+            self._expect_valid(result, self._with_entries(new, old, kept), written)
+        # An object that cannot be converted may take several writes to mend.
+        return self._refreshed(result) if self._fresh_old else result
+
+    def _has_status(self, version: str) -> bool:
+        known = self._pipeline.crd.versions.get(version)
+        return known is None or known.has_status
+
+    def _may_write(self, entry: Entry) -> bool:
+        return entry.path[0] != "status" or not self._has_status(entry.version)
+
+    def _convert(self, obj: Object, version: str) -> Object:
+        return self._pipeline.convert(clone(without_entries(obj)), version)
+
+    def _with_entries(self, obj: Object, old: Object, entries: Entries) -> Object:
+        """What this release cannot read cannot be judged, so it stays as the old object has it."""
+        if entries == _entries(old):
+            return _with_carry(obj, _carry_of(old))
+        crd = self._pipeline.crd
+        carried = Carried(kind_of(crd.kind, crd.group), self._pipeline.newest_format)
+        carried.take_from({"annotations": _carry_of(old)})
+        for version in {entry.version for entry in carried.entries()}:
+            carried.take(version)
+        for key, entry in entries.items():
+            carried.add(entry, key)
+        others = _with_carry(obj, {})["metadata"].get("annotations", {})
+        return _with_carry(obj, carried.added_to(others))
+
+    def _refreshed(self, obj: Object) -> Object:
+        """With the annotations that a write at another version would leave: none whose parent is gone."""
+        if self._version != self._pipeline.storage or not self._pipeline.registry.carry:
+            return obj
+        self._pipeline.expect_unambiguous(obj)
+        versions = {entry.version for entry in entries_in(obj)}
+        for version in self._pipeline.versions:
+            if version in versions and version != self._version:
+                there = self._convert(obj, version)
+                if not dig(there, "metadata", "labels", INCOMPLETE):
+                    obj = _with_carry(obj, _carry_of(self._convert(there, self._version)))
+        return obj
+
+    @cached_property
+    def _fresh_old(self) -> Object | None:
+        """It may have been stored while there was no hook. None if it cannot be converted."""
+        with suppress(ConversionError):
+            return self._refreshed(self._old)
+        return None
+
+    def _expect_valid(self, result: Object, without: Object, written: Entries) -> None:
+        """The apiserver validates an object only at the version at which it is written."""
+        for version in sorted({entry.version for entry in written.values()}):
+            if route := self._pipeline.route_between(self._version, version):
+                schema = self._pipeline.schemas[version]
+                after, before = self._convert(result, version), self._convert(without, version)
+                schema.apply_defaults(after)
+                schema.apply_defaults(before)
+                known = violations(schema, before)
+                for each in violations(schema, after):
+                    if each not in known:
+                        reason = f"a carry annotation gives a value that breaks {each.keyword} of {version}"
+                        error = ConversionError.plain(reason).at(*each.place)
+                        route[-1].place(error)
+                        raise error
+
+    def _expect_no_stale_status(self) -> None:
+        """The apiserver takes only the status from this write, so its annotations cannot be corrected."""
+        if not self._fresh_old or self._version != self._pipeline.storage:
+            return
+        as_stored, as_meant = (
+            self._refreshed(_with_status_of(self._sent, each)) for each in (self._old, self._fresh_old)
+        )
+        if _entries(as_stored) != _entries(as_meant):
+            stale = min(_carry_of(self._old).keys() - _carry_of(self._fresh_old), default=f"{PREFIX}...")
+            reason = (
+                "values that were carried for a deleted or edited part of the status would go to the wrong "
+                f"place, and a write to /status cannot remove them. Remove the annotation {stale} first"
+            )
+            raise ConversionError.plain(reason, "status")
+
+    def _finish_client_side_apply(self, new: Object) -> set[str]:
+        """Removes what the last `kubectl apply` set and this one does not. Returns the carried part of that.
+
+        kubectl compares the two texts as they are, so it misses what has another path at this version.
+        """
+        texts = [dig(each, "metadata", "annotations", LAST_APPLIED) for each in (self._old, new)]
+        # `kubectl apply set-last-applied` names no manager, and changes no field.
+        if not (all(texts) and texts[0] != texts[1] and self._manager):
+            return set()
+        try:
+            last, this = (msgspec.json.decode(text, type=Object) for text in texts)
+            last["metadata"] = {part: dig(last, "metadata", part) or {} for part in ("labels", "annotations")}
+            converted = self._convert(last, self._version)
+        except (msgspec.DecodeError, RecursionError, ConversionError):
+            self.warnings.append(f"{LAST_APPLIED} cannot be converted, so this apply may remove too little")
+            return set()
+        unapplied = _entries(converted).keys() - _entries(this).keys()
+        if last.get("apiVersion") != new["apiVersion"]:
+            made_up: Object = {}
+            with suppress(ConversionError):
+                empty = _emptied(last) | {"apiVersion": last["apiVersion"], "kind": last["kind"]}
+                made_up = self._convert(empty, self._version)
+            take_prefixed(converted["metadata"], "annotations", PREFIX)
+            _remove_unapplied(new, converted, this, made_up)
+        return unapplied
+
+
+def _emptied(fields: Object) -> Object:
+    """Only its nested objects. What a conversion makes of those, such as a `fill`, was never applied."""
+    return {name: _emptied(value) for name, value in fields.items() if isinstance(value, dict)}
+
+
+def _remove_unapplied(fields: Object, last: Object, this: Any, made_up: Any) -> None:
+    for name in last.keys() & fields.keys():
+        if isinstance(last[name], dict) and isinstance(fields[name], dict):
+            _remove_unapplied(fields[name], last[name], dig(this, name), dig(made_up, name))
+            is_unwanted = not fields[name]
+        else:
+            is_unwanted = not same(last[name], dig(made_up, name))
+        if is_unwanted and dig(this, name) is None:
+            del fields[name]
+
+
+def _entries(obj: Object) -> Entries:
+    return {entry.key: entry for entry in entries_in(obj)}
+
+
+def _carry_of(obj: Object) -> dict[str, str]:
+    annotations = dig(obj, "metadata", "annotations") or {}
+    return {key: text for key, text in annotations.items() if key.startswith(PREFIX)}
+
+
+def _with_carry(obj: Object, carry: dict[str, str]) -> Object:
+    metadata = dict(obj["metadata"])
+    annotations = metadata.pop("annotations", None) or {}
+    annotations = {key: text for key, text in annotations.items() if not key.startswith(PREFIX)} | carry
+    return obj | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
+
+
+def _with_status_of(source: Object, obj: Object) -> Object:
+    rest = {name: value for name, value in obj.items() if name != "status"}
+    return rest | ({"status": source["status"]} if "status" in source else {})
