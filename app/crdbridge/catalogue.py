@@ -218,7 +218,7 @@ class Id(StrEnum):
     )
     INVALID_OUTPUT = _warning("the output breaks an enum, a bound, a pattern, a format or `required`")
     KEYLESS_CARRY = _warning(
-        "something is carried in a list whose items have no key, so editing the item drops it"
+        "something is carried in a list whose items have no key, so an unclear edit to it is refused"
     )
     DEFAULT_DIFFERS = _warning("the two ends of a step default a field differently, or only one does")
     INVALID_OBJECT = _warning(

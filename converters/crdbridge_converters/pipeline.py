@@ -140,7 +140,7 @@ class Pipeline:
         A write at the storage version calls no conversion, so admission asks this. `obj` stays as it is.
         """
         source = self._versions.get(str(obj.get("apiVersion")), "")
-        for version in sorted({entry.version for entry in entries_in(obj) if entry.in_keyless_list}):
+        for version in sorted({entry.version for entry in entries_in(obj) if not entry.is_plain}):
             if self.registry.carry and (route := self.route_between(source, version)):
                 try:
                     conversion = Conversion(route, self._current.carry, self.newest_format, [])

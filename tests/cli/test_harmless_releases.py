@@ -5,6 +5,7 @@ import json
 import pytest
 
 from crdbridge import Resource
+from crdbridge_converters.carry.entry import entries_in
 from tests.support.release_histories import HARMLESS, definition, steps
 from tests.support.schemas import widget
 from tests.support.serving import write_app
@@ -18,7 +19,7 @@ def errors_of(run, tmp_path):
     first.between("v1", "v2")
     first.between("v2", "v3")
     stored = [first.convert(widget(version, SPEC, name=version), "v1") for version in ("v2", "v3")]
-    assert all(len(obj["metadata"]["annotations"]) == 3 for obj in stored)
+    assert all(len(entries_in(obj)) == 3 for obj in stored)
     objects = tmp_path / "objects.yaml"
     objects.write_text("\n---\n".join(map(json.dumps, stored)))
 

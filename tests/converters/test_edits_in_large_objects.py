@@ -62,9 +62,7 @@ def test_untouched_items_get_their_values_back_in_about_as_many_conversions_at_a
     written, found, conversions = edit_every_second(shape, 200)
     assert found[1::2] == written[1::2]
     for was, now in zip(written[::2], found[::2], strict=True):
-        # An edited item of a list without a key cannot be recognised.
-        rest = {"quota": 3072} if shape == "keyless" else {"note": "n", "quota": 3, "quotaUnit": "Ki"}
-        assert now == {"name": was["name"], "size": 4096} | rest
+        assert now == {"name": was["name"], "size": 4096, "note": "n", "quota": 3, "quotaUnit": "Ki"}
     assert conversions <= 1.1 * edit_every_second(shape, 20)[2]
 
 

@@ -129,8 +129,11 @@ def test_direct_step_keeps_its_own_meaning_beside_a_value_from_the_detour():
 def test_item_that_differs_in_a_written_value_does_not_take_anothers():
     second = release(STRING | {"default": "fast"})
     obj = stored(release(), widget("v3", {"hooks": [{"run": "a", "shell": "sh"}]}))
-    obj["spec"]["hooks"] = [{"run": "a", "mode": "slow"}]
-    assert read(second, obj, "v3")["spec"] == {"hooks": [{"run": "a", "mode": "slow"}]}
+    obj["spec"]["hooks"] = [{"run": "a", "mode": "slow"}, {"run": "a"}]
+    assert read(second, obj, "v3")["spec"]["hooks"] == [
+        {"run": "a", "mode": "slow"},
+        {"run": "a", "mode": "fast", "shell": "sh"},
+    ]
 
 
 NARROWED = {"enum": lambda: release(tier=STRING | {"enum": ["gold"]}), "no field": lambda: release(tier=None)}

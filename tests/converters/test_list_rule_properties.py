@@ -95,16 +95,15 @@ def test_what_a_rule_proves_is_true(case):
     assert proofs[True] > ROUNDS / 4 and proofs[False]
 
 
-def test_items_known_by_position_keep_what_they_carry_through_any_edit():
+def test_items_known_by_position_keep_what_they_carry_through_edits_in_place():
     chance, lacking = random.Random(0), fields(name=STRING, value=STRING)
     rules = key(A, by_position=True), only("spec.a[].note", "v1")
     resource = two_versions(fields(a=array(ITEM)), fields(a=array(lacking)), *rules)
     for _ in range(ROUNDS):
-        items, edited = random_value(chance, array(ITEM)), random_value(chance, array(lacking))
+        items = random_value(chance, array(ITEM))
         view = resource.convert(widget("v1", {"a": items}), "v2")
-        notes = [{"note": item["note"]} if "note" in item else {} for item in items] + [{}] * len(edited)
-        expected = [item | note for item, note in zip(edited, notes, strict=False)]
-        assert resource.convert(view | {"spec": {"a": edited}}, "v1")["spec"] == {"a": expected}
+        view["spec"]["a"] = [item | {"value": "edited"} for item in view["spec"]["a"]]
+        assert resource.convert(view, "v1")["spec"] == {"a": [item | {"value": "edited"} for item in items]}
     assert verify(resource, strict=True) == []
 
 

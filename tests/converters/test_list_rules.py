@@ -188,9 +188,9 @@ def test_optional_part_may_be_missing(text, parts):
 
 @pytest.mark.parametrize(
     ("edited", "expected"),
-    [("x=1 y=2", "x=1=m y=2=n"), ("a=1 b=2 c=3", "a=1=m b=2=n c=3"), ("b=2", "b=2=m")],
+    [("x=1 y=2", "x=1=m y=2=n"), ("a=1 b=2 c=3", "a=1=m b=2=n c=3"), ("b=2", "b=2=n")],
 )
-def test_carried_value_returns_to_its_position(edited, expected):
+def test_carried_value_follows_its_item_in_a_list_keyed_by_position(edited, expected):
     rules = key("spec.a", by_position=True), only("spec.a[].note", "v1")
     resource = in_place(PAIRS, array(fields(name=STRING, value=STRING)), *rules)
     assert after_edit(resource, {"a": pairs("a=1=m b=2=n")}, {"a": pairs(edited)}) == {"a": pairs(expected)}

@@ -81,7 +81,7 @@ def test_key_keeps_a_carried_value_on_an_item_that_is_edited_and_moved(tmp_path)
 
     assert after_edit(from_file(tmp_path, "key: {path: spec.jobs, fields: [id]}")) == [None, "of a"]
     assert after_edit(two_versions(OLD, NEW, key("spec.jobs", "id"))) == [None, "of a"]
-    assert after_edit(two_versions(OLD, NEW)) == [None, None]
+    assert after_edit(two_versions(OLD, NEW)) == [None, "of a"]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from crdbridge_converters.carry.outlines import OUTLINE
 from tests.released.frozen import convert, run_convert, sample
 
 ROUND_TRIPS, ONE_WAY = sample("conversions")["round trips"], sample("conversions")["one way"]
@@ -13,6 +14,15 @@ ROUND_TRIPS, ONE_WAY = sample("conversions")["round trips"], sample("conversions
 def without_kinds(objects):
     """Today's annotations name the kind in a first "version", which the release's reader passes over."""
     return json.loads(re.sub(r'\\"version\\":\\"[^\\]*\\",(?=\\"version\\")', "", json.dumps(objects)))
+
+
+def without_outlines(objects):
+    """They are of format 3, which the release passes on."""
+    for obj in objects:
+        annotations = obj["metadata"].get("annotations", {})
+        for key in [key for key in annotations if key.startswith(OUTLINE)]:
+            assert json.loads(annotations.pop(key))["format"] == 3
+    return objects
 
 
 @pytest.mark.parametrize("name", ROUND_TRIPS)
@@ -26,7 +36,8 @@ def test_what_the_release_carried_comes_back_whole(name):
 def test_conversion_gives_what_the_release_gave(name):
     """Annotations too, since the release's replicas read them during a rollout and after a rollback."""
     case = (ROUND_TRIPS | ONE_WAY)[name]
-    assert without_kinds(convert(case["app"], case["given"], case["to"])) == case["converted"]
+    converted = without_outlines(convert(case["app"], case["given"], case["to"]))
+    assert without_kinds(converted) == case["converted"]
 
 
 def test_object_that_the_release_labelled_incomplete_is_not_written_back():

@@ -17,6 +17,7 @@ from crdbridge.documents.reading import Document
 from crdbridge.safety.views.value_changes import ABSENT, ValueChange, changes_between
 from crdbridge_converters.carry.annotations import NEWEST_FORMAT, Carried, take_prefixed
 from crdbridge_converters.carry.entry import PREFIX, Entry, Reason, entries_in, kind_of, reason_for
+from crdbridge_converters.carry.outlines import Outlines
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.durations import parse_duration
 from crdbridge_converters.errors import ConversionError, Origin
@@ -193,13 +194,16 @@ def without_entries(pipeline: Pipeline, obj: Object, keys: Collection[str]) -> O
         return obj
     copy: Object = clone(obj)
     metadata = copy["metadata"]
-    carried = Carried(kind_of(pipeline.crd.kind, pipeline.crd.group), NEWEST_FORMAT)
+    kind = kind_of(pipeline.crd.kind, pipeline.crd.group)
+    carried, outlines = Carried(kind, NEWEST_FORMAT), Outlines(kind)
+    outlines.take_from(metadata)
     carried.take_from(metadata)
     for version in {entry.version for entry in carried.entries()}:
         for entry in carried.take(version):
             if entry.key not in keys:
                 carried.add(entry)
-    if annotations := carried.added_to(metadata.get("annotations") or {}):
+    others = (metadata.get("annotations") or {}) | next(outlines.choices(carried.entries), {})
+    if annotations := carried.added_to(others):
         metadata["annotations"] = annotations
     return copy
 

@@ -192,7 +192,7 @@ class CarryChecks:
             if entry.in_keyless_list:
                 cut = [isinstance(step, list) and len(step) == 3 for step in entry.path].index(True)
                 items = path_of(schema, entry.field[:cut])
-                message = f"editing an item at {target} drops what is carried in it, since items have no key"
+                message = f"items have no key, so an unclear edit to the list at {target} is refused"
                 if not direction.list_keys(items):
                     yield Fault(Id.KEYLESS_CARRY, source, render(items), message=message)
             path = path_of(schema, entry.field)

@@ -15,7 +15,7 @@ from crdbridge_converters.carry.entry import (
 from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
 from crdbridge_converters.values import Object, decode
 
-NEWEST_FORMAT = compact.FORMAT
+NEWEST_FORMAT = 3
 _LIMIT_WITH_MARKERS = ANNOTATIONS_LIMIT - 16 * 1024
 """Markers leave room for a client to add annotations."""
 

@@ -12,6 +12,8 @@ from crdbridge_converters.carry.entry import INCOMPLETE, Entry
 from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.items import AmbiguousItems, AutomaticFields, ItemContents
 from crdbridge_converters.carry.losses import Losses
+from crdbridge_converters.carry.outlines import FORMAT as OUTLINES_FORMAT
+from crdbridge_converters.carry.outlines import Outlines
 from crdbridge_converters.carry.placing import Locator
 from crdbridge_converters.carry.restoring import TooManyConflicts, has_to_wait, restorable, restore
 from crdbridge_converters.carry.short_cuts import SimpleCarry, Values, has_room, put_in, take_out
@@ -24,6 +26,10 @@ from crdbridge_converters.values import Object, clone, decode, dig, encode, enco
 _NO_TABLE = (
     "carried values have lost their compact annotation. "
     "If this apply removes many of them, remove them with a patch or an update first"
+)
+_AMBIGUOUS = (
+    "cannot tell which items of this list were edited, added or removed, and they differ in what they carry "
+    "for {}. Write the list at that version, or say what identifies its items with a `key` rule"
 )
 
 
@@ -45,7 +51,8 @@ class Conversion:
 
     def __init__(self, route: Route, setup: CarrySetup, newest_format: int, notes: list[str]) -> None:
         self._route, self._setup, self._notes = route, setup, notes
-        self._stepper = Stepper(setup, Carried(setup.kind, newest_format), notes)
+        self._stepper = Stepper(setup, Carried(setup.kind, newest_format), Outlines(setup.kind), notes)
+        self._may_outline = newest_format >= OUTLINES_FORMAT
 
     def run(self, obj: Object) -> Object:
         stepper = self._stepper
@@ -85,12 +92,14 @@ class Conversion:
                 public = f"{reason} {show(version) if is_version else 'the version that the label names'}"
                 raise ConversionError(f"{reason} {show(version)}", public=public)
             self._notes.append("ignored")
+        # An object that has outlines keeps them beside a replica that only passes them on.
+        self._may_outline |= self._stepper.outlines.take_from(metadata)
         if dropped := self._stepper.carried.take_from(metadata):
             self._notes += ["ignored"] * dropped
 
     def _put_carried(self, metadata: Object) -> None:
         stepper, last = self._stepper, self._route[-1]
-        annotations = stepper.carried.added_to(metadata.get("annotations") or {})
+        annotations = self._with_carried(metadata.get("annotations") or {})
         if (size := size_of(annotations)) > ANNOTATIONS_LIMIT:
             reason = (
                 f"what {last.target} cannot hold needs {size} bytes of annotations, and the limit is 256 KiB"
@@ -103,6 +112,14 @@ class Conversion:
         else:
             self._notes.append("incomplete")
             metadata["labels"] = (metadata.get("labels") or {}) | {INCOMPLETE: self._route[0].source}
+
+    def _with_carried(self, annotations: dict[str, str]) -> dict[str, str]:
+        """Outlines give way to values."""
+        carried = self._stepper.carried
+        for outlines in self._stepper.outlines.choices(carried.entries) if self._may_outline else ():
+            if size_of(result := carried.added_to(annotations | outlines)) <= ANNOTATIONS_LIMIT:
+                return result
+        return carried.added_to(annotations)
 
     def _versions_off_route(self) -> set[str]:
         versions = {entry.version for entry in self._stepper.carried.entries()}
@@ -121,7 +138,7 @@ class Conversion:
         entries = [entry for entry in stepper.carried.entries() if entry.version in off_route]
         beyond = detours.beyond(self._route[-1].target, entries)
         if beyond and (taken := self._try_route(beyond, obj)):
-            obj, stepper.carried = taken
+            obj = stepper.adopt(*taken)
         return obj
 
     def _step_and_detour(self, direction: Direction, detour: Route, obj: Object) -> Object:
@@ -131,15 +148,16 @@ class Conversion:
         direct = stepper.convert(direction, obj)
         if taken is None or plain_direct is None or plain_around is None:
             return direct
-        around, stepper.carried = taken
+        around = stepper.adopt(*taken)
         result: Object = combined(direct, plain_direct, around, plain_around)
         if not (same(result, around) and same(plain_direct, plain_around)):
             # The step does something that the detour does not, so it also loses other things.
             stepper.carried.take(direction.source)
+            stepper.outlines.take(direction.source)
             stepper.carry_by_round_trip(direction, incoming, result)
         return result
 
-    def _try_route(self, route: Route, obj: Object) -> tuple[Object, Carried] | None:
+    def _try_route(self, route: Route, obj: Object) -> tuple["Stepper", Object] | None:
         """None if it fails. A version that the client did not ask for must not fail its request."""
         fork, obj = self._stepper.fork(), clone(obj)
         try:
@@ -147,7 +165,7 @@ class Conversion:
                 obj = fork.convert(direction, obj)
         except ConversionError:
             return None
-        return None if fork.error else (obj, fork.carried)
+        return None if fork.error else (fork, obj)
 
 
 def _without_carry(route: Route, obj: Object) -> Object | None:
@@ -163,15 +181,20 @@ def _without_carry(route: Route, obj: Object) -> Object | None:
 class Stepper:
     """Takes one object through steps. `notes` gets "ignored" for each carried value that is not restored."""
 
-    def __init__(self, setup: CarrySetup, carried: Carried, notes: list[str]) -> None:
+    def __init__(self, setup: CarrySetup, carried: Carried, outlines: Outlines, notes: list[str]) -> None:
         self._setup, self._notes = setup, notes
-        self.carried = carried
+        self.carried, self.outlines = carried, outlines
         self.error: ConversionError | None = None
         """Why the object is not carried whole. The conversion goes on, since a read must not fail."""
 
     def fork(self) -> "Stepper":
         """One that can be thrown away, with all that it did."""
-        return Stepper(self._setup, self.carried.copy(), [])
+        return Stepper(self._setup, self.carried.copy(), self.outlines.copy(), [])
+
+    def adopt(self, fork: "Stepper", obj: Object) -> Object:
+        """Go on with the fork's result."""
+        self.carried, self.outlines = fork.carried, fork.outlines
+        return obj
 
     def convert(self, direction: Direction, obj: Object) -> Object:
         """The argument is used up."""
@@ -193,7 +216,7 @@ class Stepper:
         if encode_sorted(returned) == incoming:
             return
         contents = self._contents(direction.back, outgoing)
-        losses = Losses(direction, converted, contents, skip_defaults=self._gets_defaults(direction))
+        losses = Losses(direction, converted, contents, self.outlines, self._gets_defaults(direction))
         for entry in losses.between(incoming, returned):
             if restorable(direction.back, entry):
                 self.carried.add(entry)
@@ -208,6 +231,7 @@ class Stepper:
         self.error = self.error or error
 
     def _convert(self, direction: Direction, obj: Object) -> Object:
+        outlines = self.outlines.take(direction.source)
         if not self.carried:
             return self._convert_with(direction, obj, [])
         # The object is at the source version, so what is carried for that is stale, unless it had to wait.
@@ -220,7 +244,7 @@ class Stepper:
             if self.carried.came_in_table(entry) or has_to_wait(direction.back, entry)
         ]
         if waiting:
-            self._keep_waiting(direction.back, converted, waiting)
+            self._keep_waiting(direction.back, converted, waiting, outlines)
         return converted
 
     def _convert_with(self, direction: Direction, obj: Object, entries: list[Entry]) -> Object:
@@ -240,13 +264,15 @@ class Stepper:
                 return converted
             take_out(converted, returning)
         if entries:
+            locator = Locator(
+                direction, converted, self._contents(direction, incoming), self.outlines, entries
+            )
             try:
-                restored = restore(
-                    direction, incoming, converted, self._contents(direction, incoming), entries
-                )
+                restored = restore(direction, incoming, converted, locator, entries)
             except TooManyConflicts:
                 self.fail(direction, ConversionError.plain("too many carried values conflict with its edits"))
                 return converted
+            self._fail_if_ambiguous(direction, locator)
             self._notes += ["ignored"] * (len(entries) - restored.entries_used)
             for entry in restored.waiting:
                 self.carried.add(entry)
@@ -261,14 +287,24 @@ class Stepper:
             self.carry_by_round_trip(direction, incoming, converted)
         return converted
 
-    def _keep_waiting(self, back: Direction, converted: Object, waiting: list[Entry]) -> None:
+    def _keep_waiting(
+        self, back: Direction, converted: Object, waiting: list[Entry], outlines: Outlines
+    ) -> None:
         """Each stays for as long as its parent does, and until a value of its own takes its place."""
         outgoing = encode(converted)
         with suppress(ConversionError):  # Then the step has failed already.
-            locator = Locator(back, back.run(decode(outgoing)), self._contents(back, outgoing))
+            locator = Locator(
+                back, back.run(decode(outgoing)), self._contents(back, outgoing), outlines, waiting
+            )
             for entry in waiting:
-                if locator.locate(entry):
-                    self.carried.add_unless_replaced(entry)
+                if placement := locator.locate(entry):
+                    self.carried.add_unless_replaced(locator.renewed(placement, self.outlines))
+            self._fail_if_ambiguous(back, locator)
+
+    def _fail_if_ambiguous(self, direction: Direction, locator: Locator) -> None:
+        if (place := locator.ambiguous) is not None:
+            error = AmbiguousItems.plain(_AMBIGUOUS.format(direction.target))
+            self.fail(direction, error.at(*direction.back.follow(generic(place))))
 
     def _keep_simple(self, direction: Direction, values: Values) -> None:
         for field, value in values:

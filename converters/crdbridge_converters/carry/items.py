@@ -34,16 +34,27 @@ def identities(items: list[Any], keys: Sequence[str]) -> list[bytes] | None:
 def selectors(items: list[Any], keys: Sequence[str]) -> list[Selector]:
     if identities(items, keys):
         return [{key: item.get(key) for key in keys} for item in items]
-    numbered = insertions(items)
+    return by_content([content_of(item) for item in items])
+
+
+def by_content(contents: list[str]) -> list[Selector]:
+    numbered = _numbered(contents)
     twins = Counter(content for content, _ in numbered)
     return [[content, nth, twins[content]] for content, nth in numbered]
 
 
 def insertions(items: list[Any]) -> list[list[str | int]]:
+    return _numbered(map(content_of, items))
+
+
+def content_of(item: Any) -> str:
+    return sha256(canonical(item, nulls=False)).hexdigest()[:16]
+
+
+def _numbered(contents: Iterable[str]) -> list[list[str | int]]:
     seen: Counter[str] = Counter()
     numbered: list[list[str | int]] = []
-    for item in items:
-        content = sha256(canonical(item, nulls=False)).hexdigest()[:16]
+    for content in contents:
         numbered.append([content, seen[content]])
         seen[content] += 1
     return numbered
@@ -166,6 +177,9 @@ class ItemContents:
         """Without what `fill` adds, so that a release that lacks the rule finds the items too."""
         items = self.with_defaults(place, items)
         return _without(items, [field for field in self._fields(place) if field.is_fill])
+
+    def without_automatic(self, place: Place, items: list[Any]) -> list[Any]:
+        return _without(self.with_defaults(place, items), self._fields(place))
 
     def as_once_written(self, place: Place, items: list[Any]) -> Iterator[list[Any]]:
         """Each form that they may have had under a release with fewer defaults or rules, likeliest first."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from crdbridge_converters.carry.entry import FORMAT, POSITION, Entry, EntryPath, Selector, digest
 from crdbridge_converters.carry.items import ItemContents, identities, insertions, pair, selectors
+from crdbridge_converters.carry.outlines import Outlines
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.field_paths import path_of
@@ -39,8 +40,15 @@ class Losses:
     """`at` is a path in the annotation's terms, and `parent` how much of it must exist to restore."""
 
     def __init__(
-        self, direction: Direction, converted: Object, contents: ItemContents, skip_defaults: bool
+        self,
+        direction: Direction,
+        converted: Object,
+        contents: ItemContents,
+        outlines: Outlines,
+        skip_defaults: bool,
     ) -> None:
+        """`outlines` gets each keyless list that has entries."""
+        self._outlines = outlines
         self._direction, self._converted, self._contents = direction, converted, contents
         self._skip_defaults = skip_defaults
         self._entries: list[Entry] = []
@@ -134,6 +142,7 @@ class Losses:
     ) -> None:
         at, place = position.entry_path, position.returned
         pairs, named = self._paired_and_named(original, returned, place)
+        first = len(self._entries)
         item_schema = schema.child(Every.ITEM) or ANYTHING
         for was, now in pairs.items():
             if not same(original[was], returned[now]):
@@ -154,6 +163,13 @@ class Losses:
         )
         wanted = [named[pairs[was]] if was in pairs else next(lost) for was in range(len(original))]
         self._order(at, parent, wanted, [named[now] for now in sorted(kept)])
+        _, by_position, is_stated = self._direction.identity(generic(place))
+        # Where a rule such as `wrap` implies the position, that is all the other version knows of an item.
+        if self._entries[first:] and named and isinstance(named[0], list) and (is_stated or not by_position):
+            items = self._contents.to_write(place, returned)
+            self._outlines.add(
+                self._direction.source, at, items, self._entries[first:] if by_position else ()
+            )
 
     def _paired_and_named(
         self, original: list[Any], returned: list[Any], place: Place

@@ -1,16 +1,21 @@
 """Finding where entries belong in an object, and writing them there."""
 
+from collections import defaultdict
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
-from crdbridge_converters.carry.entry import POSITION, Entry, Selector, digest
+from msgspec.structs import replace
+
+from crdbridge_converters.carry.edited_list import EditedList
+from crdbridge_converters.carry.entry import POSITION, Entry, EntryPath, Selector, digest
 from crdbridge_converters.carry.items import ItemContents, selectors
+from crdbridge_converters.carry.outlines import Outlines
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.schema.paths import generic
-from crdbridge_converters.values import Object, Place, canonical, clone, dig
+from crdbridge_converters.values import Object, Place, canonical, clone, decode, dig
 
 _MISSING, _AMBIGUOUS = -1, -2
 
@@ -68,9 +73,43 @@ class _Index:
 class Locator:
     """Every entry is located before any is written, since writing changes the items that name the rest."""
 
-    def __init__(self, direction: Direction, converted: Object, contents: ItemContents) -> None:
+    def __init__(
+        self,
+        direction: Direction,
+        converted: Object,
+        contents: ItemContents,
+        outlines: Outlines,
+        entries: list[Entry],
+    ) -> None:
         self._direction, self._converted, self._contents = direction, converted, contents
+        self._outlines, self._entries = outlines, entries
+        self._lists: dict[bytes, EditedList] = {}
         self._indexes: dict[tuple[Place, tuple[str, ...]], _Index] = {}
+
+    @property
+    def ambiguous(self) -> Place | None:
+        """A list in which it could not tell which item has an entry."""
+        return next((each.place for each in self._lists.values() if each.is_ambiguous), None)
+
+    def renewed(self, placement: Placement, outlines: Outlines) -> Entry:
+        """The entry, naming its items as they are now. `outlines` gets their lists."""
+        path, place = placement.entry.path, placement.place
+        lists = {
+            depth: self._list(path[:depth], place[:depth])
+            for depth in range(len(place))
+            if isinstance(path[depth], list)
+        }
+        lists = {depth: each for depth, each in lists.items() if each.outline}
+        steps = (
+            lists[depth].selectors[int(place[depth])] if depth in lists else step
+            for depth, step in enumerate(path)
+        )
+        entry = replace(placement.entry, path=tuple(steps))
+        for depth, each in lists.items():
+            outlines.add(
+                entry.version, entry.path[:depth], each.items, [entry] if each.is_by_position else ()
+            )
+        return entry
 
     def locate(self, entry: Entry) -> Placement | None:
         node: Any = self._converted
@@ -85,7 +124,7 @@ class Locator:
                     break
                 found: str | int = step
             else:
-                found = position = self._position(node, place, step)
+                found = position = self._position(node, place, step, entry.path[: len(place)])
                 if position == _AMBIGUOUS:
                     return None
                 if position == _MISSING:
@@ -103,18 +142,39 @@ class Locator:
             return Placement(entry, place)
         if type(node) is not list:
             return None
-        return Placement(entry, place, self._digests(node, place, entry.value))
+        return Placement(entry, place, self._digests(node, place, entry))
 
-    def _position(self, items: list[Any], place: Place, selector: Selector) -> int:
+    def _position(self, items: list[Any], place: Place, selector: Selector, path: EntryPath) -> int:
         if isinstance(selector, list) and len(selector) != 3:
             return _MISSING  # It names an item to insert.
         if isinstance(selector, list) and selector[0] == POSITION:
-            at = selector[1]
-            return at if type(at) is int and 0 <= at < len(items) else _MISSING
+            return self._list(path, place).positions.get(canonical(selector), _MISSING)
         keys = tuple(selector) if isinstance(selector, dict) else ()
         if (place, keys) not in self._indexes:
             self._indexes[place, keys] = _Index(self._forms(items, place, keys))
-        return self._indexes[place, keys].position(selector)
+        found = self._indexes[place, keys].position(selector)
+        if found == _MISSING and isinstance(selector, list):
+            return self._list(path, place).positions.get(canonical(selector), _MISSING)
+        return found
+
+    def _list(self, path: EntryPath, place: Place) -> EditedList:
+        name = canonical(list(path))
+        if name not in self._lists:
+            items, entries = dig(self._converted, *place), self._entries_by_list[name]
+            self._lists[name] = EditedList(
+                self._direction, self._contents, self._outlines, path, place, items, entries
+            )
+        return self._lists[name]
+
+    @cached_property
+    def _entries_by_list(self) -> defaultdict[bytes, list[Entry]]:
+        """Those that name an item of it by content or by position."""
+        found = defaultdict(list)
+        for entry in self._entries:
+            for depth, step in enumerate(entry.path):
+                if isinstance(step, list) and len(step) == 3:
+                    found[canonical(list(entry.path[:depth]))].append(entry)
+        return found
 
     def _forms(self, items: list[Any], place: Place, keys: tuple[str, ...]) -> Iterator[list[Selector]]:
         if keys:
@@ -124,17 +184,19 @@ class Locator:
         else:
             yield from (selectors(form, ()) for form in self._contents.as_once_written(place, items))
 
-    def _digests(self, items: list[Any], place: Place, order: list[str]) -> tuple[str, ...]:
+    def _digests(self, items: list[Any], place: Place, order: Entry) -> tuple[str, ...]:
         """Of the items' selectors, in the form of which the order knows the most."""
-        keys, known = self._direction.back.list_keys(generic(place)), set(order)
+        keys, known = self._direction.back.list_keys(generic(place)), set(order.value)
         best: tuple[str, ...] = ()
         for form in self._contents.as_once_written(place, items):
             digests = tuple(digest(selector, 8) for selector in selectors(form, keys))
             if not best or len(known.intersection(digests)) > len(known.intersection(best)):
                 best = digests
             if known.issuperset(best):
-                break
-        return best
+                return best
+        earlier = self._list(order.path, place).positions
+        edited = {at: digest(decode(selector), 8) for selector, at in earlier.items()}
+        return tuple(name if name in known else edited.get(at, name) for at, name in enumerate(best))
 
 
 def with_entries(obj: Object, placements: list[Placement]) -> Object:

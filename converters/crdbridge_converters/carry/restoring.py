@@ -7,7 +7,6 @@ from itertools import combinations, groupby
 from typing import Any, NamedTuple
 
 from crdbridge_converters.carry.entry import PREFIX, Entry
-from crdbridge_converters.carry.items import ItemContents
 from crdbridge_converters.carry.merged_lists import merged_lists
 from crdbridge_converters.carry.placing import Guesses, Locator, Placement, with_entries
 from crdbridge_converters.direction import Direction
@@ -83,10 +82,9 @@ class Restored(NamedTuple):
 
 
 def restore(
-    direction: Direction, incoming: bytes, converted: Object, contents: ItemContents, entries: list[Entry]
+    direction: Direction, incoming: bytes, converted: Object, locator: Locator, entries: list[Entry]
 ) -> Restored:
     """Raises TooManyConflicts."""
-    locator = Locator(direction, converted, contents)
     given, doubtful, waiting = [], [], []
     for entry in entries:
         placement = locator.locate(entry) if _is_ever_carried(direction, entry) else None
@@ -131,6 +129,8 @@ class Trials:
         exact = encode_sorted(returned) == self._incoming
         if not exact and not self._gaps(returned) <= self._plain_gaps:
             return False
+        if not exact and self._hidden_edits(self.accepted + placements, returned):
+            return False
         self.accepted += placements
         self.exact = exact
         return True
@@ -141,10 +141,28 @@ class Trials:
         These are places of the restored object, as the placements' are. None if the round trip fails.
         """
         try:
-            again = self._direction.run(self._converted_back(self.accepted + placements))
-            return {place for place, _ in _differences(self._plain_round_trip, again, ())}
+            returned = self._converted_back(self.accepted + placements)
+            hidden = self._hidden_edits(self.accepted + placements, returned)
+            again = self._direction.run(returned)
+            return hidden | {place for place, _ in _differences(self._plain_round_trip, again, ())}
         except ConversionError:
             return None
+
+    def _hidden_edits(self, placements: list[Placement], returned: Object) -> set[Place]:
+        """Edits that the way back cannot show, since it gives the same for them as for the carried value.
+
+        It caps 15 at 10, say, and a client makes that 20, which it caps too. But 10 and 20 convert to
+        different values. `returned` is what the way back gives with these placements.
+        """
+        try:
+            again = self._direction.run(clone(returned))
+        except ConversionError:
+            return set()
+        if encode(again) == self._converted:
+            return set()
+        restored = self._with(placements)
+        replaced = set(_differences(restored, self._with(self._given), ()))
+        return {place for place, _ in replaced.difference(_differences(restored, again, ()))}
 
     def _converted_back(self, placements: list[Placement]) -> Object:
         self._left -= 1
@@ -243,6 +261,8 @@ def _accept_some(trials: Trials, guesses: dict[Place, list[Placement]]) -> set[P
         return set()
     edits = trials.edits_undone_by(_all_of(guesses.values())) or set()
     blamed = {_nearest(place, guesses) for place in edits}
+    # A guess may change a field beside its own, and their parent's guess must not pay for that.
+    blamed -= {place[:length] for place in blamed if place for length in range(len(place))}
     rest = [place for place in guesses if place not in blamed]
     if len(rest) < len(guesses):
         return _accept_some(trials, {place: guesses[place] for place in rest}) if rest else set()

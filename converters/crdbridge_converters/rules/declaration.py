@@ -47,10 +47,9 @@ class Key(Declaration):
 def key(path: str, *fields: str, by_position: bool = False) -> Rule:
     """Say what identifies the items of a list whose schema does not: some fields, or their position.
 
-    Carry finds an item again by this. With no key it goes by the item's content, so an edit to an item at
-    the other version drops what was carried in it. With `by_position`, what was carried in the third item
-    returns to the third item, whatever that now holds. That suits a list whose items are edited in place or
-    added at the end. After an insert, a removal or a reorder, the values go to other items.
+    Carry finds an item again by its key. With none, it goes by the fields that an edited item still has, and
+    by its neighbours. An item that shares nothing is new, and an edit that leaves unclear which item is which
+    is refused. With `by_position`, the position settles such an edit instead.
     """
     parsed = parse_field(path)
     if type(by_position) is not bool:
