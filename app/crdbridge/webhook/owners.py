@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from crdbridge.state.managed_fields import entries_of, version_in, without_entries
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.node import LIST_TYPE
+from crdbridge_converters.schema.validation import keyword_violations
 from crdbridge_converters.values import Object, canonical, clone, decode, dig, same
 
 _ERASED = (
@@ -49,14 +51,10 @@ class Owners:
         """As if the client had sent `final`. Raises ConversionError."""
         before, after = (_by_identity(each) for each in (self._old, self._sent))
         if not after and any(entry["apiVersion"] != final["apiVersion"] for entry in before.values()):
-            try:
-                lost = [entry for entry in before.values() if self._is_known(entry)]
-                olds = [self._old_at(version_in(entry)) for entry in lost]
-            except ConversionError:
-                # That is why they are gone, and the write may be what mends the object.
+            if not self._could_be_tracked():
                 return entries_of(self._old)
-            sents = [self._sent_at(version_in(entry)) for entry in lost]
-            if any(map(_has_unchanged, (entry["fieldsV1"] for entry in lost), olds, sents)):
+            if any(map(self._still_owns, filter(self._is_known, before.values()))):
+                # A reset looks just like a failed conversion.
                 if _is_edit(self._old, self._sent):
                     raise ConversionError.plain(_ERASED)
                 return []
@@ -74,6 +72,21 @@ class Owners:
             if tree:
                 entries.append(entry | {"fieldsV1": tree})
         return entries
+
+    def _could_be_tracked(self) -> bool:
+        """If not, that is why the entries are gone. This write mends the object, or validation refuses it."""
+        schema = self._pipeline.schemas[version_in(self._sent)]
+        found = keyword_violations(schema, self._old) + keyword_violations(schema, self._sent)
+        try:
+            for entry in filter(self._is_known, entries_of(self._old)):
+                self._old_at(version_in(entry))
+        except ConversionError:
+            return False
+        return not any(each.keyword in ("type", "required", LIST_TYPE) for each in found)
+
+    def _still_owns(self, entry: Object) -> bool:
+        version = version_in(entry)
+        return _has_unchanged(entry["fieldsV1"], self._old_at(version), self._sent_at(version))
 
     def _is_known(self, entry: Object) -> bool:
         return version_in(entry) in self._pipeline.versions

@@ -15,6 +15,7 @@ from crdbridge_converters.carry.annotations import Carried, take_prefixed
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, entries_in, kind_of
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.paths import Path, generic
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, clone, dig, name_of, same
 
@@ -139,18 +140,23 @@ class Write:
     def _expect_valid(self, result: Object, without: Object, written: Entries) -> None:
         """The apiserver validates an object only at the version at which it is written."""
         for version in sorted({entry.version for entry in written.values()}):
-            if route := self._pipeline.route_between(self._version, version):
-                schema = self._pipeline.schemas[version]
-                after, before = self._convert(result, version), self._convert(without, version)
-                schema.apply_defaults(after)
-                schema.apply_defaults(before)
-                known = violations(schema, before)
-                for each in violations(schema, after):
-                    if each not in known:
-                        reason = f"a carry annotation gives a value that breaks {each.keyword} of {version}"
-                        error = ConversionError.plain(reason).at(*each.place)
-                        route[-1].place(error)
-                        raise error
+            route = self._pipeline.route_between(self._version, version)
+            if not route:
+                continue
+            known = self._violations(without, version)
+            with suppress(ConversionError):
+                known += self._violations(self._old, version)
+            if broken := [each for each in self._violations(result, version) if each not in known]:
+                place, keyword, _ = broken[0]
+                reason = f"a carry annotation gives a value that breaks {keyword} of {version}"
+                error = ConversionError.plain(reason).at(*place)
+                route[-1].place(error)
+                raise error
+
+    def _violations(self, obj: Object, version: str) -> list[tuple[Path, str, str]]:
+        schema, converted = self._pipeline.schemas[version], self._convert(obj, version)
+        schema.apply_defaults(converted)
+        return [(generic(each.place), each.keyword, each.message) for each in violations(schema, converted)]
 
     def _expect_no_stale_status(self) -> None:
         """The apiserver takes only the status from this write, so its annotations cannot be corrected."""
@@ -160,7 +166,8 @@ class Write:
             self._refreshed(_with_status_of(self._sent, each)) for each in (self._old, self._fresh_old)
         )
         if _entries(as_stored) != _entries(as_meant):
-            stale = min(_carry_of(self._old).keys() - _carry_of(self._fresh_old), default=f"{PREFIX}...")
+            stored, fresh = _carry_of(self._old), _carry_of(self._fresh_old)
+            stale = min((key for key in stored if stored[key] != fresh.get(key)), default=min(stored))
             reason = (
                 "values that were carried for a deleted or edited part of the status would go to the wrong "
                 f"place, and a write to /status cannot remove them. Remove the annotation {stale} first"
