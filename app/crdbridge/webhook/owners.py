@@ -63,12 +63,12 @@ class Owners:
         final_at = cache(lambda version: self._convert(final, version))
         entries = []
         for identity, entry in (before | after).items():
-            trees = [dig(each.get(identity), "fieldsV1") for each in (before, after)]
-            tree = trees[1]
+            tree, version = dig(after.get(identity), "fieldsV1"), version_in(entry)
             if self._is_known(entry):
-                version = version_in(entry)
+                earlier = before.get(identity, {})
+                old_tree = earlier["fieldsV1"] if version_in(earlier) == version else None
                 old = self._old_at(version) if before else None
-                tree = _owned(trees[0], tree, _Values(old, self._sent_at(version), final_at(version)))
+                tree = _owned(old_tree, tree, _Values(old, self._sent_at(version), final_at(version)))
             if tree:
                 entries.append(entry | {"fieldsV1": tree})
         return entries
@@ -119,11 +119,10 @@ def _owned(before: Object | None, after: Object | None, values: _Values) -> Obje
         return after
     if values.final is None:
         return None
-    if same(values.old, values.final):
-        return before
-    owns_it = _owns_itself(before if values.sent is None and before else after)
-    tree: Object = {}
     elements = [each for each in (before or {}) | (after or {}) if each != "."]
+    is_put_back = values.sent is None or (not elements and same(values.old, values.final))
+    owns_it = _owns_itself(before if is_put_back else after)
+    tree: Object = {}
     for element, *parts in zip(elements, *(_parts(value, elements) for value in values), strict=True):
         below = _owned(dig(before, element), dig(after, element), _Values(*parts))
         if below is not None:
