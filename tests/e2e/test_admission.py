@@ -44,6 +44,7 @@ SPEC = {
     "tls": {"secret": "s", "floor": "1.3"},
     "jobs": [{"name": "j", "shell": "sh"}],
 }
+STEPS = [{"run": "build", "image": "go", "shell": "sh"}, {"run": "test", "image": "py", "shell": "zsh"}]
 STATUS = {"phase": "Up", "approved": True, "checks": [{"name": "c", "since": "noon"}]}
 
 
@@ -273,6 +274,29 @@ def test_deleted_parent_and_item_do_not_give_their_values_to_new_ones(obj):
     ok(obj.made().patch({"spec": {"tls": None, "jobs": []}}))
     ok(obj.patch({"spec": {"tls": {"secret": "new"}, "jobs": [{"name": "j"}]}}))
     assert obj.values()[0] == {"size": 1, "tier": "gold", "tls": {"secret": "new"}, "jobs": [{"name": "j"}]}
+
+
+def test_item_of_a_keyless_list_keeps_its_values_through_edits_that_overwrite_annotations(obj):
+    obj.made({"steps": STEPS})
+    for first in ({"run": "build", "image": "go2"}, {"run": "make", "image": "go2"}):
+        steps = [first, {"run": "test", "image": "py"}]
+        ok(obj.patch({"spec": {"steps": steps}} | annotated(None)))
+        assert obj.values() == ({"steps": [first | {"shell": "sh"}, STEPS[1]]}, STATUS)
+
+
+def test_copy_whose_keyless_list_was_edited_in_the_file_keeps_its_values(obj):
+    saved = obj.made({"steps": STEPS}).read("v1")
+    saved["spec"]["steps"][0]["image"] = "go2"
+    ok(obj.api.delete(obj.path("v1")))
+    ok(obj.create(obj.body("v1", saved["spec"], annotations=carry_of(saved))))
+    assert obj.values() == ({"steps": [STEPS[0] | {"image": "go2"}, STEPS[1]]}, None)
+
+
+def test_ambiguous_edit_of_a_keyless_list_is_refused(obj):
+    steps = [step | {"image": "go"} for step in STEPS]
+    obj.made({"steps": steps})
+    assert "`key` rule" in refusal(obj.patch({"spec": {"steps": [{"run": "lint", "image": "go"}]}}))
+    assert obj.values()[0] == {"steps": steps}
 
 
 def test_deleted_item_of_the_status_does_not_give_its_values_to_a_new_one(obj):

@@ -33,6 +33,7 @@ def webhooks_for(pipeline: Pipeline, live: Crd) -> list[Object]:
 
     There are two, so that a write that is part of a deletion goes ahead while every replica is down.
     """
+    needed = _needed(live.storage, pipeline.registry.carry)
     rule = {
         "apiGroups": [live.group],
         "apiVersions": ["*"],
@@ -46,10 +47,7 @@ def webhooks_for(pipeline: Pipeline, live: Crd) -> list[Object]:
             "rules": [rule],
             # Both objects then come at the client's version, with the annotations that the client saw.
             "matchPolicy": "Exact",
-            "matchConditions": [
-                {"name": name, "expression": expression},
-                {"name": "needed", "expression": _needed(live.storage, pipeline.registry.carry)},
-            ],
+            "matchConditions": [{"name": "needed", "expression": f"{scope} && ({needed})"}],
             "failurePolicy": policy,
             # Another hook may overwrite the annotations after us.
             "reinvocationPolicy": "IfNeeded",
@@ -57,9 +55,9 @@ def webhooks_for(pipeline: Pipeline, live: Crd) -> list[Object]:
             "timeoutSeconds": _TIMEOUT_SECONDS,
             "admissionReviewVersions": ["v1"],
         }
-        for name, expression, policy in (
+        for name, scope, policy in (
             ("writes", f"!({_PART_OF_A_DELETION})", "Fail"),
-            ("deletions", _PART_OF_A_DELETION, "Ignore"),
+            ("deletions", f"({_PART_OF_A_DELETION})", "Ignore"),
         )
     ]
 
@@ -93,10 +91,13 @@ def _needed(storage: str, carries: bool) -> str:
     is_edited = "k != 'metadata' && !(k in object && k in oldObject && object[k] == oldObject[k])"
     edits = f"object.exists(k, {is_edited}) || oldObject.exists(k, {is_edited})"
     of_status = any_carried(old, f"""{old}.annotations[k].contains('"status"')""")
+    # A loop over thousands of annotations takes the apiserver a second, so cheap tests come first.
+    unchanged = f"has({old}.annotations) && has({new}.annotations) && {old}.annotations == {new}.annotations"
     updates += [
-        f"!{to_status} && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
+        f"!{to_status} && !({unchanged})"
+        f" && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
         f"{has_key(old, 'labels', repr(INCOMPLETE))} && !{has_key(new, 'labels', repr(INCOMPLETE))}",
-        f"{at_storage} && ({to_status} ? {of_status} : {any_carried(old, 'true')}) && ({edits})",
+        f"{at_storage} && ({edits}) && ({to_status} ? {of_status} : {any_carried(old, 'true')})",
     ]
     return f"oldObject == null ? {any_carried(new, 'true')} : ({' || '.join(updates)})"
 

@@ -12,7 +12,8 @@ import msgspec
 from crdbridge.state.managed_fields import without_entries
 from crdbridge.webhook.owners import Owners
 from crdbridge_converters.carry.annotations import Carried, take_prefixed
-from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, entries_in, kind_of
+from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, digest, entries_in, kind_of
+from crdbridge_converters.carry.outlines import OUTLINE, Outline
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import Path, generic
@@ -87,18 +88,30 @@ class Write:
         }
         if sent.keys() & before.keys() and (kept.keys() & before.keys()) - sent.keys():
             self.warnings.append("removed carry annotations were put back. To drop one, set it to ''")
+        if written:
+            old = _with_carry(old, _carry_of(old) | self._written_outlines(new))
         result = self._with_entries(new, old, kept | written)
         if written:
             self._expect_valid(result, self._with_entries(new, old, kept), written)
         # An object that cannot be converted may take several writes to mend.
         return self._refreshed(result) if self._fresh_old else result
 
+    def _written_outlines(self, new: Object) -> dict[str, str]:
+        """An outline says which item of a keyless list has which entry, so it is written with them."""
+        found = {}
+        for key, text in _carry_of(new).items() - _carry_of(self._old).items():
+            with suppress(msgspec.DecodeError, RecursionError):
+                outline = msgspec.json.decode(text, type=Outline)
+                if key == OUTLINE + digest([outline.version, outline.path], 20) and self._may_write(outline):
+                    found[key] = text
+        return found
+
     def _has_status(self, version: str) -> bool:
         known = self._pipeline.crd.versions.get(version)
         return known is None or known.has_status
 
-    def _may_write(self, entry: Entry) -> bool:
-        return entry.path[0] != "status" or not self._has_status(entry.version)
+    def _may_write(self, carried: Entry | Outline) -> bool:
+        return carried.path[:1] != ("status",) or not self._has_status(carried.version)
 
     def _convert(self, obj: Object, version: str) -> Object:
         return self._pipeline.convert(clone(without_entries(obj)), version)
@@ -115,7 +128,10 @@ class Write:
         for key, entry in entries.items():
             carried.add(entry, key)
         others = _with_carry(obj, {})["metadata"].get("annotations", {})
-        return _with_carry(obj, carried.added_to(others))
+        annotations = carried.added_to(others)
+        if not entries:
+            take_prefixed({"annotations": annotations}, "annotations", OUTLINE)
+        return _with_carry(obj, annotations)
 
     def _refreshed(self, obj: Object) -> Object:
         """With the annotations that a write at another version would leave: none whose parent is gone."""
