@@ -202,6 +202,16 @@ def test_owner_that_applies_at_the_poorer_version_gives_up_its_carried_values(ob
     assert obj.values() == ({"size": 1, "tls": {"secret": "s"}}, STATUS)
 
 
+def test_write_that_may_be_an_empty_apply_or_an_update_is_refused(obj):
+    obj.apply("v1", "carol", {"size": 1})
+    obj.apply("v2", "bob", {"tier": "gold"})
+    assert "Make it at v2" in refusal(obj.patch(annotated(None)))
+    obj.apply("v2", "bob", {"tier": "gold", "foo": {"a": "1"}})
+    empty = {key: value for key, value in obj.body("v1", {}).items() if key != "spec"}
+    ok(apply(obj.api, obj.path("v1"), empty, "bob"))
+    assert obj.values()[0] == {"size": 1}
+
+
 def test_apply_of_a_converted_file_removes_the_annotation_that_it_no_longer_has(obj):
     tier = carry_of(Widget(obj.installation, "v1").made().read("v1"), "tier")
     tier = {key: text.replace(obj.installation.groups["v1"], obj.group) for key, text in tier.items()}
@@ -366,7 +376,7 @@ def test_outage_of_conversion_alone_erases_no_managed_fields(installation):
     convert_at("/nowhere")
     try:
         assert "erase managedFields" in refusal(obj.patch({"metadata": {"labels": {"a": "b"}}}))
-        assert "erase managedFields" in refusal(obj.patch({"status": {"phase": "Down"}}, "/status"))
+        assert "erase managedFields" in refusal(obj.patch({}, "/status"))
     finally:
         convert_at("/convert")
     assert obj.owners() == owners

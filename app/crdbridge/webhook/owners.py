@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from crdbridge.state.managed_fields import entries_of, version_in, without_entries
+from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.node import LIST_TYPE
@@ -14,6 +15,10 @@ from crdbridge_converters.values import Object, canonical, clone, decode, dig, s
 _ERASED = (
     "this write would erase managedFields, as happens while the conversion webhook does not answer. "
     "Try again. To reset managedFields, do so in a write that changes nothing else"
+)
+_UNCLEAR = (
+    "cannot tell whether this write is an empty apply, which gives up its manager's carried values, or an "
+    "update that drops their annotations. Make it at {}"
 )
 
 
@@ -31,23 +36,33 @@ class Owners:
         self._old_at = cache(lambda version: self._convert(old, version))
         self._sent_at = cache(lambda version: self._convert(sent, version))
 
-    def given_up_by_apply(self, manager: str, missing: Set[str]) -> set[str]:
-        """The missing annotations that an apply has removed. Admission gets an apply as an update."""
-        identity = (manager, "Apply", None, None)
-        before, after = (_by_identity(each).get(identity) for each in (self._old, self._sent))
-        if before and before["apiVersion"] != self._sent["apiVersion"]:
-            # An update under the same name leaves the entry at its version. An empty apply leaves none.
-            is_apply = after["apiVersion"] != before["apiVersion"] if after else self._is_pruned(before)
-            return set(missing) if is_apply else set()
-        owned = dig(before, "fieldsV1", "f:metadata", "f:annotations") or {}
-        return {key for key in missing if f"f:{key}" in owned}
+    def given_up_by_apply(self, manager: str, missing: Set[str]) -> Set[str]:
+        """The missing annotations that an apply has removed. Raises ConversionError.
 
-    def _is_pruned(self, entry: Object) -> bool:
-        """Is every other manager as it was? An update that overwrites annotations seldom leaves them so."""
-        others = [each for each in entries_of(self._old) if each is not entry]
-        return others == entries_of(self._sent)
+        Admission gets an apply as an update, and a manager may make both, so only its entries tell.
+        """
+        before, after = (_by_identity(each) for each in (self._old, self._sent))
+        api_version = self._sent["apiVersion"]
+        as_apply, as_update = (manager, "Apply", None, None), (manager, "Update", None, api_version)
+        applied = before.pop(as_apply, None)
+        has_updated = as_update in after and dig(before.get(as_update), "time") != after[as_update].get(
+            "time"
+        )
+        if not (missing and applied) or has_updated:
+            return set()
+        if applied["apiVersion"] == api_version:
+            owned = dig(applied, "fieldsV1", "f:metadata", "f:annotations") or {}
+            return {key for key in missing if f"f:{key}" in owned}
+        if as_apply in after:
+            return missing if after[as_apply]["apiVersion"] == api_version else set()
+        # An empty apply leaves no entry, and takes nothing from other managers.
+        if before != after:
+            return set()
+        if not entries_in(self._sent) and same(self._old.get("spec"), self._sent.get("spec")):
+            raise ConversionError.plain(_UNCLEAR.format(version_in(applied)))
+        return missing
 
-    def after(self, final: Object) -> list[Object]:
+    def after(self, final: Object, may_reset: bool) -> list[Object]:
         """As if the client had sent `final`. Raises ConversionError."""
         before, after = (_by_identity(each) for each in (self._old, self._sent))
         if not after and any(entry["apiVersion"] != final["apiVersion"] for entry in before.values()):
@@ -55,7 +70,7 @@ class Owners:
                 return entries_of(self._old)
             if any(map(self._still_owns, filter(self._is_known, before.values()))):
                 # A reset looks just like a failed conversion.
-                if _is_edit(self._old, self._sent):
+                if not may_reset or _is_edit(self._old, final):
                     raise ConversionError.plain(_ERASED)
                 return []
         if final == self._sent:
@@ -106,7 +121,7 @@ def _is_edit(old: Object, sent: Object) -> bool:
 
 def _by_identity(obj: Object) -> dict[tuple[object, ...], Object]:
     """The apiserver keeps one Apply entry for a manager, and an Update entry for each version."""
-    found = {}
+    found: dict[tuple[object, ...], Object] = {}
     for entry in entries_of(obj):
         version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
         found[entry.get("manager"), entry.get("operation"), entry.get("subresource"), version] = entry

@@ -47,7 +47,7 @@ class Write:
                 self._expect_no_stale_status()
             else:
                 new = self._with_right_values(new)
-            if entries := self._owners.after(new):
+            if entries := self._owners.after(new, may_reset=not self._to_status):
                 new["metadata"]["managedFields"] = entries
             else:
                 new["metadata"].pop("managedFields", None)
@@ -75,7 +75,7 @@ class Write:
         }
         # An item of a keyless list changes its annotations' names when it is edited.
         restated = {(entry.version, entry.field) for entry in written.values() if entry.in_keyless_list}
-        removed = unapplied | self._owners.given_up_by_apply(self._manager, before.keys() - sent.keys())
+        removed = {*unapplied, *self._owners.given_up_by_apply(self._manager, before.keys() - sent.keys())}
         removed |= {key for key, text in _carry_of(new).items() if not text}
         removed |= {
             key for key in before.keys() - sent if (before[key].version, before[key].field) in restated
