@@ -118,7 +118,10 @@ class Pipeline:
                 route = compiled.routes[route[0].source, target]
             notes = [] if notes is None else notes
             if self.registry.carry:
-                obj = Conversion(route, compiled.carry, self.newest_format, notes).run(obj)
+                conversion = Conversion(route, compiled.carry, self.newest_format, notes)
+                obj = conversion.run(obj)
+                if target == self.storage and conversion.passed_outlines_on():
+                    self.expect_unambiguous(obj)
             else:
                 for direction in route:
                     if direction.inherits:

@@ -105,6 +105,17 @@ def test_tie_at_the_storage_version_is_refused_in_admission_and_labelled_in_a_re
     )
 
 
+def test_tie_between_values_of_a_version_beyond_the_storage_version_is_refused():
+    resource = Resource.from_crd(crd("v2", v1=steps_of(), v2=steps_of(), v3=steps_of(shell=STRING)))
+    resource.between("v1", "v2")
+    resource.between("v2", "v3")
+    written = steps("x/go/a x/go/b")
+    stored = resource.convert(edited(resource, written, steps("x/go x/go2"), "v3"), "v2")
+    assert resource.convert(stored, "v3")["spec"]["steps"] == steps("x/go/a x/go2/b")
+    with pytest.raises(AmbiguousItems):
+        resource.convert(edited(resource, written, steps("x/go"), "v3"), "v2")
+
+
 def test_position_tells_an_edit_to_an_items_only_field():
     assert after(resource_of(BY_POSITION), steps("x//a y//b"), steps("z y")) == steps("z//a y//b")
     assert after(resource_of(), steps("x//a y//b"), steps("z y")) == steps("z y//b")

@@ -71,6 +71,11 @@ class Conversion:
             self._put_carried(obj["metadata"])
         return obj
 
+    def passed_outlines_on(self) -> bool:
+        """Then their lists may have been edited, and nothing has looked."""
+        versions = self._stepper.outlines.versions()
+        return bool(versions) and not versions.isdisjoint(self._versions_off_route())
+
     def expect_unambiguous(self, obj: Object) -> None:
         """The argument is used up. Any other failure is for the conversion that a client asks for."""
         with suppress(ConversionError):

@@ -65,6 +65,9 @@ class Outlines:
     def get(self, version: str, path: EntryPath) -> Outline | None:
         return self._by_key.get(_key(version, path)) if self._by_key else None
 
+    def versions(self) -> set[str]:
+        return {outline.version for outline in self._by_key.values()}
+
     def take(self, version: str) -> "Outlines":
         keys = [key for key, outline in self._by_key.items() if outline.version == version]
         return Outlines(self._kind, [self._by_key.pop(key) for key in keys])
