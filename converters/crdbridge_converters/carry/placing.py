@@ -194,8 +194,10 @@ class Locator:
                 best = digests
             if known.issuperset(best):
                 return best
-        earlier = self._list(order.path, place).positions
-        edited = {at: digest(decode(selector), 8) for selector, at in earlier.items()}
+        earlier = self._list(order.path, place)
+        if earlier.outline is None or earlier.is_by_position:
+            return best
+        edited = {at: digest(decode(selector), 8) for selector, at in earlier.positions.items()}
         return tuple(name if name in known else edited.get(at, name) for at, name in enumerate(best))
 
 
