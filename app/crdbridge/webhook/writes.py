@@ -137,12 +137,14 @@ class Write:
         """With the annotations that a write at another version would leave: none whose parent is gone."""
         if self._version != self._pipeline.storage or not self._pipeline.registry.carry:
             return obj
-        self._pipeline.expect_unambiguous(obj)
         versions = {entry.version for entry in entries_in(obj)}
         for version in self._pipeline.versions:
             if version in versions and version != self._version:
                 there = self._convert(obj, version)
-                if not dig(there, "metadata", "labels", INCOMPLETE):
+                if dig(there, "metadata", "labels", INCOMPLETE):
+                    # Any other cause, such as its size, does not stand against a write at this version.
+                    self._pipeline.expect_unambiguous(obj)
+                else:
                     obj = _with_carry(obj, _carry_of(self._convert(there, self._version)))
         return obj
 
