@@ -10,7 +10,7 @@ from crdbridge import ConversionError
 from crdbridge.loader.resource import pipeline_of
 from crdbridge.rules import duration, fill, join, move, only, under
 from crdbridge_converters.errors import RegistryError
-from tests.support.schemas import BOOLEAN, INTEGER, STRING, array, fields, two_versions, widget
+from tests.support.schemas import BOOLEAN, INTEGER, STRING, array, fields, mapping, two_versions, widget
 
 
 def there_and_back(resource, spec, **metadata):
@@ -135,6 +135,86 @@ def test_failing_expression_names_the_field_and_the_line(expression, words):
     resource = two_versions(fields(a=INTEGER), fields(b=INTEGER), move("spec.a", "spec.b", up=expression))
     with pytest.raises(ConversionError, match=rf"spec.a: .*{words}.*test_expressions.py:\d+"):
         resource.convert(widget("v1", {"a": 0}), "v2")
+
+
+DURATION, NUMBER = STRING | {"format": "duration"}, {"type": "number"}
+TIME, BYTES = STRING | {"format": "date-time"}, STRING | {"format": "byte"}
+
+
+def computed(node, expression, value):
+    rule = move("spec.a", "spec.b", up=expression)
+    resource = two_versions(fields(a=node), fields(b={"x-kubernetes-preserve-unknown-fields": True}), rule)
+    return resource.convert(widget("v1", {"a": value}), "v2")["spec"]["b"]
+
+
+@pytest.mark.parametrize(
+    ("node", "value", "expression", "expected"),
+    [
+        (STRING, "1.5s", "duration(self).getMilliseconds()", 1500),
+        (STRING, "a\0b", "[size(self), self]", [3, "a\0b"]),
+        (STRING, "500µs", "string(duration(self))", "0.0005s"),
+        (STRING, "2Gi", "quantity(self).asInteger()", 2**31),
+        (STRING, "db-42", "self.find('[0-9]+')", "42"),
+        (DURATION, "5m", "self.getSeconds()", 300),
+        (mapping(STRING), dict.fromkeys("dbeac", ""), "self.map(k, k).join()", "abcde"),
+    ],
+)
+def test_expression_gives_kubernetes_value(node, value, expression, expected):
+    assert computed(node, expression, value) == expected
+
+
+@pytest.mark.parametrize(
+    ("node", "value", "expression", "expected"),
+    [
+        (DURATION, "5m", "[self, self + '0s', self == '5m', self in ['5m']]", ["5m", "5m0s", True, True]),
+        (DURATION, "5m", "[duration(self).getSeconds(), size(self), {self: 1}]", [300, 2, {"5m": 1}]),
+        (fields(t=DURATION), {"t": "5m"}, "self.?t == optional.of('5m') && self == {'t': '5m'}", True),
+        (DURATION, "never", "self", "never"),
+        (TIME, "2024-01-31T00:00:00.0Z", "[timestamp(self).getDate(), self.split('-')[0]]", [31, "2024"]),
+        (BYTES, "Pz8/", "[self, string(base64.decode(self))]", ["Pz8/", "???"]),
+        (fields(**{"max-age": INTEGER}), {"max-age": 1}, "self['max-age']", 1),
+        (fields(namespace=STRING), {"namespace": "n"}, "self.namespace", "n"),
+        (fields(x=STRING | {"nullable": True}), {"x": None}, "self.x == null", True),
+    ],
+)
+def test_field_can_still_be_read_as_json_has_it(node, value, expression, expected):
+    assert computed(node, expression, value) == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("[self.sort(), self.sortBy(x, -x), self.reverse()]", [[1, 1, 2], [2, 1, 1], [1, 1, 2]]),
+        ("[self.distinct(), self.slice(1, 2), [self, [3]].flatten()]", [[2, 1], [1], [2, 1, 1, 3]]),
+        ("[math.least(self), math.greatest(1, 2.5), math.abs(-2), math.sign(-2)]", [1, 2.5, 2, -1]),
+        ("[math.round(-2.5), math.ceil(1.2), math.floor(-1.2), math.trunc(-1.7)]", [-3, 2, -2, -1]),
+        ("[math.bitShiftRight(-1, 1), math.bitShiftLeft(1, 64), math.bitNot(0)]", [2**63 - 1, 0, -1]),
+        ("cel.bind(n, size(self), base64.encode(bytes(string(n))))", "Mw=="),
+    ],
+)
+def test_extensions_that_not_every_apiserver_has(expression, expected):
+    assert computed(array(INTEGER), expression, [2, 1, 1]) == expected
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("quantity(self)", "[url('/a')]", "[duration('1s')]", "[bytes(self)]", "[optional.of(1)]", "[int]"),
+        *("[ip('::1')]", "[semver('1.2.3')]", "format.uuid().validate(self).value()", "[1.0 / 0.0]"),
+    ],
+)
+def test_result_that_json_cannot_hold_is_refused(expression):
+    with pytest.raises(ConversionError, match="the expression"):
+        computed(STRING, expression, "1")
+
+
+def test_item_and_object_have_their_types_where_earlier_rules_put_them():
+    old = fields(wait=DURATION, jobs=array(fields(share=NUMBER)))
+    new = fields(delay=DURATION, jobs=array(fields(share=NUMBER, seconds=NUMBER)))
+    seconds = "double(object.spec.delay.getSeconds()) * item.share / self.share / item.share"
+    rules = move("spec.wait", "spec.delay"), fill("spec.jobs[].seconds", "v2", expr=seconds)
+    spec = there_and_back(two_versions(old, new, *rules), {"wait": "1m", "jobs": [{"share": 8}]})
+    assert spec["jobs"] == [{"share": 8, "seconds": 7.5}]
 
 
 def test_empty_optional_skips_the_rule():

@@ -1,22 +1,18 @@
 """A CEL expression in a rule. It may read `self`, `item` and `object`."""
 
-import re
-from collections.abc import Iterable
 from typing import Any
 
-from crdbridge_converters.cel.runtime import CelError, Program, ReadsAbsent
+from crdbridge_converters.cel.runtime import Program
+from crdbridge_converters.cel.values import CelError, ReadsAbsent, has_own_type, type_name, typed, untyped
 from crdbridge_converters.errors import ConversionError, ConverterBug, Origin, RegistryError
 from crdbridge_converters.rules.fields import ABSENT, Fields
-from crdbridge_converters.schema.node import TYPES, Schema, types_of
+from crdbridge_converters.schema.node import ANYTHING, TYPES, Schema, types_of
 from crdbridge_converters.values import NotJson, Object, checked_clone, encode, show
 
 VARIABLES = ("self", "item", "object")
 STRING_LITERAL = r"""(?:[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _MAX_RESULT_BYTES = 3 * 2**19
 """No object in etcd is larger."""
-_READ = re.compile(r"\b(self|item|object)\b((?:\.[A-Za-z_]\w*)*)(\s*\()?")
-_UNSURE_OF_READS = re.compile(r"\.\??(self|item|object)\b|\(\s*(self|item|object)\s*,|//|'''|\"\"\"")
-"""A field or a macro that has a variable's name, a comment, or a string that may hold quotes."""
 _JSON_TYPES = {
     "int": {"integer"},
     "uint": {"integer"},
@@ -36,7 +32,6 @@ _FAILURES = (
 """CEL's messages may quote a value. These parts of them are known not to."""
 _PLAIN = frozenset((str, int, bool))
 """A result of another type may be, or hold, what JSON cannot."""
-_PYTHON_TYPES = {int: "int", float: "double", str: "string", bool: "bool", list: "list", dict: "map"}
 
 
 class PlacedText(str):
@@ -58,31 +53,34 @@ class Expression:
         self.text = str(text)
         self.origin = text.origin if isinstance(text, PlacedText) else origin
         self._program = self._compile(None)
-        self.reads = _reads(text)
-        """By variable, the fields under it that it may read. An empty tuple stands for all of it."""
+        self.reads = self._program.reads
 
     def certain_reads(self) -> dict[str, list[Fields]]:
-        """Those of `reads` that are surely fields, and not a part of a string."""
-        return {} if _UNSURE_OF_READS.search(self.text) else _reads(re.sub(STRING_LITERAL, "''", self.text))
+        """By variable, the chains of field names that follow it."""
+        return self.reads
 
     def check(self, own: Schema | None, result: Schema | None) -> None:
         """Against the schemas of `self` and of the result, where they are known. Raises RegistryError."""
         found = self._compile(own).result_type
         wanted = types_of(result.raw) if result else TYPES
-        if found not in ("dyn", "null") and not _JSON_TYPES.get(found, set()) & wanted:
+        if found not in ("dyn", "null", "optional_type") and not _JSON_TYPES.get(found, set()) & wanted:
             raise RegistryError(f"{self} gives {_a(found)}, where {_wanted(wanted)} is needed", self.origin)
 
     def evaluate(self, values: Object, wanted: frozenset[str] = TYPES) -> Any:
         """ABSENT if it reads what is absent. Raises ConversionError."""
-        given = {name: _part(values[name], fields) for name, fields in self.reads.items() if name in values}
+        given = {name: typed(values[name], ANYTHING) for name in self.reads if name in values}
         return self.evaluate_on(given, wanted)
 
     def evaluate_on(self, given: Object, wanted: frozenset[str]) -> Any:
-        """As `evaluate`, for values that are small enough to hand over whole."""
+        """As `evaluate`, for values that all come from `as_cel`."""
         try:
             result = self._program.evaluate(given)
+            if type(result) is tuple:
+                if not result:
+                    return ABSENT
+                (result,) = result
             if type(result) not in _PLAIN:
-                result = checked_clone(result)
+                result = checked_clone(untyped(result, is_result=True))
         except ReadsAbsent:
             return ABSENT
         except CelError as error:
@@ -93,7 +91,7 @@ class Expression:
             raise self._failure(ConverterBug, f"gives {error}") from None
         if result is None:
             return None
-        found = _PYTHON_TYPES[type(result)]
+        found = type_name(type(result))
         if wanted.isdisjoint(_JSON_TYPES[found]):
             raise self._failure(ConverterBug, f"gives {_a(found)}, where {_wanted(wanted)} is needed")
         if len(encode(result)) > _MAX_RESULT_BYTES:
@@ -105,7 +103,7 @@ class Expression:
 
     def _compile(self, own: Schema | None) -> Program:
         variables = dict.fromkeys(VARIABLES, "any")
-        if own and own.type and not own.raw.get("nullable"):
+        if own and own.type and not own.raw.get("nullable") and not has_own_type(own):
             variables["self"] = own.type
         try:
             return Program(self.text, variables)
@@ -117,26 +115,8 @@ class Expression:
 
 
 def as_cel(value: Any, schema: Schema | None) -> Any:
-    """JSON spells 2.0 as 2, and CEL does no arithmetic between an int and a double."""
-    return float(value) if type(value) is int and schema and schema.type == "number" else value
-
-
-def _reads(text: str) -> dict[str, list[Fields]]:
-    reads: dict[str, list[Fields]] = {}
-    for variable, dotted, call in _READ.findall(text):
-        names = tuple(dotted.split(".")[1:])
-        reads.setdefault(variable, []).append(names[:-1] if call else names)
-    return reads
-
-
-def _part(value: Any, wanted: Iterable[Fields]) -> Any:
-    """Handing CEL a whole object takes many times as long as evaluating, so it gets only what is read."""
-    if type(value) is not dict or not all(wanted):
-        return value
-    names = {fields[0] for fields in wanted} & value.keys()
-    return {
-        name: _part(value[name], [fields[1:] for fields in wanted if fields[0] == name]) for name in names
-    }
+    """The value of a variable, with the types that its schema gives."""
+    return typed(value, schema or ANYTHING)
 
 
 def _a(cel_type: str) -> str:

@@ -1,99 +1,19 @@
 """Evaluating a schema's CEL rules as the apiserver does when an object is created."""
 
-import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from crdbridge_converters.cel.runtime import CannotEvaluate, CelError, NoOverload, Program
-from crdbridge_converters.schema.cel_functions import FUNCTIONS, go_functions, rewritten
-from crdbridge_converters.schema.cel_text import CelRule, cel_names, rules_of
-from crdbridge_converters.schema.formats import parse_formatted_duration
-from crdbridge_converters.schema.node import ANYTHING, LIST_TYPE, Schema
+from crdbridge_converters.cel.runtime import Program
+from crdbridge_converters.cel.values import CannotEvaluate, CelError, NoOverload, typed
+from crdbridge_converters.schema.cel_text import CelRule, rules_of
+from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, Segment
 from crdbridge_converters.values import Place, dig, show
 
-
-@dataclass(frozen=True)
-class _Call:
-    """A duration or a timestamp. The library takes neither inside a map or a list, so CEL must make it."""
-
-    function: str
-    argument: str
-
-
-@dataclass(frozen=True)
-class CelValue:
-    expression: str
-    """Builds the value from the variable `parts`. Values of one shape share it, and so are compiled once."""
-    parts: list[Any]
-
-
-def cel_value(schema: Schema, value: Any) -> CelValue:
-    """As a rule sees it: with escaped names, and the types that its schema gives. Raises CannotEvaluate."""
-    parts: list[Any] = []
-    return CelValue(_expression(_typed(schema, value), parts), parts)
-
-
-def _typed(schema: Schema, value: Any) -> Any:
-    if isinstance(value, dict):
-        return _typed_fields(schema, value)
-    if isinstance(value, list):
-        return [_typed(schema.items or ANYTHING, item) for item in value]
-    if isinstance(value, str):
-        return _typed_string(schema.raw.get("format"), value)
-    if schema.type == "number" and value is not None:
-        return float(value)
-    return value
-
-
-def _typed_fields(schema: Schema, fields: dict[str, Any]) -> dict[str, Any]:
-    typed = {}
-    for name, value in fields.items():
-        if name not in schema.properties:
-            typed[name] = _typed(schema.values or ANYTHING, value)
-        elif value is not None:
-            typed |= dict.fromkeys(cel_names(name), _typed(schema.properties[name], value))
-    return typed
-
-
-def _typed_string(format: str | None, text: str) -> Any:
-    if "\0" in text:
-        raise CannotEvaluate("the CEL library cuts a string at a NUL character")
-    if format == "duration":
-        return _Call("duration", f"{parse_formatted_duration(text)}ns")
-    if format == "date":
-        return _Call("timestamp", f"{text}T00:00:00Z")
-    if format == "date-time":
-        return _Call("timestamp", text)
-    if format == "byte":
-        return base64.b64decode(text)
-    return text
-
-
-def _has_call(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any(map(_has_call, value.values()))
-    return any(map(_has_call, value)) if isinstance(value, list) else isinstance(value, _Call)
-
-
-def _expression(value: Any, parts: list[Any]) -> str:
-    if not _has_call(value):
-        parts.append(value)
-        return f"parts[{len(parts) - 1}]"
-    if isinstance(value, _Call):
-        return f"dyn({value.function}({_expression(value.argument, parts)}))"
-    if isinstance(value, list):
-        return f"dyn([{','.join(_expression(item, parts) for item in value)}])"
-    entries = (f"{_expression(key, parts)}:{_expression(item, parts)}" for key, item in value.items())
-    return f"dyn({{{','.join(entries)}}})"
-
-
 _SHOWN_LENGTH = 200
-_WHOLE = "parts[0]"
-_FUNCTIONS = (*FUNCTIONS, *go_functions())
 
 
 @dataclass(frozen=True)
@@ -139,14 +59,14 @@ def unevaluated_rules(schema: Schema, value: Any) -> list[UnevaluatedRule]:
 
 
 def compiles(rule: CelRule) -> bool:
-    return isinstance(_program(rule, _WHOLE), Program)
+    return isinstance(_program(rule.text), Program)
 
 
 def uncompilable_rules(schema: Schema, path: Path = ()) -> Iterator[UnevaluatedRule]:
     """Those that can be evaluated on no value."""
     outline = _outline(schema)
     for rule in outline.rules:
-        program = _program(rule, _WHOLE)
+        program = _program(rule.text)
         if isinstance(program, CelError):
             yield UnevaluatedRule(path, rule, str(program))
     for segment, child in outline.children.items():
@@ -193,14 +113,12 @@ def _outcomes(schema: Schema, value: Any, place: Place) -> Iterator[BrokenRule |
 
 
 def _outcome(rule: CelRule, schema: Schema, value: Any, place: Place) -> BrokenRule | UnevaluatedRule | None:
-    if rule.fields_read is not None and schema.properties and isinstance(value, dict):
-        value = {name: item for name, item in value.items() if rule.fields_read & cel_names(name)}
+    program = _program(rule.text)
+    if isinstance(program, CelError):
+        return UnevaluatedRule(place, rule, str(program))
     try:
-        given = cel_value(schema, value)
-        program = _program(rule, given.expression)
-        if isinstance(program, CelError):
-            return UnevaluatedRule(place, rule, str(program))
-        result = program.evaluate({"parts": given.parts})
+        # Only a rule with `optionalOldSelf` reads the old value here, and a new object has none.
+        result = program.evaluate({"self": typed(value, schema, is_strict=True), "oldSelf": ()})
     except NoOverload as error:
         # The apiserver checks a rule's types when it takes the CRD, as far as the schema gives them.
         if all(node.type for _, node in schema.walk()):
@@ -208,33 +126,17 @@ def _outcome(rule: CelRule, schema: Schema, value: Any, place: Place) -> BrokenR
         return BrokenRule(place, rule, str(error))
     except CannotEvaluate as error:
         return UnevaluatedRule(place, rule, str(error))
-    except CelError as error:
+    except ValueError as error:
         return BrokenRule(place, rule, str(error))
-    except ValueError:
-        return UnevaluatedRule(place, rule, "a value that it reads breaks its format")
     if not isinstance(result, bool):
         return UnevaluatedRule(place, rule, "its result is not true or false")
-    if not result and _compares_unordered_lists(rule, schema):
-        return UnevaluatedRule(place, rule, "it compares or joins lists of type set or map")
     return None if result else BrokenRule(place, rule)
 
 
-def _compares_unordered_lists(rule: CelRule, schema: Schema) -> bool:
-    """The apiserver ignores their order, and merges their items. The library knows only plain lists."""
-    if not (names := rule.compared_names):
-        return False
-    paths = (path for path, node in schema.walk() if node.raw.get(LIST_TYPE) in ("set", "map"))
-    return any(names & cel_names(name) for path in paths for name in ("self", *path) if isinstance(name, str))
-
-
 @lru_cache(maxsize=4096)
-def _program(rule: CelRule, self_expression: str) -> Program | CelError:
+def _program(text: str) -> Program | CelError:
     """The error is returned, so that it is cached too."""
-    text = rewritten(rule)
     try:
-        if rule.optional_old_self:
-            text = f"cel.bind(oldSelf, dyn(optional.none()), {text}\n)"
-        return Program(f"cel.bind(self, {self_expression}, {text}\n)", {"parts": "any"}, _FUNCTIONS)
+        return Program(text, {"self": "any", "oldSelf": "any"})
     except CelError as error:
-        # Its position is in the text that was built here, which the user has not seen.
-        return CelError(error.problem)
+        return error

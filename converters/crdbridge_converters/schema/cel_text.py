@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
+from crdbridge_converters.cel.values import field_named
 from crdbridge_converters.schema.node import CEL, Schema
 from crdbridge_converters.values import dig
 
@@ -22,11 +23,6 @@ _TOKEN = re.compile(
     ),
     re.S,
 )
-_RESERVED = re.compile(
-    "true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return"
-    "|var|void|while"
-)
-_ESCAPES = (("__", "__underscores__"), (".", "__dot__"), ("-", "__dash__"), ("/", "__slash__"))
 
 
 @dataclass(frozen=True)
@@ -47,43 +43,15 @@ class CelRule:
         reads_old_value = any(token.partition(".")[0] == "oldSelf" for token in self.tokens)
         return self.optional_old_self or not reads_old_value
 
-    @cached_property
-    def fields_read(self) -> frozenset[str] | None:
-        """The names that follow `self.`. None if it uses `self` in any other way."""
-        selections = [token.split(".") for token in self.tokens if token.partition(".")[0] == "self"]
-        if any(len(names) < 2 or not names[1] for names in selections):
-            return None
-        return frozenset(names[1] for names in selections)
-
-    @cached_property
-    def compared_names(self) -> frozenset[str]:
-        """The last name of each variable or field that is an operand of `==`, `!=` or `+`."""
-        tokens = ["", *self.tokens, ""]
-        return frozenset(
-            token.rpartition(".")[2]
-            for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False)
-            if {before, after} & {"==", "!=", "+"} and after not in ("[", "(")
-        )
-
     def mentions(self, field: str) -> bool:
         """As a name, or as a quoted key."""
         for token in self.tokens:
             if token[0] in "\"'":
                 if token[1:-1] == field:
                     return True
-            elif cel_names(field) & set(token.split(".")):
+            elif field in map(field_named, token.split(".")):
                 return True
         return False
-
-
-@lru_cache(maxsize=4096)
-def cel_names(field: str) -> frozenset[str]:
-    """What a rule may call a field. Kubernetes escapes a name that CEL could not read."""
-    if _RESERVED.fullmatch(field):
-        return frozenset({field, f"__{field}__"})
-    for character, escape in _ESCAPES:
-        field = field.replace(character, escape)
-    return frozenset({field})
 
 
 def rules_of(schema: Schema) -> list[CelRule]:
