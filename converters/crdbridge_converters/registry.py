@@ -1,6 +1,7 @@
 """A resource's steps, as the user declares them, and the routes through them."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from crdbridge_converters.calling import Function
@@ -12,7 +13,7 @@ from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Path, render
+from crdbridge_converters.schema.paths import render
 
 _Reads = dict[tuple[Expression, str, Fields], UnknownPath | None]
 """The fields that expressions read under each variable. None for one that was found."""
@@ -40,25 +41,28 @@ class Step:
     def ways_from(self, version: str, *choices: Schemas) -> list[tuple[Rule, Way]]:
         """Each rule, with the schemas that it reads and writes, from the first choice that has them."""
 
-        def reads(end: str) -> list[dict[Path, Schema]]:
-            by_choice = (self._input_schemas(end, schemas[end]) for schemas in choices)
-            return [next(filter(None, found), {}) for found in zip(*by_choice, strict=True)]
+        def known(end: str) -> list[Way]:
+            by_choice = zip(*(self._reading_ways(end, schemas[end]) for schemas in choices), strict=True)
+            return [next((way for way in ways if way.reads), ways[0]) for ways in by_choice]
 
-        way = self.way_from(version)
-        rules = zip(self.rules_from(version), reads(version), reversed(reads(way.target)), strict=True)
-        return [(rule, way._replace(reads=read, writes=written)) for rule, read, written in rules]
+        rules = zip(self.rules_from(version), known(version), known(self.other(version))[::-1], strict=True)
+        return [(rule, way._replace(writes=back.reads)) for rule, way, back in rules]
 
-    def _input_schemas(self, version: str, schema: Schema) -> list[dict[Path, Schema]]:
-        """For each rule from a version, the schemas of what it reads. Empty if `schema` lacks that."""
+    def _reading_ways(self, version: str, schema: Schema) -> list[Way]:
+        """For each rule from a version, with the schemas of what it reads, unless `schema` lacks that."""
         way, shape = self.way_from(version), Shape(schema)
         found = []
         for rule in self.rules_from(version):
+            variables = {}
+            for name, path in rule.variables(way).items() if rule.expressions(way) else ():
+                with suppress(UnknownPath):
+                    variables[name] = shape.find(path).as_schema()
             try:
                 schemas = rule.schemas_read(shape, way)
                 _reshape(rule, shape, way)
             except (UnknownPath, RegistryError):
                 schemas = {}
-            found.append(schemas)
+            found.append(way._replace(reads=schemas, variables=variables))
         return found
 
 

@@ -66,7 +66,7 @@ def test_message_differs_only_by_the_value():
         move("spec.a", "spec.b", up="string(int(self))"),
         move("spec.a", "spec.b", up="string(duration(self))"),
         move("spec.a", "spec.b", up="string(timestamp(self))"),
-        move("spec.a", "spec.b", up="string({self: 1, self + '': 2}.size())"),
+        move("spec.a", "spec.b", up="string([1, 2].transformMapEntry(i, n, {self: n}).size())"),
         move("spec.a", "spec.b", when="self.matches('(' + self)"),
         move("spec.a", "spec.b", up=int),
         move("spec.a", "spec.b", up=lambda value: {(value,): 1}),

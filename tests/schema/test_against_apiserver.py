@@ -124,6 +124,12 @@ RULES = [
     (INTEGER, "self + 1 > 0", [1, 2**63 - 1, -3]),
     (NUMBERS, "self.exists(x, 4 / x == 2)", [[0, 2], [0], []]),
     (NUMBERS, "self.first().orValue(0) == 1 && self[?1].hasValue()", [[], [1], [1, 2]]),
+    (SET, "self == ['a', 'b']", [["b", "a"], ["a"]]),
+    (fields(a=SET, b=SET), "size(self.a + self.b) == 1", [{"a": ["a"], "b": [each]} for each in "ab"]),
+    (TEXT, "self != 'a'", ["a\0b", "a"]),
+    (array(DURATION) | {"maxItems": 2}, "self.max() < duration('1m')", [["1s"], ["1s", "1h"]]),
+    (TEXT | {"format": "byte"}, "size(self) == 3", ["YWJj", "+/+/"]),
+    (fields(a=INTEGER | {"nullable": True}), "dyn(self.a) != 2", [{"a": None}, {"a": 1}]),
     (SET, "size(self) == 2 && self[0] == 'a'", [["a", "b"], ["b", "a"], ["a"]]),
     (fields(a=fields(b=TEXT)), "self.?a.b == optional.of('x')", [{}, {"a": {}}, {"a": {"b": "x"}}]),
     (fields(a=fields(b=TEXT)), "has(self.a.b)", [{}, {"a": {}}, {"a": {"b": "x"}}]),
@@ -227,11 +233,7 @@ def test_rules_on_the_name_give_the_apiservers_verdicts(api):
 
 def test_a_rule_that_cannot_be_evaluated_refuses_nothing_that_the_apiserver_accepts(api):
     cases = {
-        "order": (SET, "self == ['a', 'b']", ["b", "a"]),
-        "union": (fields(a=SET, b=SET), "size(self.a + self.b) == 1", {"a": ["a"], "b": ["a"]}),
         "cost": (NUMBERS | {"maxItems": 150}, "self.all(a, self.exists_one(b, a == b))", list(range(150))),
-        "nul": (TEXT, "self != 'a'", "a\0b"),
-        "longest": (array(DURATION) | {"maxItems": 2}, "self.max() < duration('1m')", ["1s"]),
     }
     raw = fields(**{name: ruled(node, rule) for name, (node, rule, _) in cases.items()})
     body, schema = {name: value for name, (_, _, value) in cases.items()}, Schema(raw, root=True)

@@ -36,6 +36,8 @@ class Way(NamedTuple):
     """The known schemas of the rule's inputs, once it is being bound or checked."""
     writes: Mapping[Path, Schema] = MappingProxyType({})
     """Likewise of its outputs, which are its reverse's inputs."""
+    variables: Mapping[str, Schema] = MappingProxyType({})
+    """Likewise of the variables of its CEL."""
 
     @property
     def back(self) -> "Way":

@@ -62,9 +62,10 @@ def for_each_with_variables(
         if picking:
             variables = clone(variables)  # They must not show the opened lists.
             open_lists(node, picking)
+        variables = {name: as_cel(value, way.variables.get(name)) for name, value in variables.items()}
         own = value_at(node, fields) if subject is None else subject(node)
         if own is not ABSENT:
-            variables["self"] = as_cel(own, own_schema)
+            variables["self"] = as_cel(own, way.variables.get("self") if type(own) is dict else own_schema)
         if rule.applies(way, variables):
             change(node, variables)
         if picking:

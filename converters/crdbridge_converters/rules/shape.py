@@ -5,6 +5,7 @@ from functools import cached_property
 
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, Where, render, without_picks
+from crdbridge_converters.values import Object
 
 
 class UnknownPath(Exception):
@@ -36,6 +37,18 @@ class Shape:
     @cached_property
     def children(self) -> dict[Segment, "Shape"]:
         return {segment: Shape(child) for segment, child in self.schema.children.items()}
+
+    def as_schema(self) -> Schema:
+        """With each field where the rules so far have put it."""
+        if "children" not in vars(self):
+            return self.schema
+        raw: Object = self.schema.raw | {"properties": {}}
+        for segment, child in self.children.items():
+            if isinstance(segment, str):
+                raw["properties"][segment] = child.as_schema().raw
+            else:
+                raw["items" if segment is Every.ITEM else "additionalProperties"] = child.as_schema().raw
+        return Schema(raw)
 
     def _below(self, path: Path) -> list["Shape"]:
         """A repeat is followed zero times, but its body must exist."""
