@@ -3,6 +3,7 @@
 import math
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from functools import partial
@@ -17,10 +18,12 @@ from crdbridge_converters.rules.arguments import When, refusal
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.move import Check, Mapper, Move
 from crdbridge_converters.rules.shape import Shape
+from crdbridge_converters.schema.formats import format_of, parse_formatted_duration
 from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.paths import Path, render
 from crdbridge_converters.values import (
     INT32,
+    INT64,
     TOO_DEEP,
     UnfitValue,
     as_integer,
@@ -63,7 +66,7 @@ class TypedMove(Move, ABC):
         """Why the rule makes no sense between these types, if it makes none."""
 
     @abstractmethod
-    def converter(self, types: Types, up: bool) -> Mapper:
+    def converter(self, types: Types, way: Way) -> Mapper:
         """It raises UnfitValue.
 
         There is one for any types, since a live CRD may have types that the file's does not.
@@ -77,7 +80,7 @@ class TypedMove(Move, ABC):
             raise RegistryError(f"{ends}: {objection}", self.origin)
 
     def mapper(self, way: Way) -> Mapper:
-        convert = self.converter(self._types(way), way.up)
+        convert = self.converter(self._types(way), way)
 
         def reporting(value: Any) -> Any:
             try:
@@ -128,8 +131,8 @@ class Cast(TypedMove):
                 return "a label cannot hold JSON; use an annotation"
         return None
 
-    def converter(self, types: Types, up: bool) -> Mapper:
-        return _CONVERTERS.get(types.high if up else types.low, _to_untyped)
+    def converter(self, types: Types, way: Way) -> Mapper:
+        return _CONVERTERS.get(types.high if way.up else types.low, _to_untyped)
 
     def follow_inside(self, inside: Path) -> Path:
         """All that is in an object or a list goes into the one string."""
@@ -232,8 +235,8 @@ class Scale(TypedMove):
         hint = "; cast converts a string to one" if "string" in types else ""
         return f"scale needs a number at each end{hint}"
 
-    def converter(self, types: Types, up: bool) -> Mapper:
-        target, factor = (types.high, self.factor) if up else (types.low, 1 / self.factor)
+    def converter(self, types: Types, way: Way) -> Mapper:
+        target, factor = (types.high, self.factor) if way.up else (types.low, 1 / self.factor)
         if target in ("integer", EITHER):
             return partial(_scaled_integer, factor=factor)
         return lambda value: as_number(exact(value) * factor)
@@ -274,8 +277,8 @@ def scale(from_: str, to: str, factor: int | float | str, *, when: When = None) 
 
 
 class Duration(TextAndCount):
-    def to_count(self, text: Any) -> int:
-        nanoseconds, size = parse_duration(text if isinstance(text, str) else ""), UNITS[self.unit]
+    def to_count(self, parse: Callable[[str], int], text: Any) -> int:
+        nanoseconds, size = parse(text if isinstance(text, str) else ""), UNITS[self.unit]
         return nanoseconds // size if nanoseconds >= 0 else -(-nanoseconds // size)
 
     def to_text(self, count: Any) -> str:
@@ -284,10 +287,13 @@ class Duration(TextAndCount):
     def objection(self, types: Types) -> str | None:
         return None if set(types) == {"string"} else super().objection(types)
 
-    def converter(self, types: Types, up: bool) -> Mapper:
+    def converter(self, types: Types, way: Way) -> Mapper:
         if set(types) == {"string"}:
             return _respelled
-        return self.to_text if self.gives_text(types, up) else self.to_count
+        if self.gives_text(types, way.up):
+            return self.to_text
+        takes_words = format_of(self.schemas(way)[0].raw) == "duration"
+        return partial(self.to_count, parse_formatted_duration if takes_words else parse_duration)
 
     def maps_back(self, way: Way) -> Check:
         """Every count comes back, and so does the usual text. Only the rest is tried."""
@@ -318,7 +324,8 @@ def duration(from_: str, to: str, unit: str = "s", *, when: When = None) -> Rule
 
     A fraction of `unit` is cut off, and a duration is written as Go writes it: 90 becomes `1m30s`. Carry
     keeps the fraction and any other spelling. Text that is no duration, a number that is not whole, and more
-    than 292 years fail the conversion. A null stays null.
+    than 292 years fail the conversion. A null stays null. A field with `format: duration` is read as the
+    apiserver reads it, so it may also hold `7d` or `2 weeks`.
     """
     if unit not in UNITS:
         raise refusal(f"unit is one of ns, us, ms, s, m and h, not {unit!r}")
@@ -326,12 +333,12 @@ def duration(from_: str, to: str, unit: str = "s", *, when: When = None) -> Rule
 
 
 class Quantity(TextAndCount):
-    def converter(self, types: Types, up: bool) -> Mapper:
-        return self.to_text if self.gives_text(types, up) else self.to_count
+    def converter(self, types: Types, way: Way) -> Mapper:
+        return self.to_text if self.gives_text(types, way.up) else self.to_count
 
     def to_count(self, text: Any) -> int:
         count = parse_quantity(str(text)) / SUFFIXES[self.unit]
-        return as_integer(math.ceil(count) if count > 0 else math.floor(count))
+        return min(math.ceil(count), INT64[-1]) if count > 0 else max(math.floor(count), INT64[0])
 
     def to_text(self, count: Any) -> str:
         return format_quantity(as_integer(whole(count)), self.unit)
@@ -350,8 +357,9 @@ def quantity(from_: str, to: str, unit: str = "", *, when: When = None) -> Rule:
     A fraction of `unit` is rounded away from zero, as Go's `Quantity.Value` does, so a small limit never
     becomes 0. A quantity is written as a string, with the largest suffix that leaves no fraction: a binary
     one if `unit` is binary (2048 Mi is `2Gi`), and otherwise a decimal one (2000 m is `2`). Carry keeps the
-    fraction and any other spelling. Text that is no quantity, a number that is not whole, and a number that
-    does not fit in 64 bits fail the conversion. A null stays null.
+    fraction and any other spelling. A quantity too large for 64 bits gives the largest number that fits,
+    and is carried too. Text that is no quantity and a number that is not whole fail the conversion. A null
+    stays null.
     """
     if not isinstance(unit, str) or unit not in SUFFIXES:
         known = ", ".join(suffix for suffix in SUFFIXES if suffix)

@@ -13,7 +13,7 @@ import re2
 
 from crdbridge_converters.addresses import parse_cidr, parse_ip, parse_request_uri, without_leading_zeros
 from crdbridge_converters.durations import UNITS, parse_duration
-from crdbridge_converters.values import Object
+from crdbridge_converters.values import Object, UnfitValue
 
 Check = Callable[[str], bool]
 
@@ -27,7 +27,7 @@ NOT_ALWAYS_ENFORCED = frozenset({"k8sshortname", "k8slongname"})
 """Kubernetes 1.34 still stores any string there."""
 
 _TIME = re.compile(r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)", re.A)
-_DURATION_TERM = re.compile(r"(\d+)\s*([A-Za-zµ]+)", re.A)
+_DURATION_TERM = re.compile(r"(\d+)[ \t\n\f\r]*([A-Za-zµ]+)", re.A)
 _DURATION_WORDS = {
     "ns|nano.*": UNITS["ns"],
     "us|µs|micro.*": UNITS["us"],
@@ -63,7 +63,7 @@ def parse_formatted_duration(text: str) -> int:
         if re.fullmatch(spellings, word.lower())
     ]
     if not terms or any(int(count) >= 2**63 for count, _ in _DURATION_TERM.findall(text)):
-        raise ValueError("is not a duration")
+        raise UnfitValue("is not a duration such as 90s or 7d")
     # Go's sum wraps around.
     return (sum(terms) + 2**63) % 2**64 - 2**63
 
