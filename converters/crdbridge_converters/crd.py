@@ -52,6 +52,8 @@ class Version:
     storage: bool
     schema: Schema
     has_status: bool
+    scale: Object
+    """The settings of its scale subresource. Empty if it has none."""
 
 
 class Crd:
@@ -103,9 +105,11 @@ class Crd:
             _check_schema(own, (*place, "schema", "openAPIV3Schema"))
             raw = own or shared
             schema = Schema(raw, root=True, prunes=self.prunes and raw is not None)
-            status = dig(entry.get("subresources") or self.spec.get("subresources"), "status") is not None
+            subresources = entry.get("subresources") or self.spec.get("subresources") or {}
+            status = subresources.get("status") is not None
+            scale = _typed(subresources, {"scale": dict}, (*place, "subresources")).get("scale") or {}
             served = entry.get("served") is not False
-            yield Version(entry["name"], served, entry.get("storage") is True, schema, status)
+            yield Version(entry["name"], served, entry.get("storage") is True, schema, status, scale)
 
     @cached_property
     def established(self) -> bool:

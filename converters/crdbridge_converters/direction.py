@@ -10,13 +10,13 @@ from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.decoding import Metadata
 from crdbridge_converters.errors import ConversionError, Origin
 from crdbridge_converters.metadata import check_changes, check_strings, snapshot
+from crdbridge_converters.metadata_rules import MetadataRules, without
 from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Action, Identity, Rule, Way
 from crdbridge_converters.rules.declaration import Declaration, Inherit, Only, simple_removal
 from crdbridge_converters.rules.fields import Fields
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path, covered, generic
-from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.values import Object, Place, clone, decode, dig
 
 
@@ -92,6 +92,7 @@ class Direction:
             for version in (self.source, self.target)
             for path, _ in rule.inputs(step.way_from(version))
         )
+        self._metadata_rules = MetadataRules(self._rules, self.way, self.target_schema) or None
         self.fields_beside_functions = self._only_fields() if step.functions else None
         """If the step has functions, and its rules only name keys and fields that one version has: those."""
 
@@ -133,8 +134,20 @@ class Direction:
         function = Stage(self.origin, self._function.convert)
         return [*rules, function] if self._up else [function, *rules]
 
+    def as_rules_see(self, obj: Object) -> Object:
+        """A copy for the first stage, without the labels and annotations that the step cannot convert."""
+        rules = self._metadata_rules
+        return without(obj, rules.staying(obj, self._attempt, self.back._attempt) if rules else [])
+
     def attempt(self, obj: Object) -> tuple[Object, bool]:
         """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
+        if self._metadata_rules is None:
+            return self._attempt(obj)
+        result, proven = self._metadata_rules.convert(obj, self._attempt, self.back._attempt)
+        # No rule knows whether the way back will leave a label or an annotation where it is.
+        return result, proven and not self._metadata_rules.entries_in(result)
+
+    def _attempt(self, obj: Object) -> tuple[Object, bool]:
         proven = self.is_provable
         metadata_before = snapshot(obj.get("metadata") or {}) if self.may_write_metadata else None
         try:
@@ -153,7 +166,7 @@ class Direction:
             self.place(error)
             raise
         obj["apiVersion"] = self.api_version
-        undeclared = pruned_places(self.target_schema, obj)
+        undeclared = self._not_kept(self.target_schema, obj)
         if self.schemas.second:
             undeclared = self._with_second_choice(undeclared, self.schemas.second[self.target], obj)
         for place in undeclared:
@@ -161,6 +174,14 @@ class Direction:
                 # Its parent may be in the list too, where two CRDs made it.
                 (dig(obj, *place[:-1]) or {}).pop(place[-1], None)
         return obj, proven and not undeclared
+
+    def _not_kept(self, target: Schema, obj: Object) -> list[Place]:
+        """Where both versions have an embedded resource, its known fields are the apiserver's to tidy."""
+
+        def is_tidied_at_both(path: Path) -> bool:
+            return bool(target.at(path)) and self.source_schema.is_embedded_field(self.back.follow(path))
+
+        return [place for place, _ in target.undeclared(obj) if not is_tidied_at_both(generic(place))]
 
     def place(self, error: ConversionError) -> None:
         """Say in the error that it happened in this step."""
@@ -180,7 +201,7 @@ class Direction:
             return self.schemas.only_second_declares(self.source, self.back.follow(generic(place)))
 
         by_first = [place for place in undeclared if not goes_by_second(place)]
-        return by_first + [place for place in pruned_places(second, obj) if goes_by_second(place)]
+        return by_first + [place for place in self._not_kept(second, obj) if goes_by_second(place)]
 
     def call_function(self, obj: Object, original: Callable[[], Object] | None = None) -> Object:
         """With no checks. The result is a new dict, which may hold the function's constants."""
@@ -193,6 +214,8 @@ class Direction:
         """`run` with no checks and no pruning, for a result that is only compared. None if it fails."""
         original = partial(decode, data)
         try:
+            if self._metadata_rules is not None:
+                return self.run(original())
             if not self._rules_change:
                 return self.call_function(original(), original)
             obj: Object = original()

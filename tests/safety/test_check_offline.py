@@ -13,6 +13,7 @@ from tests.support.serving import cli, write_app
 
 A, B, AB = fields(a=STRING), fields(b=STRING), fields(a=STRING, b=STRING)
 SHORT = STRING | {"maxLength": 2}
+EMBEDDED, POD = FREE | {"x-kubernetes-embedded-resource": True}, {"apiVersion": "v1", "kind": "Pod"}
 MOVE = [{"between": ["v1", "v2"], "rules": [{"move": {"from": "spec.a", "to": "spec.b"}}]}]
 HOOK = stanza(url="https://127.0.0.1:1/convert")
 
@@ -200,3 +201,31 @@ def test_exit_status_json_and_waivers(write):
     assert cli("check", *files, "--allow", "field-removed:spec.b").returncode == 0
     done = cli("check", *files, "--allow", "field-remove")
     assert done.returncode == 2 and "no finding has the id" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value", "expected"),
+    [
+        (INTEGER, INTEGER | {"maximum": 2**63 - 1}, 5, ("object-rejected", "spec.a")),
+        (INTEGER, INTEGER | {"multipleOf": 0.5}, 3, ("object-rejected", "spec.a")),
+        (FREE, EMBEDDED, POD | {"metadata": {"team": "x"}}, ("object-pruned", "spec.a.metadata.team")),
+        (
+            FREE,
+            EMBEDDED,
+            POD | {"metadata": {"labels": {"on": False}}},
+            ("object-pruned", "spec.a.metadata.labels"),
+        ),
+        (FREE, EMBEDDED, {"apiVersion": "v1"}, ("object-rejected", "spec.a.kind")),
+    ],
+)
+def test_object_is_judged_as_the_apiserver_reads_the_schema(judge, old, new, value, expected):
+    found = judge(crd(v1=fields(a=old)), crd(v1=fields(a=new)), [widget("v1", {"a": value})])
+    assert [(id, path) for id, _, path in harmed(found)] == [expected]
+
+
+def test_new_scale_subresource_harms_an_object_with_negative_replicas(judge):
+    old, new = crd(v1=fields(replicas=INTEGER)), crd(v1=fields(replicas=INTEGER))
+    scale = {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}
+    new["spec"]["versions"][0]["subresources"] = {"scale": scale}
+    objects = [widget("v1", {"replicas": count}, name=f"n{count}") for count in (-1, 0)]
+    assert harmed(judge(old, new, objects)) == [("object-rejected", "n-1", "spec.replicas")]

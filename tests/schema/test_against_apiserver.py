@@ -13,11 +13,11 @@ from crdbridge_converters.schema.cel_rules import uncompilable_rules, unevaluate
 from crdbridge_converters.schema.cel_text import rules_of
 from crdbridge_converters.schema.formats import FORMATS, NOT_ALWAYS_ENFORCED
 from crdbridge_converters.schema.node import CEL, LIST_TYPE, Schema
-from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.schema.validation import scale_violations, violations
 from crdbridge_converters.values import canonical
 from tests.support.api import CRDS, connect
 from tests.support.corpus import CORPUS, needs_corpus
-from tests.support.schemas import INTEGER, array, crd, fields, mapping
+from tests.support.schemas import FREE, INTEGER, array, crd, fields, mapping
 
 pytestmark = pytest.mark.apiserver
 
@@ -182,9 +182,10 @@ def definition(name, schema):
     return raw
 
 
-def install(api, name, schema):
+def install(api, name, schema, **version):
     """Gives a function that lists the fields for which the apiserver would refuse to create an object."""
     raw = definition(name, schema)
+    raw["spec"]["versions"][0] |= version
     created = api.post(CRDS, json=raw)
     assert created.is_success, created.text
     api_version = f"{raw['spec']['group']}/v1"
@@ -277,6 +278,20 @@ def test_an_integer_past_int64_is_refused(api):
     refused, bodies = install(api, "int64", raw), [{"n": 2**63 - 1}, {"n": 2**64}]
     assert [bool(refused(body)) for body in bodies] == [False, True]
     assert [bool(violations(Schema(raw), body)) for body in bodies] == [False, True]
+
+
+def test_the_scale_subresource_gives_the_apiservers_verdicts(api):
+    scale = {
+        "specReplicasPath": ".spec.a.n",
+        "statusReplicasPath": ".status.n",
+        "labelSelectorPath": ".status.selector",
+    }
+    refused = install(api, "scale", FREE, subresources={"scale": scale})
+    for value in (0, -1, 2**31 - 1, 2**31, 1.5, "1", "a in (", True, None, {}, []):
+        specs = [{"spec": {"a": {"n": value}}}, {"spec": {"a": value}}]
+        for body in (*specs, {"status": {"n": value}}, {"status": {"selector": value}}):
+            ours = ["." + ".".join(each.place) for each in scale_violations(scale, body)]
+            assert ours == refused(body), body
 
 
 def without_rules(raw):

@@ -72,6 +72,19 @@ def test_tightening_is_an_error_at_any_depth_and_loosening_is_not(loose, strict,
     assert found(strict, loose) == []
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (INTEGER | {"maximum": 9}, INTEGER | {"maximum": 2**63 - 1}),
+        (NUMBER | {"maximum": 9}, NUMBER | {"maximum": 1e19}),
+        (INTEGER, INTEGER | {"multipleOf": 0.5}),
+        (INTEGER | {"multipleOf": 5}, INTEGER | {"multipleOf": 2.5}),
+    ],
+)
+def test_limit_that_is_looser_until_the_apiserver_cuts_it_is_an_error(old, new):
+    assert found(old, new) == [("bound-tightened", "x")]
+
+
 @pytest.mark.parametrize(("one", "other"), SAME)
 def test_another_spelling_is_no_change(one, other):
     assert found(one, other) == found(other, one) == []
@@ -97,7 +110,13 @@ def test_another_spelling_is_no_change(one, other):
         (
             FREE,
             FREE | {"x-kubernetes-embedded-resource": True},
-            [("required-added", "x.apiVersion"), ("required-added", "x.kind")],
+            [
+                ("required-added", "x.apiVersion"),
+                ("required-added", "x.kind"),
+                ("format-tightened", "x"),
+                ("type-changed", "x.metadata"),
+                ("pruning-enabled", "x.metadata"),
+            ],
         ),
     ],
 )

@@ -73,7 +73,7 @@ def _as_rules_see_it(pipeline: Pipeline, obj: Object) -> Object:
 
 
 def _explain_rules(direction: Direction, incoming: Object) -> Iterator[str]:
-    before = incoming
+    before = incoming = direction.as_rules_see(incoming)
     for stage in direction.stages():
         check_strings(before["metadata"], stage.origin)
         after = stage.run(clone(before))

@@ -18,7 +18,7 @@ from crdbridge_converters.schema.cel_rules import compiles, has_rules, uncompila
 from crdbridge_converters.schema.comparison.changes import changes
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.schema.pruning import as_decoded, dropped_nulls, prune
-from crdbridge_converters.schema.validation import keyword_violations, violations
+from crdbridge_converters.schema.validation import keyword_violations, scale_violations, violations
 from crdbridge_converters.values import Object, clone, name_of
 
 _BY_SCHEMA = (Id.OBJECT_REJECTED, Id.OBJECT_PRUNED, Id.OBJECT_ALREADY_INVALID)
@@ -50,7 +50,8 @@ def could_harm(proposal: Proposal) -> bool:
 
 
 def _is_stricter(old: Crd, new: Crd, version: str) -> bool:
-    return bool(changes(old.versions[version].schema, new.versions[version].schema))
+    before, after = old.versions[version], new.versions[version]
+    return after.scale not in ({}, before.scale) or bool(changes(before.schema, after.schema))
 
 
 def harm_to_stored(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
@@ -152,6 +153,8 @@ class _OneObject:
         schema.apply_defaults(admitted)
         # A dry run has the last word on CEL.
         broken = keyword_violations(schema, admitted) if self._sandbox else violations(schema, admitted)
+        if scale := crd.versions[version].scale:
+            broken += scale_violations(scale, as_decoded(schema, admitted))
         refused = {
             render(each.place): each.message if self._shows_values else f"breaks {each.keyword}"
             for each in reversed(broken)

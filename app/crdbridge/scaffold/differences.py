@@ -12,7 +12,7 @@ from crdbridge.scaffold.suggestions import RuleCall, Suggestion
 from crdbridge_converters.schema.comparison.change import Kind
 from crdbridge_converters.schema.comparison.changes import field_changes
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path
+from crdbridge_converters.schema.paths import Every, Path, Segment
 from crdbridge_converters.values import show
 
 MAX_PAIRS = 250_000
@@ -97,6 +97,8 @@ class Comparison:
                     continue
                 if segment in before.children and segment in after.children:
                     visit((*below, segment), before.children[segment], after.children[segment])
+                elif _both_hold_embedded(before, after, segment):
+                    continue
                 elif segment in before.properties:
                     scope.removed += _with_descendants(path, before, str(segment))
                 elif segment in after.properties:
@@ -279,3 +281,8 @@ def _respelt(gone: list[Any], come: list[Any]) -> dict[str, str]:
         for match in get_close_matches(value.lower(), free, n=1):
             pairs[value] = free.pop(match)
     return pairs
+
+
+def _both_hold_embedded(old: Schema, new: Schema, name: Segment) -> bool:
+    """A free-form object holds a resource's apiVersion, kind and metadata without declaring them."""
+    return any(one.is_embedded_field((name,)) and other.open for one, other in ((old, new), (new, old)))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from crdbridge_converters.schema.embedded import altered_fields, implicit_fields
 from crdbridge_converters.schema.paths import Every, Path, Repeat, Segment, Where
-from crdbridge_converters.values import Object, Place, clone, same
+from crdbridge_converters.values import Object, Place, clone, dig, same
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 INT_OR_STRING = "x-kubernetes-int-or-string"
@@ -38,12 +39,15 @@ class Schema:
         self.raw: Object = raw if isinstance(raw, dict) else {}
         self.type: str | None = self.raw.get("type") or None
         self.open = open or not prunes or self.raw.get(PRESERVE) is True
-        self.is_resource = root or self.raw.get(EMBEDDED) is True
+        self.is_embedded = not root and self.raw.get(EMBEDDED) is True
+        self.is_resource = root or self.is_embedded
         self._prunes = prunes
 
     @cached_property
     def properties(self) -> dict[str, "Schema"]:
-        declared = {**(self.raw.get("properties") or {}), **(_IMPLICIT if self.is_resource else {})}
+        declared = dict(self.raw.get("properties") or {})
+        if self.is_resource:
+            declared |= implicit_fields(self.raw) if self.is_embedded else _IMPLICIT
         return {name: Schema(raw, prunes=self._prunes) for name, raw in declared.items()}
 
     @cached_property
@@ -55,6 +59,7 @@ class Schema:
     @cached_property
     def values(self) -> "Schema | None":
         raw = self.raw.get("additionalProperties", False)
+        raw = {"nullable": True} if raw is True else raw
         return Schema(raw, prunes=self._prunes) if raw not in (False, None) else None
 
     @cached_property
@@ -104,11 +109,16 @@ class Schema:
                 yield from child.walk((*path, segment))
 
     def undeclared(self, value: Any) -> list[tuple[Place, Object]]:
-        """Each field that the apiserver would prune: its place, and the dict that holds it."""
+        """Each field that the apiserver would not keep as it is: its place, and the dict that holds it."""
         found: list[tuple[Place, Object]] = []
         if not self.declares(value):
             self._undeclared(value, (), found)
         return found
+
+    def is_embedded_field(self, path: Path) -> bool:
+        """Is it in the `apiVersion`, `kind` or `metadata` of an embedded resource?"""
+        holders = (self.at(path[:at]) for at, segment in enumerate(path) if segment in _IMPLICIT)
+        return any(holder and holder.is_embedded for holder in holders)
 
     @cached_property
     def declares(self) -> Callable[[Any], bool]:
@@ -117,8 +127,7 @@ class Schema:
         names = None if self.open or self.values else frozenset(properties)
         nested = {name: child for name, child in properties.items() if child._closed}
         others = self.values if self.values and self.values._closed else None
-        items = self.items if self.items and self.items._closed else None
-
+        items = self._closed_items
         item_names = items._flat_names if items else None
 
         def of_object(value: Any) -> bool:
@@ -144,12 +153,18 @@ class Schema:
                     return False
             return True
 
+        def of_resource(value: Any) -> bool:
+            return of_object(value) and not (type(value) is dict and altered_fields(value))
+
+        if self.is_embedded:
+            return of_resource
         return of_list if items else of_object
 
     @property
     def _flat_names(self) -> frozenset[str] | None:
         """Its fields, if it has no others and nothing under them can be pruned."""
-        if self.open or self.values or any(child._closed for child in self.children.values()):
+        has_closed_child = self._closed_items or any(child._closed for child in self.children.values())
+        if self.open or self.values or has_closed_child:
             return None
         return frozenset(self.properties)
 
@@ -163,16 +178,24 @@ class Schema:
                         found.append(((*place, key), value))
                 elif type(item) in (dict, list) and child._closed:
                     child._undeclared(item, (*place, key), found)
-        elif type(value) is list and (items := self.items) and items._closed:
+            if self.is_embedded:
+                found += [((*place, *each), dig(value, *each[:-1])) for each in altered_fields(value)]
+        elif type(value) is list and (items := self._closed_items):
             for index, item in enumerate(value):
                 items._undeclared(item, (*place, index), found)
+
+    @cached_property
+    def _closed_items(self) -> "Schema | None":
+        """A node that declares nothing, as under `additionalProperties: true`, keeps no field of an item."""
+        items = self.items if self.type or self.children else self
+        return items if items and items._closed else None
 
     @cached_property
     def _closed(self) -> bool:
         """Can anything under here be pruned? A value of the wrong type is validation's business."""
         if self.type in ("string", "integer", "number", "boolean") or INT_OR_STRING in self.raw:
             return False
-        if not self.open and self.items is None and self.values is None:
+        if self.is_embedded or (not self.open and self.items is None and self.values is None):
             return True
         return any(child._closed for child in self.children.values())
 

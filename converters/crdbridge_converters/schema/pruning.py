@@ -1,23 +1,36 @@
 """What the apiserver removes from an object, and what it stores of the rest."""
 
+import sys
 from typing import Any
 
+from crdbridge_converters.schema.embedded import is_empty
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import generic, walk
-from crdbridge_converters.values import Object, Place, clone, encode
+from crdbridge_converters.values import INT64, Object, Place, clone, dig, encode
 
 
 def pruned_places(schema: Schema, value: Any) -> list[Place]:
-    """The fields that the apiserver would prune, since the schema does not declare them."""
-    return [place for place, _ in schema.undeclared(value)]
+    """The fields that the apiserver would prune, since the schema has no place for their values."""
+    return _holding_values(schema, schema.undeclared(value))
 
 
 def prune(schema: Schema, value: Any) -> list[Place]:
     """Remove those fields in place, and say where they were."""
     found = schema.undeclared(value)
+    places = _holding_values(schema, found)
     for place, holder in found:
         del holder[str(place[-1])]
-    return [place for place, _ in found]
+    return places
+
+
+def _holding_values(schema: Schema, found: list[tuple[Place, Object]]) -> list[Place]:
+    """An embedded resource's empty fields go too, but nobody needs to be told."""
+
+    def is_only_empty(place: Place, holder: Object) -> bool:
+        node = schema.at(generic(place))
+        return node is not None and is_empty(node.raw, holder[str(place[-1])])
+
+    return [place for place, holder in found if not is_only_empty(place, holder)]
 
 
 def as_stored(schema: Schema, obj: Object) -> Object:
@@ -29,7 +42,10 @@ def as_stored(schema: Schema, obj: Object) -> Object:
 
 
 def as_decoded(schema: Schema | None, value: Any) -> Any:
-    """A copy in which 90.0 is 90, and a null that is not nullable is its default or, as a field, gone."""
+    """A copy in which 90.0 is 90, and an integer past 64 bits is a float.
+
+    A null that is not nullable is its default or, as a field, gone.
+    """
     if value is None and schema and not _keeps_null(schema):
         return clone(schema.raw.get("default"))
     if isinstance(value, dict):
@@ -37,8 +53,10 @@ def as_decoded(schema: Schema | None, value: Any) -> Any:
     if isinstance(value, list):
         items = schema.items if schema else None
         return [as_decoded(items, item) for item in value]
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, float) and value.is_integer() and int(value) in INT64:
         return int(value)
+    if type(value) is int and value not in INT64 and abs(value) <= sys.float_info.max:
+        return float(value)
     return value
 
 
@@ -49,6 +67,8 @@ def _decoded_fields(schema: Schema | None, fields: Object) -> Object:
         copy = as_decoded(child, value)
         if copy is not None or _keeps_null(child):
             decoded[name] = copy
+        elif name == "metadata" and schema and schema.is_embedded and not dig(schema.raw, "properties", name):
+            decoded[name] = {}
     return decoded
 
 

@@ -10,18 +10,23 @@ import jsonschema_rs
 import re2
 
 from crdbridge_converters.schema.cel_rules import broken_rules, has_rules
+from crdbridge_converters.schema.embedded import problems_in
 from crdbridge_converters.schema.formats import FORMATS, NOT_ALWAYS_ENFORCED, NUMBER_RANGES, format_of
-from crdbridge_converters.schema.node import CEL, INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
+from crdbridge_converters.schema.node import CEL, EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, TYPES, Schema
+from crdbridge_converters.schema.numbers import cut, is_exact, meets
 from crdbridge_converters.schema.pruning import as_decoded
-from crdbridge_converters.values import Object, Place, canonical, dig, show
+from crdbridge_converters.values import INT32, Object, Place, canonical, dig, show
 
-_COPIED = {"minimum", "maximum", "multipleOf", "uniqueItems"} | {
+_COPIED = {"minimum", "maximum", "uniqueItems"} | {
     bound + what for bound in ("min", "max") for what in ("Length", "Items", "Properties")
 }
 _PRESENCE = {"required", "minProperties", "oneOf", "anyOf"}
 _NUMBER_FORMAT = "number format"
+_LIMITS = {f"cut {keyword}": keyword for keyword in ("minimum", "maximum", "multipleOf")}
+"""Our own keywords, for the limits that the apiserver does not apply as JSON Schema does."""
 _STOP_CEL = {"type", "format", "required", "enum", "maxLength", "maxItems", "maxProperties"}
 """The apiserver evaluates no CEL rule on an object that breaks one of these."""
+_UNSET, _UNREACHABLE = object(), object()
 _QUIET = re2.Options()
 _QUIET.log_errors = False
 
@@ -70,6 +75,29 @@ class _NumberFormat:
             raise ValueError(f"does not fit in format {self._format}")
 
 
+class _Limit:
+    def __init__(self, _parent: Any, arguments: list[Any], _path: Any) -> None:
+        *self._limit, self._partial = arguments
+
+    def validate(self, value: Any) -> None:
+        if type(value) not in (int, float) or meets(value, *self._limit):
+            return
+        keyword, limit, _ = self._limit
+        if not meets(value, *self._limit, cuts=False):
+            raise ValueError(f"breaks {keyword}: {show(limit)}")
+        if not self._partial:
+            raise ValueError(f"breaks {keyword}: {show(limit)}, which the apiserver cuts to {cut(limit)}")
+
+
+class _Embedded:
+    def __init__(self, _parent: Any, _value: bool, _path: Any) -> None:
+        pass
+
+    def validate(self, value: Any) -> None:
+        if isinstance(value, dict) and any(problems_in(value)):
+            raise ValueError("is not a valid resource")
+
+
 class _ListType:
     def __init__(self, _parent: Any, keys: list[str], _path: Any) -> None:
         self._keys = keys
@@ -92,16 +120,26 @@ def _json_schema(raw: Any, partial: bool) -> Object:
     types = ["integer", "string"] if raw.get(INT_OR_STRING) else [*TYPES & {raw.get("type")}]
     if types:
         schema["type"] = [*types, "null"] if raw.get("nullable") else types
+    elif format_of(raw) in (*FORMATS, "password") and not partial:
+        schema["type"] = ["string", "array", "null"]
     if "pattern" in raw:
         # In hex, since the validator refuses a pattern outside its own dialect even when we run it.
         schema["pattern"] = str(raw["pattern"]).encode().hex()
     if raw.get("enum"):
-        schema["enum"] = list({canonical(value): value for value in raw["enum"]}.values())
+        # The apiserver never finds a null among them.
+        listed = [value for value in raw["enum"] if partial or value is not None] or raw["enum"]
+        schema["enum"] = list({canonical(value): value for value in listed}.values())
     if raw.get("required"):
         schema["required"] = list(dict.fromkeys(map(str, raw["required"])))
-    for bound in ("minimum", "maximum"):
-        if bound in raw and raw.get(f"exclusive{bound.title()}") is True:
-            schema[f"exclusive{bound.title()}"] = True
+    for ours, keyword in _LIMITS.items():
+        exclusive = raw.get(f"exclusive{keyword.title()}") is True
+        if keyword in raw and (keyword == "multipleOf" or not is_exact(raw[keyword])):
+            schema.pop(keyword, None)
+            schema[ours] = [keyword, raw[keyword], exclusive, partial]
+        elif keyword in raw and exclusive:
+            schema[f"exclusive{keyword.title()}"] = True
+    if raw.get(EMBEDDED) is True and not partial:
+        schema[EMBEDDED] = True
     # Carry restores only what a partial check accepts, so that must not refuse what some apiserver stores.
     if format_of(raw) in FORMATS and not (partial and format_of(raw) in NOT_ALWAYS_ENFORCED):
         schema["format"] = format_of(raw)
@@ -119,9 +157,29 @@ def _json_schema(raw: Any, partial: bool) -> Object:
     for key in ("allOf", "anyOf", "oneOf"):
         if raw.get(key):
             schema[key] = [_json_schema(branch, partial) for branch in raw[key]]
+    return _passing_null(schema) if raw.get("nullable") else schema
+
+
+def _passing_null(schema: Object) -> Object:
+    """The apiserver judges a null by `type` and `enum` alone."""
+    null, others = {"type": "null"}, {"type": sorted(TYPES)}
+    if "not" in schema:
+        schema["not"] = others | schema["not"]
+    for key in schema.keys() & {"anyOf", "oneOf"}:
+        schema[key] = [*(others | branch for branch in schema[key]), null]
+    for branch in schema.get("allOf", ()):
+        if "enum" in branch:
+            branch["enum"] = [*branch["enum"], None]
     return schema
 
 
+_KEYWORDS: dict[str, Any] = {
+    "pattern": _Pattern,
+    _NUMBER_FORMAT: _NumberFormat,
+    LIST_TYPE: _ListType,
+    EMBEDDED: _Embedded,
+    **dict.fromkeys(_LIMITS, _Limit),
+}
 _validators: WeakKeyDictionary[Schema, dict[bool, Any]] = WeakKeyDictionary()
 
 
@@ -132,7 +190,7 @@ def _validator(schema: Schema, partial: bool) -> Any:
             _json_schema(schema.raw, partial),
             formats=FORMATS,
             validate_formats=True,
-            keywords={"pattern": _Pattern, _NUMBER_FORMAT: _NumberFormat, LIST_TYPE: _ListType},
+            keywords=_KEYWORDS,
         )
     return built[partial]
 
@@ -165,13 +223,40 @@ def keyword_violations(schema: Schema, value: Any, *, partial: bool = False) -> 
         if keyword == "required":
             found.append(Violation((*place, error.kind.property), keyword, "is required"))
             continue
+        if keyword == EMBEDDED:
+            found += [Violation((*place, *below), keyword, why) for below, why in problems_in(error.instance)]
+            continue
         subject = "" if isinstance(error.instance, dict | list) else f"{show(error.instance)} "
-        if keyword in ("pattern", _NUMBER_FORMAT, LIST_TYPE):
+        if keyword in _KEYWORDS:
             reason = error.message
         elif keyword in ("allOf", "anyOf", "oneOf"):
             reason = f"breaks {keyword}"
         else:
             limit = dig(schema.raw, *error.schema_path)
             reason = f"breaks {keyword}" + ("" if limit is None else f": {show(limit)}")
-        found.append(Violation(place, keyword, subject + reason))
+        found.append(Violation(place, _LIMITS.get(keyword, keyword), subject + reason))
+    return found
+
+
+def scale_violations(scale: Object, obj: Object) -> list[Violation]:
+    """What a version's `scale` subresource asks of its objects. Every write is judged, of whatever field."""
+    found = []
+    for setting in ("specReplicasPath", "statusReplicasPath", "labelSelectorPath"):
+        place = tuple(str(scale.get(setting)).removeprefix(".").split("."))
+        value: Any = obj
+        for name in place:
+            if type(value) is dict:
+                value = value.get(name, _UNSET)
+            else:
+                value = _UNSET if value is None or value is _UNSET else _UNREACHABLE
+        if value is _UNSET:
+            continue
+        if setting == "labelSelectorPath":
+            fits, wanted = type(value) is str, "a string"
+        else:
+            fits, wanted = type(value) is int and 0 <= value <= INT32[-1], f"an integer from 0 to {INT32[-1]}"
+        if not fits:
+            found.append(
+                Violation(place, "the scale subresource", f"must be {wanted} for the scale subresource")
+            )
     return found

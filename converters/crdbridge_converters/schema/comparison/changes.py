@@ -20,6 +20,7 @@ from crdbridge_converters.schema.node import (
     Schema,
     types_of,
 )
+from crdbridge_converters.schema.numbers import cut
 from crdbridge_converters.schema.paths import Every, Path, Segment
 from crdbridge_converters.schema.validation import keyword_violations
 from crdbridge_converters.values import Object, canonical, clone, dig, same, show
@@ -155,6 +156,8 @@ def _required(old: Guarantees, new: Schema, path: Path) -> Iterator[Change]:
             yield Change(
                 Kind.REQUIRED_ADDED, (*path, name), "is required, now that this is an embedded resource"
             )
+        message = "is now an embedded resource, whose apiVersion, kind and metadata must be valid"
+        yield Change(Kind.FORMAT_TIGHTENED, path, message)
 
 
 def _default(old: Guarantees, new: Schema, path: Path) -> Iterator[Change]:
@@ -200,7 +203,9 @@ def _fields(old: Guarantees, new: Schema, path: Path) -> Iterator[Change]:
             continue
         if now is None:
             yield Change(Kind.FIELD_REMOVED, below, "is no longer declared, so its values are pruned")
-        elif segment == "metadata" and new.is_resource:
+        elif segment == "metadata" and new.is_embedded and not before.is_embedded:
+            yield from (change for change in _compare(was, now, below) if change.loses_data)
+        elif segment == "metadata" and new.is_resource and not new.is_embedded:
             yield from _names(before, new, below)
         elif was.schema is not ANYTHING or segment is Every.VALUE:
             yield from _compare(was, now, below)
@@ -209,7 +214,7 @@ def _fields(old: Guarantees, new: Schema, path: Path) -> Iterator[Change]:
 
 
 def _names(old: Schema, new: Schema, path: Path) -> Iterator[Change]:
-    """All that a schema may restrict in metadata."""
+    """All that a schema may restrict in an object's own metadata."""
     for name in ("name", "generateName"):
         before, after = (dig(each.raw, "properties", "metadata", "properties", name) for each in (old, new))
         yield from _compare(Guarantees(Schema(before), ({"type": "string"},)), Schema(after), (*path, name))
@@ -269,31 +274,37 @@ def _sizes(old: Guarantees, new: Object) -> Iterator[str]:
 
 def _reach(raw: Object, keyword: str, whole: bool) -> tuple[float, bool]:
     """How far a `minimum` or `maximum` lets values go, and whether it includes that. Looser sorts higher."""
-    limit = raw[keyword] if keyword == "maximum" else -raw[keyword]
+    limit = (cut(raw[keyword]) if whole else raw[keyword]) * (1 if keyword == "maximum" else -1)
     inclusive = not raw.get(f"exclusive{keyword.title()}")
     if not whole:
         return limit, inclusive
     # For whole numbers, `< 10` is `<= 9`.
-    last = math.floor(limit) if inclusive else math.ceil(limit) - 1
-    return last, True
+    return (limit if inclusive else limit - 1), True
 
 
 def _limits(old: Guarantees, new: Object) -> Iterator[str]:
     if "integer" not in old.types:
         return
-    whole = "number" not in old.types
-    for keyword in ("minimum", "maximum"):
-        if new.get(keyword) is None:
+    for keyword in ("minimum", "maximum", "multipleOf"):
+        if (limit := new.get(keyword)) is None:
             continue
+        exclusive = f"exclusive{keyword.title()}"
+        message = _message(exclusive if new.get(exclusive) else keyword, old.all(keyword), limit)
+        if "number" in old.types and _is_tighter(old, new, keyword, whole=False):
+            yield message
+        elif _is_tighter(old, new, keyword, whole=True):
+            yield message + ("" if cut(limit) == limit else f", and the apiserver cuts it to {cut(limit)}")
+
+
+def _is_tighter(old: Guarantees, new: Object, keyword: str, whole: bool) -> bool:
+    """For whole numbers, or for the others."""
+    if keyword != "multipleOf":
         earlier = [_reach(part, keyword, whole) for part in old.parts if part.get(keyword) is not None]
-        if all(_reach(new, keyword, whole) < each for each in earlier):
-            exclusive = f"exclusive{keyword.title()}"
-            yield _message(exclusive if new.get(exclusive) else keyword, old.all(keyword), new[keyword])
-    if step := new.get("multipleOf"):
-        before = old.all("multipleOf")
-        old_steps = [*before, 1] if whole else before
-        if not any(Fraction(str(each)) % Fraction(str(step)) == 0 for each in old_steps):
-            yield _message("multipleOf", before, step)
+        return all(_reach(new, keyword, whole) < each for each in earlier)
+    step, *steps = (cut(each) if whole else Fraction(str(each)) for each in (new[keyword], *old.all(keyword)))
+    return not any(
+        each == step or (step > 0 and each % step == 0) for each in ([*steps, 1] if whole else steps)
+    )
 
 
 def _pattern(old: Guarantees, new: Object) -> Iterator[str]:
