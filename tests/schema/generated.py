@@ -132,9 +132,10 @@ def value_from(random, raw):
         return None
     type = raw.get("type") if isinstance(raw, dict) and random.random() < 0.95 else None
     if type is None:
-        return random.choice(
-            [*random.choice(list(SCALARS.values())), {"a": None, "b": {"c": 1}}, [{"a": 1}], []]
-        )
+        others = [*random.choice(list(SCALARS.values())), {"a": None, "b": {"c": 1}}]
+        # The apiserver takes a list for a string that has a format, and we do not.
+        is_formatted = isinstance(raw, dict) and "format" in raw and PRESERVE not in raw
+        return random.choice(others if is_formatted else [*others, [[{"a": 1}], {"a": 1}], []])
     if type in SCALARS:
         return random.choice(raw.get("enum", []) * 4 + SCALARS[type])
     if type == "array":

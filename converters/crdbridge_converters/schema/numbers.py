@@ -22,6 +22,7 @@ def is_exact(limit: float) -> bool:
 
 
 def meets(value: float, keyword: str, limit: float, exclusive: bool, *, cuts: bool = True) -> bool:
+    limit = float(limit)
     if cuts and type(value) is int and value in INT64:
         limit = cut(limit)
         if keyword == "multipleOf":
