@@ -140,7 +140,7 @@ def value_from(random, raw):
         return random.choice(raw.get("enum", []) * 4 + SCALARS[type])
     if type == "array":
         return [value_from(random, raw["items"]) for _ in range(random.randrange(3))]
-    children = raw.get("properties", {}) | {random.choice(NAMES): raw.get("additionalProperties")}
+    children = {random.choice(NAMES): raw.get("additionalProperties")} | raw.get("properties", {})
     value = {name: value_from(random, child) for name, child in children.items() if random.random() < 0.7}
     if raw.get(EMBEDDED):
         value |= some(random, 0.95, apiVersion=["v1"] * 20 + ["a/b", "a/b/c", "", "/", 1])
