@@ -39,6 +39,16 @@ WORD = text("[a-z]+")
 ADDRESS = requiring(fields(host=WORD, port=between(0, 99)), "host")
 SIZED = fields(unit=one_of("s", "m"), n=between(0, 100))
 WELL = {
+    "cast of an annotation, which stays if it does not fit": (
+        fields(),
+        fields(n=INTEGER),
+        cast('metadata.annotations["example.com/n"]', "spec.n"),
+    ),
+    "fill from a label, which stays if it does not fit": (
+        fields(),
+        fields(b=one_of("gold", "silver")),
+        fill("spec.b", "v2", expr="object.metadata.labels['example.com/tier']"),
+    ),
     "cast to integer": (fields(a=text("0|[1-9][0-9]?")), fields(a=between(0, 99)), cast("spec.a", "spec.a")),
     "cast to boolean": (fields(a=one_of("true", "false")), fields(b=BOOLEAN), cast("spec.a", "spec.b")),
     "scale": (fields(a=between(0, 10)), fields(b=between(0, 600)), scale("spec.a", "spec.b", 60)),
@@ -142,12 +152,6 @@ BADLY = {
         fields(a=between(0, 99)),
         cast("spec.a", "spec.a"),
     ),
-    "cast of an annotation": (
-        'object-refused:metadata.annotations["example.com/n"]',
-        fields(),
-        fields(n=INTEGER),
-        cast('metadata.annotations["example.com/n"]', "spec.n"),
-    ),
     "scale past int32": (
         "invalid-output:spec.b",
         fields(a=INTEGER | {"format": "int32"}),
@@ -192,12 +196,6 @@ BADLY = {
         "invalid-output:spec.b",
         *WELL["fill"][:2],
         fill("spec.b", "v2", expr="self.a + '-tls'"),
-    ),
-    "fill from a label": (
-        "invalid-output:spec.b",
-        fields(),
-        fields(b=one_of("gold", "silver")),
-        fill("spec.b", "v2", expr="object.metadata.labels['example.com/tier']"),
     ),
     "computed move that is wrong in one branch": (
         "invalid-output:spec.b",
