@@ -6,6 +6,7 @@ import pytest
 
 from crdbridge.loader.resource import pipeline_of
 from crdbridge_converters.carry.entry import INCOMPLETE, MARKER, TABLE, entries_in
+from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.values import clone
 from tests.support.schemas import INTEGER, STRING, array, fields, keyed, mapping, two_versions, widget
 
@@ -24,7 +25,7 @@ def items(count):
     return [{"name": f"item-{n}", "a": n, "b": f"b{n % 97}"} for n in range(count)]
 
 
-def convert(obj, target, newest_format=2):
+def convert(obj, target, newest_format=3):
     pipeline = pipeline_of(two_versions(OLD, NEW))
     pipeline.newest_format = newest_format
     return pipeline.convert(clone(obj), target)
@@ -83,6 +84,34 @@ def test_entry_goes_with_its_marker(away):
     annotations = away["metadata"]["annotations"]
     del annotations[next(key for key, text in annotations.items() if text == MARKER)]
     assert len(entries_in(away)) == 1999
+
+
+def wide(count=500):
+    """Its table leaves no room for markers."""
+    return {"map": {"k": 1}, "keyed": [item | {"b": item["b"].ljust(480, "x")} for item in items(count)]}
+
+
+def pruned(whole, staying, **options):
+    """What the apiserver does to find what an apply keeps."""
+    away, other = (convert(widget("v2", spec), "v1", **options) for spec in (whole, staying))
+    kept = other["metadata"]["annotations"].keys() & away["metadata"]["annotations"].keys()
+    away["metadata"]["annotations"] = {key: away["metadata"]["annotations"][key] for key in kept}
+    return convert(away, "v2")
+
+
+@pytest.mark.slow
+def test_table_without_markers_shows_a_field_that_is_gone_and_refuses_a_part_of_one():
+    assert pruned(wide(), wide())["spec"] == wide()
+    without_map = {"keyed": wide()["keyed"]}
+    assert pruned(wide(), without_map)["spec"] == without_map
+    for count in (499, 350):
+        with pytest.raises(ConversionError, match="with a patch or an update"):
+            pruned(wide(), wide(count))
+
+
+def test_table_has_no_checksums_while_a_replica_would_not_write_them():
+    annotations = convert(widget("v2", wide()), "v1", newest_format=2)["metadata"]["annotations"]
+    assert annotations.keys() == {TABLE} and annotations[TABLE].startswith('{"format":2,')
 
 
 GROUP = {"rows": 1, "version": "v2", "path": [0, 1, 2], "parent": 1, "value": 3, "homeless": True}

@@ -21,6 +21,10 @@ def jobs(count):
     return [{"name": f"job-{n}", "a": n, "b": f"b{n}"} for n in range(count)]
 
 
+def wide_jobs(count):
+    return [job | {"b": job["b"].ljust(480, "x")} for job in jobs(count)]
+
+
 class Widget:
     def __init__(self, api, installation, storage):
         self.api, self.installation, self.name = api, installation, unique()
@@ -91,16 +95,17 @@ def test_apply_that_would_leave_the_compact_form_is_refused_and_a_patch_works(st
     assert obj.read("v2")["spec"] == {"size": 1, "jobs": jobs(9)}
 
 
-def test_without_room_for_markers_an_apply_removes_no_carried_value_or_too_many(stored_at):
-    obj, wanted = stored_at("v2"), [job | {"b": job["b"].ljust(480, "x")} for job in jobs(500)]
+@pytest.mark.parametrize("storage", SPECS)
+def test_without_room_for_markers_an_apply_removes_a_whole_field_or_is_refused(stored_at, storage):
+    obj, wanted = stored_at(storage), wide_jobs(500)
     obj.apply("v1", "old", size=1)
     obj.apply("v2", "new", jobs=wanted)
-    obj.apply("v2", "new", jobs=[{"name": "job-0"}, *wanted[1:]])
+    refused = obj.try_apply("v2", "new", jobs=[{"name": "job-0"}, *wanted[1:]])
+    assert refused.is_error and "with a patch or an update" in refused.text
     assert obj.read("v2")["spec"]["jobs"] == wanted
-    obj.apply("v2", "new", jobs=wanted[1:2])
-    assert {"name": "job-1"} in obj.read("v2")["spec"]["jobs"]
-    obj.apply("v2", "new", jobs=wanted[1:2])
-    assert wanted[1] in obj.read("v2")["spec"]["jobs"]
+    wanted = [{"name": job["name"], "b": job["b"]} for job in wanted]
+    obj.apply("v2", "new", jobs=wanted, count=1)
+    assert obj.read("v2")["spec"] == {"size": 1, "count": 1, "jobs": wanted}
 
 
 def test_stored_marker_without_a_table_fails_no_read(stored_at):

@@ -1,5 +1,11 @@
-"""An object's carry annotations: taken off before it is converted, and put on the result."""
+"""An object's carry annotations: taken off before it is converted, and put on the result.
 
+To work out what an apply removes, the apiserver converts the whole object and the part that is to stay. It
+drops the annotations of the first whose keys the second lacks, and converts the rest back. So only keys can
+show what is to go, and a table needs annotations beside it that have no value: markers and checksums.
+"""
+
+from collections import defaultdict
 from typing import Any
 
 from crdbridge_converters.carry import compact
@@ -8,16 +14,23 @@ from crdbridge_converters.carry.entry import (
     PREFIX,
     TABLE,
     Entry,
+    digest,
     is_from_later_release,
     read,
     read_table,
 )
 from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
+from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, decode
 
 NEWEST_FORMAT = 3
+"""Formats 1 and 2, with further annotations that 0.1.0 does not write."""
 _LIMIT_WITH_MARKERS = ANNOTATIONS_LIMIT - 16 * 1024
 """Markers leave room for a client to add annotations."""
+_CHECKED = '{"format":3,'
+"""Begins a table that has checksums. Its own "format" follows, which is the one that 0.1.0 reads."""
+_HAS_CHECKSUMS = f"{PREFIX}checksums"
+_BUCKETS = 128
 
 
 class Carried:
@@ -30,9 +43,9 @@ class Carried:
         """With its text. An annotation of a later release has no entry, and is passed on."""
         self._from_table: dict[str, Entry] = {}
         self.lacks_table = False
-        """Markers came without their table.
+        """Markers came without their table, or a table without its checksums.
 
-        An apply does that when the whole object needs format 2 and the part that is to stay does not.
+        An apply does that when it removes carried values, and the annotations cannot say which.
         """
 
     def __bool__(self) -> bool:
@@ -45,14 +58,15 @@ class Carried:
             return 0
         table = read_table(taken, self._kind)
         if table is not None:
-            del taken[TABLE]
+            if taken.pop(TABLE).startswith(_CHECKED):
+                table = self._checked(table, taken)
             self._from_table = table
             for key, row in table.items():
                 self.add(row, key)
         dropped = 0
         for key, text in taken.items():
             if text == MARKER:
-                self.lacks_table = table is None and TABLE not in taken
+                self.lacks_table |= table is None and TABLE not in taken
                 continue
             entry = read(key, text, self._kind)
             if entry or is_from_later_release(text):
@@ -60,6 +74,15 @@ class Carried:
             else:
                 dropped += 1
         return dropped
+
+    def _checked(self, table: dict[str, Entry], taken: dict[str, str]) -> dict[str, Entry]:
+        """Without the buckets that an apply has emptied."""
+        if _HAS_CHECKSUMS not in taken:
+            self.lacks_table = True
+            return table
+        buckets = [keys for name, keys in _buckets(table).items() if name in taken]
+        self.lacks_table = any(_checksum(keys) not in taken for keys in buckets)
+        return {key: table[key] for keys in buckets for key in keys}
 
     def came_in_table(self, entry: Entry) -> bool:
         """A replica that cannot read tables may have stored one at its own version. That is not stale."""
@@ -103,10 +126,38 @@ class Carried:
         marked, unmarked = tables
         others = {key: text for key, text in one_a_leaf.items() if key not in entries}
         keys = sorted(entries, key=lambda key: (len(entries[key].path), key))
-        room = max(0, _LIMIT_WITH_MARKERS - size_of(others | {TABLE: unmarked})) // len(keys[0] + MARKER)
+        if _room_for_markers(others | {TABLE: unmarked}) >= len(keys):
+            return others | {TABLE: marked} | dict.fromkeys(keys, MARKER)
+        others[TABLE] = unmarked
+        if self._newest_format >= NEWEST_FORMAT:
+            buckets = _buckets(entries)
+            others[TABLE] = _CHECKED + unmarked.removeprefix("{")
+            others |= dict.fromkeys([_HAS_CHECKSUMS, *buckets, *map(_checksum, buckets.values())], MARKER)
         # Where only some markers fit, they still show that an apply has removed the table.
-        table = marked if room >= len(keys) else unmarked
-        return others | {TABLE: table} | dict.fromkeys(keys[:room], MARKER)
+        return others | dict.fromkeys(keys[: _room_for_markers(others)], MARKER)
+
+
+def _room_for_markers(annotations: dict[str, str]) -> int:
+    return max(0, _LIMIT_WITH_MARKERS - size_of(annotations)) // len(_checksum([]) + MARKER)
+
+
+def _buckets(entries: dict[str, Entry]) -> dict[str, list[str]]:
+    """The entries' keys, by the annotation that says that their bucket has any.
+
+    A field has one bucket. The part that is to stay lacks a field that nobody owns, such as a default,
+    and that must not spoil the checksum of another.
+    """
+    by_field = defaultdict(list)
+    for key, entry in entries.items():
+        by_field[entry.field].append(key)
+    buckets: defaultdict[str, list[str]] = defaultdict(list)
+    for field, keys in by_field.items():
+        buckets[f"{PREFIX}bucket-{int(digest(render(field), 8), 16) % _BUCKETS}"] += keys
+    return buckets
+
+
+def _checksum(keys: list[str]) -> str:
+    return PREFIX + digest(sorted(keys), 20)
 
 
 def take_prefixed(metadata: Object, part: str, prefix: str) -> list[tuple[str, Any]]:
