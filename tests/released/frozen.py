@@ -5,6 +5,7 @@ import ssl
 from pathlib import Path
 
 import httpx
+import yaml
 
 from tests.support.api import CRDS
 from tests.support.serving import cli, review
@@ -38,6 +39,25 @@ def convert(app, objects, version, **options):
     done = run_convert(app, objects, version, **options)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def last_build_inputs():
+    """The app, the object and the version that it went to, by its name in last-conversions.json."""
+
+    def with_jobs(count, note):
+        jobs = [{"name": f"job-{n}", "timeout": "90s", "note": note} for n in range(count)]
+        return lists | {"spec": {"jobs": jobs}}
+
+    rules, lists, newer, functions, _ = yaml.safe_load((APPS / "objects.yaml").read_text())
+    crowded = {"name": "crowded", "annotations": {"example.com/notes": "x" * 240_000}}
+    return {
+        "rules up": ("widgets.yaml", rules, "v2"),
+        "lists": ("widgets.yaml", lists, "v2"),
+        "rules down": ("widgets.yaml", newer, "v1"),
+        "functions, two steps": ("gadgets.py", functions, "v3"),
+        "table with markers": ("widgets.yaml", with_jobs(100, "n" * 2400), "v2"),
+        "table without markers": ("widgets.yaml", with_jobs(100, "n" * 2400) | {"metadata": crowded}, "v2"),
+    }
 
 
 def installation(plane, app, release, name=NAME):

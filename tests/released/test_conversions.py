@@ -6,7 +6,7 @@ import re
 import pytest
 
 from crdbridge_converters.carry.outlines import OUTLINE
-from tests.released.frozen import convert, run_convert, sample
+from tests.released.frozen import convert, last_build_inputs, run_convert, sample
 
 ROUND_TRIPS, ONE_WAY = sample("conversions")["round trips"], sample("conversions")["one way"]
 
@@ -38,6 +38,14 @@ def test_conversion_gives_what_the_release_gave(name):
     case = (ROUND_TRIPS | ONE_WAY)[name]
     converted = without_outlines(convert(case["app"], case["given"], case["to"]))
     assert without_kinds(converted) == case["converted"]
+
+
+@pytest.mark.parametrize("name", last_build_inputs())
+def test_what_the_last_build_carried_comes_back_whole(name):
+    (app, given, _), stored = last_build_inputs()[name], sample("last-conversions")[name]
+    table = json.loads(stored["metadata"]["annotations"].get("carry.crdbridge/compact", "{}"))
+    assert table.get("marked") == {"table with markers": True, "table without markers": False}.get(name)
+    assert convert(app, [stored], given["apiVersion"]) == [given]
 
 
 def test_object_that_the_release_labelled_incomplete_is_not_written_back():

@@ -60,6 +60,14 @@ def conversions(released):
     return {"round trips": round_trips, "one way": one_way}
 
 
+def last_conversions(released):
+    """What the last build of 0.1.0 wrote."""
+    cases = {}
+    for name, (app, given, version) in frozen.last_build_inputs().items():
+        [cases[name]] = frozen.convert(app, [given], version, env=released.env)
+    return cases
+
+
 def cluster(released, plane, api):
     """What an installation stores as it goes through its life, and what its admin port says."""
     [port] = free_ports(1)
@@ -137,6 +145,7 @@ def write(name, value):
 def main(folder):
     released = Released(folder / "tree", FIRST_COMMIT)
     write("conversions", conversions(released))
+    write("last-conversions", last_conversions(Released(folder / "last")))
     write("chart", chart(released, Helm(folder)))
     described = json.loads(released.python("-c", DESCRIBE))
     with ControlPlane() as plane, connect(plane) as api:
