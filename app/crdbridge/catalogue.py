@@ -137,6 +137,10 @@ class Id(StrEnum):
         "`verify`, a warning that no `only` rule declares such a field: often a forgotten mapping"
     )
     CARRIED_FORM = _warning("carry holds that version's own form of a value, such as `90s` for `1m30s`")
+    CARRIED_WAITING = _error(
+        "a carried value waits for a field at the version that would store it, where no later release could "
+        "restore it"
+    )
     INCOMPLETE = _error("the object cannot be converted whole to the version that would store it")
     OWNER_REFERENCE = _warning(
         "objects name the version in ownerReferences, and would no longer be garbage collected"

@@ -21,6 +21,7 @@ from crdbridge.safety.object_harm import (
 from crdbridge.safety.probe import conversion_failure
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.views.changed_views import changed_views
+from crdbridge.safety.waiting_values import objects_to_rewrite, waiting_values
 from crdbridge.safety.withdrawn_versions import (
     carried_values,
     incomplete_objects,
@@ -48,6 +49,8 @@ def of_new_crd(proposal: Proposal, evidence: Evidence) -> Findings:
         yield from rules_left_out(proposal)
     yield from harm_to(proposal, evidence, evidence.given)
     yield from carried_values(proposal, evidence.given)
+    if proposal.moves_storage:
+        yield from waiting_values(proposal, evidence.given)
     try:
         if evidence.cluster and proposal.old and proposal.old.established:
             yield from _of_stored_objects(proposal, evidence)
@@ -66,6 +69,8 @@ def _of_stored_objects(proposal: Proposal, evidence: Evidence) -> Findings:
         yield from [failure] if evidence.unattended else _at_most_warnings([failure])
     else:
         yield from _of_withdrawn_versions(proposal, evidence)
+        if proposal.moves_storage:
+            yield from waiting_values(proposal, objects_to_rewrite(evidence.reachable, proposal))
 
 
 def of_new_converters(proposal: Proposal, evidence: Evidence) -> Findings:
@@ -88,6 +93,7 @@ def of_migration(proposal: Proposal, evidence: Evidence) -> Findings:
         yield failure
         return
     yield from would_be_pruned(evidence.reachable, proposal.live, proposal.new.storage)
+    yield from waiting_values(proposal, objects_to_rewrite(evidence.reachable, proposal))
     yield from _of_withdrawn_versions(proposal, evidence)
 
 
