@@ -86,6 +86,12 @@ def test_entry_goes_with_its_marker(away):
     assert len(entries_in(away)) == 1999
 
 
+def test_stored_marker_without_a_table_fails_no_read():
+    stored = widget("v1", {"size": 1}, annotations={"carry.crdbridge/abc": MARKER})
+    read = two_versions(OLD, NEW, storage="v1").convert(stored, "v2")
+    assert read == widget("v2", {"size": 1}, labels={INCOMPLETE: "v1"})
+
+
 def wide(count=500):
     """Its table leaves no room for markers."""
     return {"map": {"k": 1}, "keyed": [item | {"b": item["b"].ljust(480, "x")} for item in items(count)]}

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from crdbridge_converters.carry.entry import INCOMPLETE, MARKER, TABLE
+from crdbridge_converters.carry.entry import INCOMPLETE, TABLE
 from tests.support.api import apply, connect
 from tests.support.schemas import INTEGER, STRING, crd, fields, keyed, widget
 from tests.support.serving import Serve, established, uninstall, unique, until, write_app
@@ -106,15 +106,6 @@ def test_without_room_for_markers_an_apply_removes_a_whole_field_or_is_refused(s
     wanted = [{"name": job["name"], "b": job["b"]} for job in wanted]
     obj.apply("v2", "new", jobs=wanted, count=1)
     assert obj.read("v2")["spec"] == {"size": 1, "count": 1, "jobs": wanted}
-
-
-def test_stored_marker_without_a_table_fails_no_read(stored_at):
-    obj = stored_at("v1")
-    obj.apply("v1", "old", size=1)
-    obj.patch("v1", {"metadata": {"annotations": {"carry.crdbridge/abc": MARKER}}})
-    read = obj.read("v2")
-    assert read.keys() == {"apiVersion", "kind", "metadata", "spec"}
-    assert read["metadata"]["labels"] == {INCOMPLETE: "v1"}
 
 
 def test_past_the_limit_only_a_first_apply_works_until_the_other_versions_manager_goes(stored_at):
