@@ -103,7 +103,9 @@ def test_write_is_held_if_the_release_carries_a_value_that_it_then_cannot_restor
     after = coming.read(coming.write(views["v3"]))
     assert (views["v2"]["spec"]["minutes"], after["v2"]["spec"]["minutes"]) == (7, 70)
     assert [(each.id, each.path) for each in holds(today, coming, views, carries=True)] == [
-        ("write-changes", "spec.minutes")
+        # 421 no longer converts to the stored 7, which therefore counts as an edit.
+        ("value-changes", "spec.delay"),
+        ("write-changes", "spec.minutes"),
     ]
 
 
