@@ -35,6 +35,7 @@ EITHER_WAY_ROUND = [
     (cast, (), STRING, INTEGER, "007", 7, False),
     (duration, (), STRING | {"format": "duration"}, INTEGER, "7d", 604800, False),
     (duration, ("h",), STRING | {"format": "duration"}, INTEGER, "1 week 2 Days", 216, False),
+    (quantity, (), STRING, INTEGER, "Gi", 0, False),
     (quantity, (), STRING, INTEGER, "8Ei", 2**63 - 1, False),
     (quantity, (), STRING, INTEGER, "-9Ei", 1 - 2**63, False),
     (quantity, ("Ei",), STRING, INTEGER, "16Ei", 8, False),

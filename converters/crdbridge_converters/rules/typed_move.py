@@ -45,6 +45,7 @@ _TEXTUAL = {"integer": 0, "number": 0, "string": 2}
 """How surely an end of this type is the text, and not the count. Any other type has 1."""
 _CONTAINERS = {"object", "array"}
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,9}")
+_NO_DIGITS = re.compile(r"^(?=.)[+-]?\.?(?=[a-zA-Z]*$)")
 _TRUE, _FALSE = ("true", "True", "TRUE", "t", "T", "1"), ("false", "False", "FALSE", "f", "F", "0")
 """What Go's strconv.ParseBool takes."""
 
@@ -337,7 +338,8 @@ class Quantity(TextAndCount):
         return self.to_text if self.gives_text(types, way.up) else self.to_count
 
     def to_count(self, text: Any) -> int:
-        count = parse_quantity(str(text)) / SUFFIXES[self.unit]
+        # Go reads one with no digits, such as `Gi`, as zero.
+        count = parse_quantity(_NO_DIGITS.sub("0", str(text))) / SUFFIXES[self.unit]
         return min(math.ceil(count), INT64[-1]) if count > 0 else max(math.floor(count), INT64[0])
 
     def to_text(self, count: Any) -> str:
