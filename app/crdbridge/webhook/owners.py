@@ -44,6 +44,10 @@ class Owners:
         before, after = (_by_identity(each) for each in (self._old, self._sent))
         api_version = self._sent["apiVersion"]
         as_apply, as_update = (manager, "Apply", None, None), (manager, "Update", None, api_version)
+        if not before:
+            # Kubernetes 1.21 takes them off the old object before admission.
+            is_apply = dig(after.get(as_apply), "apiVersion") == api_version and as_update not in after
+            return missing if is_apply else set()
         applied = before.pop(as_apply, None)
         has_updated = as_update in after and dig(before.get(as_update), "time") != after[as_update].get(
             "time"
