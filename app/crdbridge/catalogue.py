@@ -188,6 +188,7 @@ class Id(StrEnum):
     MANIFEST_HAS_CA_BUNDLE = _warning("the installed manifest has a `caBundle`, while someone else keeps it")
     CRD_DELETING = _error("the CRD is being deleted, with all its objects")
     NO_REPLICAS = _warning("the CRD's owner has no ready replica")
+    HOOK_UNANSWERED = _warning("an admission hook is registered, and no ready replica answers it")
     VERSION_NOT_CONVERTED = _error(
         "a ready replica cannot convert a version in use, as when an attached CRD came before its converters"
     )

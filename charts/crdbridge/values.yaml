@@ -31,6 +31,11 @@ migrate:
   enabled: true
   settle: 60s
 
+admission:
+  # Register the admission hook, which keeps carried values through an update that lacks them.
+  # The pods may then edit one MutatingWebhookConfiguration, and so could widen it to any resource.
+  enabled: true
+
 # The hook that fails an install, upgrade or rollback whose CRDs are held back.
 wait:
   enabled: true

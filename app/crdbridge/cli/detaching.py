@@ -1,13 +1,16 @@
 """Running `detach` for each CRD, and saying how it ended."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from crdbridge.catalogue import Id
 from crdbridge.cli.progress import Display
-from crdbridge.cluster.api_errors import ConversionFailed
+from crdbridge.cluster import urls
+from crdbridge.cluster.api_errors import ConversionFailed, Forbidden, NotFound
 from crdbridge.cluster.client import Cluster
+from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding
 from crdbridge.lifecycle.checking import registries_in
 from crdbridge.lifecycle.goals.detachment import Detachment, Unserving, why_left_alone
@@ -15,11 +18,12 @@ from crdbridge.lifecycle.loop import Goal
 from crdbridge.lifecycle.rewriting.all_objects import ConversionFails, RewriteOptions
 from crdbridge.lifecycle.runner import Runner, Unsafe
 from crdbridge.safety import fixes
-from crdbridge.state import records, versions
+from crdbridge.state import hooks, records, versions
 from crdbridge.state.live_crds import find_crd
+from crdbridge.state.replicas import LABEL
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.registry import Registry
-from crdbridge_converters.values import show
+from crdbridge_converters.values import Object, show
 
 
 class _Quiet(Display):
@@ -62,6 +66,7 @@ class Detaching:
 
     def _detach(self, name: str) -> str:
         runner = Runner(self.cluster, name, _Quiet(), RewriteOptions(), self.allow)
+        installation = records.installation(runner.crd)
         try:
             if self.dry_run:
                 return _preview(runner, Detachment())
@@ -72,7 +77,7 @@ class Detaching:
                 f"{name} still needs its webhook: {finding.message}. To stop serving what needs it until a "
                 f"reinstall, add --unserve. To remove that for good, first run: {finding.fix}"
             ) from None
-        return f"Detached {name}: it has no webhook and no owner"
+        return f"Detached {name}: it has no webhook and no owner{self._unhook(name, installation)}"
 
     def _unserve(self, name: str) -> str:
         if self.owner and (reason := why_left_alone(find_crd(self.cluster, name), self.owner)):
@@ -85,6 +90,7 @@ class Detaching:
         goal = Unserving(self.settle, options.registry)
         with Display() as display:
             runner = Runner(self.cluster, name, display, options, self.allow)
+            installation = records.installation(runner.crd)
             try:
                 if self.dry_run:
                     return _preview(runner, goal)
@@ -102,7 +108,30 @@ class Detaching:
                 raise CrdbridgeError(message) from None
         unserved = ", ".join(records.listed(runner.crd, records.UNSERVED))
         later = f". Installing crdbridge again serves {unserved} too" if unserved else ""
-        return f"Detached {name}: it has no webhook, and serves {', '.join(runner.crd.served)}{later}"
+        left = self._unhook(name, installation)
+        return f"Detached {name}: it has no webhook, and serves {', '.join(runner.crd.served)}{later}{left}"
+
+    def _unhook(self, name: str, installation: tuple[str, str] | None) -> str:
+        """Takes the CRD out of the admission hook, now that no replica puts it back. Says what is left."""
+        # The CRD names no owner if an earlier run was cut off just here.
+        selector: Object = {"labelSelector": LABEL}
+        if installation:
+            selector = {"fieldSelector": f"metadata.name={hooks.name_for(*installation)}"}
+
+        def attempt() -> None:
+            for live in self.cluster.request("GET", urls.mutating_webhooks(), **selector)["items"]:
+                entries, whose = hooks.entries_in(live), hooks.installation_of(live)
+                if whose and entries.pop(name, None):
+                    with suppress(NotFound):
+                        hooks.write(self.cluster, whose, live, entries)
+
+        try:
+            on_conflict(self.cluster.clock, attempt)
+        except Forbidden:
+            if installation and not self.owner:  # An uninstall deletes the chart's configuration anyway.
+                what = f"the {hooks.KIND} {hooks.name_for(*installation)}"
+                return f". You may not edit {what}: running replicas do, or else have it deleted"
+        return ""
 
     @cached_property
     def _registries(self) -> dict[str, Registry]:

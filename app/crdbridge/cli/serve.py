@@ -35,7 +35,7 @@ def command(
     ] = False,
     host: Annotated[str, _server("HOST", "ADDRESS", "The address to listen on.")] = "127.0.0.1",
     # The kubelet sets CRDBRIDGE_PORT for a Service named crdbridge.
-    port: Annotated[int, _server("LISTEN_PORT", "N", "HTTPS: /convert.", min=0, max=65535)] = 8443,
+    port: Annotated[int, _server("LISTEN_PORT", "N", "HTTPS: /convert and /admit.", min=0, max=65535)] = 8443,
     admin_port: Annotated[
         int, _server("ADMIN_PORT", "N", "HTTP: probes and metrics.", min=0, max=65535)
     ] = 8080,
@@ -60,6 +60,9 @@ def command(
         list[str] | None, _release("ANNOTATE", "KEY=VALUE", "An annotation to keep on the CRDs.")
     ] = None,
     migrate: Annotated[bool, _release("MIGRATE", None, "Migrate after the storage version changes.")] = True,
+    admission: Annotated[
+        bool, _release("ADMISSION", None, "Register the admission hook, which guards carried values.")
+    ] = True,
     settle: Annotated[str, _release("SETTLE", "DURATION", "How long to wait for writes in flight.")] = "60s",
     tls_cert: Annotated[Path | None, _tls("TLS_CERT", "FILE", "Someone else's certificate.")] = None,
     tls_key: Annotated[Path | None, _tls("TLS_KEY", "FILE", "Its key.")] = None,
@@ -112,6 +115,7 @@ def command(
         lease_duration=seconds("--lease-duration", lease_duration),
         drain=seconds("--drain", drain),
         migrate=migrate,
+        admission=admission,
         settle=seconds("--settle", settle),
         max_body=_size(max_body),
         kubeconfig=kubeconfig,

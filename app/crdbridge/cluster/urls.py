@@ -5,6 +5,8 @@ from urllib.parse import quote
 from crdbridge_converters.crd import V1, Crd
 from crdbridge_converters.values import Object, dig
 
+ADMISSION = "admissionregistration.k8s.io/v1"
+
 
 def _join(*parts: str | None) -> str:
     return "".join(f"/{quote(part, safe='').replace('..', '%2E%2E')}" for part in parts if part)
@@ -12,6 +14,14 @@ def _join(*parts: str | None) -> str:
 
 def crds(name: str | None = None, api_version: str = V1) -> str:
     return f"/apis/{api_version}/customresourcedefinitions{_join(name)}"
+
+
+def mutating_webhooks(name: str | None = None) -> str:
+    return f"/apis/{ADMISSION}/mutatingwebhookconfigurations{_join(name)}"
+
+
+def namespace(name: str) -> str:
+    return f"/api/v1{_join('namespaces', name)}"
 
 
 def core(plural: str, namespace: str, name: str | None = None) -> str:

@@ -16,6 +16,7 @@ from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.context import Context
 from crdbridge.controller.leases import Leases
 from crdbridge.controller.reconcilers import StanzaReconciler
+from crdbridge.controller.registration import Registration
 from crdbridge.controller.settings import Settings
 from crdbridge.state import stanza
 from crdbridge.state.replicas import DRAINING, LABEL
@@ -29,6 +30,8 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
 
 _SLOTS = (("ca.crt", "ca.key"), ("next.crt", "next.key"))
+_HOOK = "the admission hook"
+"""The name of its bundles. The rotator waits for them, but they follow their CRDs' without being told."""
 _CUT_SHORT = re.compile(rb"\n-(?!----END )[^\n]*\Z")
 """A chain that stops within a BEGIN line, which OpenSSL takes for a comment."""
 
@@ -59,10 +62,16 @@ class OwnTrust:
     """The rotator, and its store."""
 
     def __init__(
-        self, tls: Tls, context: Context, stanzas: StanzaReconciler, changed: Callable[[], None]
+        self,
+        tls: Tls,
+        context: Context,
+        stanzas: StanzaReconciler,
+        registration: Registration,
+        changed: Callable[[], None],
     ) -> None:
         cluster, settings = context.cluster, context.settings
         self._tls, self._leases, self._stanzas = tls, context.leases, stanzas
+        self._registration = registration
         self._secret = Secret(cluster, settings)
         self._ours: dict[str, Crd] = {}
         self.unusable: dict[str, Crd] = {}
@@ -97,11 +106,13 @@ class OwnTrust:
             for name, live in self._ours.items()
             if self._stanzas.is_refused(name) and self.rotator.wanted.isdisjoint(stanza.trusted(live))
         }
-        return [
+        usable = {name: live for name, live in self._ours.items() if name not in self.unusable}
+        of_crds = [
             Bundle(name, live.revision, stanza.trusted(live), self._stanzas.is_intact(live))
-            for name, live in self._ours.items()
-            if name not in self.unusable
+            for name, live in usable.items()
         ]
+        of_hook = [Bundle(_HOOK, "", each) for name in usable for each in self._registration.bundles(name)]
+        return of_crds + of_hook
 
     async def secret(self) -> tuple[Keys, str | None]:
         return await off_loop(self._secret.read)
@@ -113,7 +124,8 @@ class OwnTrust:
         }
 
     async def write_bundle(self, bundle: Bundle, certificates: frozenset[bytes]) -> None:
-        self._stanzas.repair(self._ours[bundle.name], certificates)
+        if bundle.name != _HOOK:
+            self._stanzas.repair(self._ours[bundle.name], certificates)
 
     async def write_secret(self, keys: Keys, revision: str | None) -> None:
         await off_loop(self._secret.write, keys, revision)

@@ -32,7 +32,7 @@ _CARRY_FORMAT = threading.Lock()
 """Held to choose the format that pipelines write, and to replace a pipeline."""
 _EVENT_LENGTH = 1000
 _LEASE_LENGTH = 2000
-_TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration")
+_TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration", "admission")
 """A Lease has one hold for each CRD: that of the first of these topics to have one."""
 _MISSING_STANZA = (
     "the CRD named no webhook, and until it does a write at another version loses fields. "

@@ -18,6 +18,7 @@ from crdbridge.controller.reconcilers import (
     ReleaseReconciler,
     StanzaReconciler,
 )
+from crdbridge.controller.registration import Registration
 from crdbridge.controller.settings import Settings, WebhookAddress
 from crdbridge.controller.turns import hold_for
 from crdbridge.lifecycle import readiness
@@ -57,15 +58,17 @@ class Membership:
             migrates=settings.migrate,
             fingerprint=settings.fingerprint,
             carry_format=NEWEST_FORMAT,
+            admits=settings.admission,
         )
         leases = Leases(cluster, settings, me, self._replicas_changed)
         holds = HoldReports(cluster, settings, leases, catalog.metrics.registry)
         self._context = context = Context(cluster, settings, leases, holds, crds)
         self._stanzas = stanzas = StanzaReconciler(context)
+        self._registration = Registration(context, self._wake_up)
         self.trust: Trust = (
             GivenTrust(tls, leases, stanzas)
             if settings.tls_files
-            else OwnTrust(tls, context, stanzas, self._wake_up)
+            else OwnTrust(tls, context, stanzas, self._registration, self._wake_up)
         )
         release = ReleaseReconciler(context, lambda: self.trust.authorities)
         proof = ProofReconciler(context, self._wake_up)
@@ -87,6 +90,7 @@ class Membership:
         self._stanzas.queue.start()
         for watched in context.crds.values():
             watched.mirror.start()
+        self._registration.mirror.start()
         while True:
             await asyncio.sleep(_BETWEEN_ROUNDS)
             self._wake.clear()
@@ -116,6 +120,7 @@ class Membership:
 
     def _crd_changed(self, name: str) -> None:
         self._wake_up()
+        self._registration.look_again()
         for queue in self._queues:
             queue.add(name)
 
@@ -154,6 +159,10 @@ class Membership:
         for mirror in (context.leases.mirror, *crd_mirrors):
             if mirror.trouble:
                 raise mirror.trouble.with_traceback(None)
+        # Any other trouble with the hook is a hold of its own, and keeps no replica unready.
+        if self._registration.mirror.trouble is NOT_YET_READ:
+            raise NOT_YET_READ.with_traceback(None)
+        self._registration.queue.start()
         is_changing_trust = await self.trust.step()
         if not is_changing_trust:
             self._stanzas.note_all_intact()

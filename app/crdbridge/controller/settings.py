@@ -62,6 +62,7 @@ class Settings:
     kubeconfig: str | None
     context: str | None
     allow: list[str]
+    admission: bool = True
     shows_values: bool = False
     """In logs, holds and replies. For `dev`, where they are all the user's own."""
     fingerprint: str = ""

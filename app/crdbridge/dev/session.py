@@ -180,8 +180,13 @@ class _Webhook:
         if not answers(f"http://127.0.0.1:{self._admin_port}/readyz"):
             return False
         leases = decode(self._plane.kubectl("get", "leases", "--selector", LABEL, "-o=json"))["items"]
-        reports = [report for replica in replicas_of(leases).values() for report in replica.crds.values()]
-        return any(report.held and report.held.reason != "rollout" for report in reports) or all(
+        replicas = replicas_of(leases).values()
+        holds = [replica.held(name) for replica in replicas for name in crds]
+        if any(hold and hold.reason != "rollout" for hold in holds):
+            return True
+        if any(replica.awaits_hook(name) for replica in replicas for name in crds):
+            return False
+        return all(
             self._plane.kubectl("get", f"crd/{name}", _PRINT_APPLIED_RELEASE, check=False) == release
             for name in crds
         )

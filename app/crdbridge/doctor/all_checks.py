@@ -10,6 +10,7 @@ from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
 from crdbridge.doctor.checked_crd import CheckedCrd, Shell
+from crdbridge.doctor.hook_health import check_hooks
 from crdbridge.doctor.object_reads import ObjectReads
 from crdbridge.doctor.reader import Denied, Installations, OutOfTime, Reader, installations
 from crdbridge.doctor.replica_health import check_absent, check_replicas
@@ -43,6 +44,10 @@ def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) ->
         pool.shutdown(wait=False, cancel_futures=True)
     if everywhere and not names:
         found += _bounded(check_absent(everywhere, {raw["metadata"]["name"] for raw in crds}, shell))
+    if everywhere is not None:
+        # Few roles may list them. For the others, no-replicas names the same cause.
+        with suppress(CrdbridgeError):
+            found += check_hooks(Reader(cluster, seconds), everywhere, names, shell)
     return found
 
 

@@ -9,6 +9,7 @@ class Reason(StrEnum):
     """Users' alerts name these, so none may change or go. docs/operating.md explains each."""
 
     ABSENT = "absent"
+    ADMISSION = "admission"
     CERTIFICATE = "certificate"
     CONVERSION = "conversion"
     DELETING = "deleting"

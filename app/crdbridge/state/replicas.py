@@ -25,6 +25,8 @@ class CrdReport(msgspec.Struct, frozen=True, omit_defaults=True):
     needs: list[str] = []
     """Which of them are in use, or are about to be."""
     held: Hold | None = None
+    hooked: bool = False
+    """The admission hook has entries for it, or needs none."""
 
 
 class Replica(msgspec.Struct, frozen=True):
@@ -41,6 +43,8 @@ class Replica(msgspec.Struct, frozen=True):
     """Of its files and of crdbridge's own code."""
     carry_format: int = 1
     """The newest format of carry annotations that it reads."""
+    admits: bool = False
+    """It answers the admission hook, and wants it registered."""
 
     def digest(self, crd: str) -> str | None:
         return self.crds[crd].digest if crd in self.crds else None
@@ -51,6 +55,9 @@ class Replica(msgspec.Struct, frozen=True):
     def lacks(self, crd: str, needed: Iterable[str]) -> list[str]:
         """Those of the versions that it cannot convert."""
         return [name for name in needed if name not in self.versions(crd)]
+
+    def awaits_hook(self, crd: str) -> bool:
+        return self.admits and crd in self.crds and not self.crds[crd].hooked
 
     def held(self, crd: str) -> Hold | None:
         return self.crds[crd].held if crd in self.crds else None

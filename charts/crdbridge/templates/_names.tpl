@@ -24,3 +24,12 @@ name: {{ include "crdbridge.name" . | quote }}
 namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "crdbridge.labels" . | nindent 2 }}
 {{- end -}}
+
+{{- define "crdbridge.webhookConfiguration" -}}
+crdbridge.{{ .Release.Namespace }}.{{ include "crdbridge.name" . }}
+{{- end -}}
+
+{{- /* Empty for no. `helm upgrade --reuse-values` from a chart that had no `admission` leaves that key out. */ -}}
+{{- define "crdbridge.admits" -}}
+{{- if dig "enabled" true (.Values.admission | default dict) }}yes{{ end -}}
+{{- end -}}

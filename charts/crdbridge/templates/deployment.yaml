@@ -54,6 +54,9 @@ spec:
             - --drain={{ int .Values.drainSeconds }}s
             - {{ .Values.migrate.enabled | ternary "--migrate" "--no-migrate" }}
             - --settle={{ .Values.migrate.settle }}
+            {{- if not (include "crdbridge.admits" .) }}
+            - --no-admission
+            {{- end }}
             {{- range .Values.allow }}
             - {{ printf "--allow=%s" . | quote }}
             {{- end }}

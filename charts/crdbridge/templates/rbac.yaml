@@ -23,6 +23,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- if include "crdbridge.admits" . }}
+  # The namespace owns the webhook configuration, which takes its uid.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ .Release.Namespace | quote }}]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -51,6 +58,13 @@ rules:
     resources: [customresourcedefinitions/status]
     resourceNames: {{ toJson $crds }}
     verbs: [patch]
+  {{- end }}
+  {{- if include "crdbridge.admits" . }}
+  # Whoever may edit it can widen it to any resource. Some clusters ask for `delete` to set an owner.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "crdbridge.webhookConfiguration" . }}]
+    verbs: [get, list, watch, patch, delete]
   {{- end }}
   {{- range $crds }}
   {{- $parts := splitn "." 2 . }}

@@ -247,7 +247,11 @@ class Arrival:
         wanted = None if self.installation.attach else file.unapplied(live)
         if isinstance(wanted, Hold):
             return wanted
-        return Hold(Reason.ROLLOUT, "it is not yet applied") if wanted or awaits_reinstall(live) else None
+        if wanted or awaits_reinstall(live):
+            return Hold(Reason.ROLLOUT, "it is not yet applied")
+        if all(replica.awaits_hook(state.name) for replica in ours):
+            return Hold(Reason.ROLLOUT, "its admission hook is not yet registered")
+        return None
 
 
 def wait(cluster: Cluster, installation: Installation, files: list[ReleaseFile], seconds: float) -> None:
