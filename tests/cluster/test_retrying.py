@@ -146,16 +146,6 @@ def test_generated_name_is_sent_again_only_if_it_had_no_effect(flaky, cluster, a
     assert len(api.get(MAPS, params={"labelSelector": label}).json()["items"]) == 1
 
 
-def test_conflict_says_whether_it_may_be_with_its_own_write(flaky, cluster):
-    obj = config_map(name=unique())
-    flaky.lose_reply(always)
-    with pytest.raises(Conflict) as own:
-        cluster.create(MAPS, obj)
-    with pytest.raises(Conflict) as other:
-        cluster.create(MAPS, obj)
-    assert own.value.may_be_own_write and not other.value.may_be_own_write
-
-
 def test_delete_whose_reply_was_lost_succeeds(flaky, cluster):
     cluster.create(MAPS, config_map(name=(name := unique())))
     flaky.lose_reply(always)

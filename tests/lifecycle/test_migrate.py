@@ -1,7 +1,6 @@
 """`migrate`, on a real apiserver."""
 
 import json
-import threading
 import time
 
 import pytest
@@ -175,23 +174,29 @@ def test_a_webhook_that_is_down_stops_it_before_any_write(widgets):
 
 
 @pytest.mark.parametrize("converters", [True, False], ids=["with converters", "without"])
-def test_managed_fields_that_an_outage_erases_are_written_back(widgets, converters):
+def test_no_write_in_an_outage_erases_managed_fields_even_for_a_moment(widgets, converters):
+    """So a kill at any moment loses none."""
     for name in "abc":
         widgets.apply(NEW, name, {"limits": {"size": 1}, "colour": "red"}, "alice").raise_for_status()
-    recovery = threading.Timer(1, widgets.start_webhook)
-
-    def outage():
-        widgets.webhook.kill()
-        recovery.start()
-
-    with pytest.raises(
-        CrdbridgeError, match=r"erased the managedFields of default/b\. They have been written"
-    ):
-        migrate_with(widgets, After(1, outage), converters)
-    recovery.join()
+    before = widgets.all(OLD)
+    with pytest.raises(CrdbridgeError, match="conversion fails"):
+        migrate_with(widgets, After(1, widgets.webhook.kill), converters)
+    assert widgets.all(OLD) == before
+    widgets.start_webhook()
     for name in "abc":
         left = widgets.apply(NEW, name, {"colour": "red"}, "alice").raise_for_status().json()["spec"]
         assert not left.get("limits"), name
+
+
+def test_a_repair_in_an_outage_needs_no_webhook_and_erases_nothing(widgets):
+    for name in "abc":
+        widgets.apply(OLD, name, {"size": 1}, "alice").raise_for_status()
+    widgets.arrange(NEW)
+    for name in "abc":
+        widgets.apply(NEW, name, {"colour": "red"}, "bob").raise_for_status()
+    widgets.arrange(NEW, unserved=[OLD])
+    assert migrate_with(widgets, After(1, widgets.webhook.kill)).repaired == 3
+    assert [owners(each) for each in widgets.all(NEW)] == [{"alice": NEW, "bob": NEW}] * 3
 
 
 def test_writes_and_deletions_after_the_list_win(widgets):

@@ -101,3 +101,19 @@ def test_an_entry_of_a_served_version_moves_only_if_nothing_is_carried_or_droppe
     result = repair(*given, served=True, plain=tree("a"), carried=tree("gone"))
     assert [each["apiVersion"] for each in result.entries] == ["test.io/v2", "test.io/v1"]
     assert not repair(*given, served=True, converters=False, plain=tree("a")).changed
+
+
+def test_an_entry_at_a_served_version_moves_with_a_stale_one_or_nothing_does():
+    live = Crd(
+        crd(unserved=["v1"], storage="v3", v1=fields(a=STRING), v2=fields(b=STRING), v3=fields(a=STRING))
+    )
+
+    def repaired(path):
+        entries = [
+            {"manager": manager, "operation": "Apply", "apiVersion": f"test.io/{name}", "fieldsV1": owns}
+            for manager, name, owns in (("stale", "v1", tree("a")), ("served", "v2", tree(path)))
+        ]
+        return Repairer(live, "v3", None).repair(widget("v3", {"a": "x"}, managedFields=entries))
+
+    assert [each["apiVersion"] for each in repaired("a").entries] == ["test.io/v3"] * 2
+    assert not repaired("b").changed and repaired("b").harmed == {("served", "v2")}

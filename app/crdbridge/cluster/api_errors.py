@@ -106,9 +106,6 @@ class NotFound(ApiError):
 class Conflict(ApiError):
     """The object has changed since it was read, or exists already."""
 
-    may_be_own_write = False
-    """An earlier try of this request got no clear answer, so the change may be its own."""
-
 
 class ConversionFailed(ApiError):
     @property

@@ -48,13 +48,14 @@ class Cluster:
             "PATCH", path, patch, "application/merge-patch+json", fieldManager=MANAGER, **query
         )
 
+    def apply(self, path: str, obj: Object, **query: Any) -> Object:
+        return self.request("PATCH", path, obj, "application/apply-patch+yaml", fieldManager=MANAGER, **query)
+
     def create_named(self, path: str, obj: Object, **query: Any) -> Object:
         """Create, or get a 409. Unlike POST, this is allowed by a role that names the object."""
         # An apply creates whatever resourceVersion it names, but updates only the one that it names.
         body = {**obj, "metadata": {**obj["metadata"], "resourceVersion": "1"}}
-        return self.request(
-            "PATCH", path, body, "application/apply-patch+yaml", fieldManager=MANAGER, **query
-        )
+        return self.apply(path, body, **query)
 
     def delete(self, path: str, resource_version: str | None = None) -> None:
         options = {"preconditions": {"resourceVersion": resource_version}} if resource_version else None

@@ -43,24 +43,17 @@ def request(clock: Clock, send: Callable[[], T], *, retries: int, idempotent: bo
 
     A request that is not idempotent is sent again only if it surely had no effect.
     """
-    may_have_taken_effect = False
 
     def allowance_for(error: ClusterError) -> _Allowance | None:
-        nonlocal may_have_taken_effect
         if isinstance(error, NotConnected):
             return _AFTER_A_FAULT
         if isinstance(error, ApiError) and error.code == 429:
             return _WHEN_ASKED_TO_WAIT
         if not idempotent or not _may_pass(error):
             return None
-        may_have_taken_effect = True
         return _AFTER_A_FAULT if error.retry_after is None else _WHEN_ASKED_TO_WAIT
 
-    try:
-        return _repeat(clock, send, allowance_for, retries)
-    except Conflict as conflict:
-        conflict.may_be_own_write = may_have_taken_effect
-        raise
+    return _repeat(clock, send, allowance_for, retries)
 
 
 def on_conflict(clock: Clock, attempt: Callable[[], T]) -> T:

@@ -1,9 +1,8 @@
 """Writing every object of a kind again, and recording on the CRD that it was done."""
 
-import shlex
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -12,7 +11,6 @@ from crdbridge.catalogue import Id
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import (
     ApiError,
-    ClusterError,
     Conflict,
     ConversionFailed,
     Forbidden,
@@ -23,7 +21,7 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding, errors
 from crdbridge.lifecycle.actions import Rewrite
-from crdbridge.lifecycle.rewriting.repair import Repair, Repairer, identity, merged
+from crdbridge.lifecycle.rewriting.repair import Repair, Repairer
 from crdbridge.safety.time_limit import in_time
 from crdbridge.state import records, versions
 from crdbridge.state.live_crds import count_objects, read_crd
@@ -32,12 +30,10 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
-from crdbridge_converters.values import Object, encode, name_of
+from crdbridge_converters.values import Object, name_of
 
-_PATIENCE_SECONDS = 30
 _PAGE = 100
 AT_ONCE = 8
-"""Also the most objects whose managedFields a failing webhook can erase before the work stops."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +45,6 @@ class RewriteOptions:
     dry_run: bool = False
     shows_values: bool = True
     """What is reported goes only to someone who may read the objects."""
-
-
-class WebhookFailed(CrdbridgeError):
-    pass
 
 
 class Refused(CrdbridgeError):
@@ -68,7 +60,7 @@ class Rewriter:
         self._dry_run, self._shows_values = options.dry_run, options.shows_values
 
     def rewrite(self, listed: Object) -> Repair:
-        """Raises Refused, WebhookFailed, or an error that would fail every other object too."""
+        """Raises Refused, or an error that would fail every other object too."""
         obj = listed
 
         def attempt() -> Repair:
@@ -76,6 +68,8 @@ class Rewriter:
             repair = in_time(obj, self._repairer.repair, obj)
             if repair.must_wait:
                 return Repair([], deferred=True)
+            if repair.harmed:
+                raise Refused(_harm(repair.harmed))
             if obj is not listed and not repair.changed:
                 return repair  # The other write has stored it anew.
             try:
@@ -87,8 +81,6 @@ class Rewriter:
                 # An admission webhook can answer with these codes too.
                 if newer["metadata"]["resourceVersion"] == obj["metadata"]["resourceVersion"]:
                     raise Refused(error.text(self._shows_values)) from None
-                if isinstance(error, Conflict) and error.may_be_own_write:
-                    self._expect_entries(obj, repair, newer)
                 obj = newer
                 raise Conflict(409, error.status) from None
 
@@ -101,67 +93,37 @@ class Rewriter:
             raise Refused(error.text(self._shows_values)) from None
 
     def _write(self, obj: Object, repair: Repair) -> Repair:
-        reply = self._patch(obj, repair.entries, repair.changed)
-        self._expect_entries(obj, repair, reply)
+        """While conversion fails, a patch erases managedFields that name another version, and answers 200.
+
+        An apply is refused instead, but cannot set them. A repair leaves no entry at another version.
+        """
+        path, dry_run = self._path(obj), "All" if self._dry_run else None
+        if repair.entries and not repair.changed:
+            # With the uid, it cannot create an object that has been deleted meanwhile.
+            metadata = {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}
+            nothing = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+            reply = self._cluster.apply(path, nothing, dryRun=dry_run)
+        else:
+            metadata = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+            if repair.changed:
+                # The apiserver ignores an empty list, and takes one empty entry to mean none.
+                metadata["managedFields"] = repair.entries or [{}]
+            reply = self._cluster.merge(path, {"metadata": metadata}, dryRun=dry_run)
+        if repair.entries and not entries_of(reply):
+            raise Refused("it does not fit its schema's types, so any write drops its managedFields")
         repair.has_new_generation = reply["metadata"].get("generation") != obj["metadata"].get("generation")
         return repair
 
-    def _expect_entries(self, obj: Object, repair: Repair, written: Object) -> None:
-        """While the webhook fails, the apiserver erases managedFields and still answers 200."""
-        if repair.entries and not entries_of(written):
-            outcome = "Nothing was written" if self._dry_run else self._write_back(obj, repair, written)
-            raise WebhookFailed(f"the apiserver erased the managedFields of {name_of(obj)}. {outcome}")
-
-    def _write_back(self, obj: Object, repair: Repair, erased: Object) -> str:
-        """Entries at other versions would be erased again for as long as the webhook fails."""
-        clock = self._cluster.clock
-        plain = self._repairer.needing_no_webhook(obj)
-        deadline = clock.monotonic() + _PATIENCE_SECONDS
-        while True:
-            if self._restore(erased, repair.entries) or (
-                plain.dropped <= repair.dropped and self._restore(erased, plain.entries)
-            ):
-                return "They have been written back"
-            if clock.monotonic() > deadline:
-                break
-            clock.sleep(0.5)
-        done = "only in part" if self._restore(erased, plain.entries) else "not"
-        if not self._shows_values:  # The entries hold the keys of list items, and the members of sets.
-            return f"They could {done} be written back, so each manager regains its fields by its next apply"
-        kind = f"{self._live.plural}.{self._version}.{self._live.group}"
-        place = ["--namespace", obj["metadata"]["namespace"]] if self._live.namespaced else []
-        patch = encode({"metadata": {"managedFields": repair.entries}}).decode()
-        command = ["kubectl", "patch", kind, obj["metadata"]["name"], *place, "--type=merge", "-p", patch]
-        return f"They could {done} be written back. Once the webhook works, run: {shlex.join(command)}\n"
-
-    def _restore(self, erased: Object, entries: list[Object]) -> bool:
-        """Does the object have its entries again, or need them no longer?"""
-
-        def attempt() -> bool:
-            current = self._cluster.get(self._path(erased))
-            if current is None or current["metadata"]["uid"] != erased["metadata"]["uid"]:
-                return True
-            # An apply meanwhile has given all that was there to a made-up manager.
-            since = [each for each in entries_of(current) if each.get("manager") != "before-first-apply"]
-            applied = {identity(each) for each in since if each.get("operation") == "Apply"}
-            earlier = [each for each in entries if identity(each) not in applied]
-            return bool(entries_of(self._patch(current, merged(earlier + since), changed=True)))
-
-        try:
-            return on_conflict(self._cluster.clock, attempt)
-        except ClusterError:
-            return False
-
-    def _patch(self, obj: Object, entries: list[Object], changed: bool) -> Object:
-        metadata = {"resourceVersion": obj["metadata"]["resourceVersion"]}
-        if entries or changed:
-            # The apiserver ignores an empty list, and takes one empty entry to mean none.
-            metadata["managedFields"] = entries or [{}]
-        dry_run = "All" if self._dry_run else None
-        return self._cluster.merge(self._path(obj), {"metadata": metadata}, dryRun=dry_run)
-
     def _path(self, obj: Object) -> str:
         return urls.one_object(self._live, self._version, obj)
+
+
+def _harm(harmed: Iterable[tuple[str, str]]) -> str:
+    named = ", ".join(f"{manager} at {version}" for manager, version in sorted(harmed))
+    return (
+        f"its managedFields can only move all at once, and nothing translates those of {named}. "
+        "Give --app, or have those managers write at the storage version, or stop serving theirs"
+    )
 
 
 class Observer(Protocol):
@@ -209,7 +171,7 @@ class AllObjects:
         outcome = self._outcome
         try:
             self._rewrite_each()
-        except (ConversionFailed, WebhookFailed) as error:
+        except ConversionFailed as error:
             raise ConversionFails(self._live.name, error.text(self._options.shows_values)) from None
         outcome.findings += [self._unowned(*key, count) for key, count in sorted(self._dropped.items())]
         if not errors(outcome.findings) and not self._options.dry_run:
@@ -287,27 +249,14 @@ Write = tuple[Object, Future[Repair]]
 
 
 def several_at_once(rewriter: Rewriter, objects: Iterable[Object]) -> Generator[Write, None, None]:
-    """Each object with its finished write, in order. The first goes alone, in case every write fails.
+    """Each object with its write, in order. The first goes alone, in case every write fails.
 
-    However it ends, it waits for the writes under way, and raises WebhookFailed with all that they report.
+    However it ends, it waits for the writes under way.
     """
     under_way: deque[Write] = deque()
     with ThreadPoolExecutor(AT_ONCE, thread_name_prefix="rewrite") as pool:
-        try:
-            for index, obj in enumerate(objects):
-                under_way.append((obj, pool.submit(rewriter.rewrite, obj)))
-                while under_way and (index == 0 or len(under_way) == AT_ONCE or under_way[0][1].done()):
-                    yield from _oldest(under_way)
-            while under_way:
-                yield from _oldest(under_way)
-        finally:
-            errors = [write.exception() for _, write in under_way]
-            if failures := [str(error) for error in errors if isinstance(error, WebhookFailed)]:
-                raise WebhookFailed("; ".join(failures))
-
-
-def _oldest(under_way: deque[Write]) -> Generator[Write, None, None]:
-    """It stays in the queue while it is handled, so that its failure is reported with the others."""
-    wait([under_way[0][1]])
-    yield under_way[0]
-    under_way.popleft()
+        for index, obj in enumerate(objects):
+            under_way.append((obj, pool.submit(rewriter.rewrite, obj)))
+            while under_way and (index == 0 or len(under_way) == AT_ONCE or under_way[0][1].done()):
+                yield under_way.popleft()
+        yield from under_way

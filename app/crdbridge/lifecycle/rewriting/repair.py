@@ -227,14 +227,16 @@ class Repair:
     deferred: bool = False
     """An entry that must move has not, since that would drop something."""
     must_wait: bool = False
-    """The object is not to be written: with the webhook gone, that would erase its entries."""
+    """The object is not to be written: with the webhook gone, the write would be refused."""
+    harmed: frozenset[tuple[str, str]] = frozenset()
+    """The managers at served versions, with those, that a repair would cost fields. So none was made."""
     dropped: frozenset[tuple[str, str, str]] = frozenset()
     """The version, the manager and the path of what loses its owner."""
     has_new_generation: bool = False
     """Known once it is written."""
 
 
-def identity(entry: Object) -> tuple[object, ...]:
+def _identity(entry: Object) -> tuple[object, ...]:
     """The apiserver keeps one Apply entry for a manager, and an Update entry for each version."""
     version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
     return entry.get("manager"), entry.get("operation"), entry.get("subresource"), version
@@ -243,10 +245,10 @@ def identity(entry: Object) -> tuple[object, ...]:
 def merged(entries: Iterable[Object]) -> list[Object]:
     found: dict[tuple[object, ...], Object] = {}
     for entry in entries:
-        if earlier := found.get(identity(entry)):
+        if earlier := found.get(_identity(entry)):
             latest = max(earlier, entry, key=lambda each: each.get("time") or "")
             entry = latest | {"fieldsV1": serialise(_fields(earlier) | _fields(entry))}
-        found[identity(entry)] = entry
+        found[_identity(entry)] = entry
     return [entry for entry in found.values() if entry.get("fieldsV1")]
 
 
@@ -265,39 +267,38 @@ class Repairer:
     without_webhook: bool = False
 
     def repair(self, obj: Object) -> Repair:
-        if self.without_webhook:
-            repair = self._move(obj, (), (), self.may_drop)
-            repair.must_wait = repair.deferred
-            return repair
-        live, order = self.live, in_version_order(self.live.versions)
-        may_stay = {version_in(entry) for entry in entries_of(obj) if not is_stale(entry, live)}
+        """Every entry moves, or none does.
+
+        To store an entry at another version the apiserver calls the webhook, and erases all if that fails.
+        """
+        live, order, entries = self.live, in_version_order(self.live.versions), entries_of(obj)
+        others = [entry for entry in entries if version_in(entry) != self.version]
+        leaving = {version_in(entry) for entry in others if self.without_webhook or is_stale(entry, live)}
         # Likely to go. Their clients may still write, so until then an entry moves only if that is free.
         outgoing = {*order[: order.index(live.storage)], *live.stored_versions} - {live.storage}
-        return self._move(obj, may_stay, may_stay - outgoing, self.may_drop)
+        if not leaving and not (others and outgoing.issuperset(map(version_in, others))):
+            return Repair(entries)
+        translated = list(zip(others, self._translate(obj, others), strict=True))
+        if not leaving and not all(result.is_exact for _, result in translated):
+            return Repair(entries)
+        dropped = frozenset(
+            (version_in(entry), entry.get("manager", ""), as_path(field))
+            for entry, result in translated
+            for field in result.dropped
+        )
+        if dropped and not self.may_drop:
+            return Repair(entries, deferred=True, must_wait=self.without_webhook)
+        if harmed := frozenset((manager, name) for name, manager, _ in dropped if name not in leaving):
+            return Repair(entries, harmed=harmed)
+        moved = [
+            entry | {"apiVersion": obj["apiVersion"], "fieldsV1": serialise(result.owned)}
+            for entry, result in translated
+        ]
+        here = [entry for entry in entries if entry not in others]
+        return Repair(merged(here + moved), changed=True, dropped=dropped)
 
-    def needing_no_webhook(self, obj: Object) -> Repair:
-        """Every entry at the object's own version."""
-        return self._move(obj, (), (), may_drop=True)
-
-    def _move(self, obj: Object, may_stay: Collection[str], stay: Collection[str], may_drop: bool) -> Repair:
-        repair = Repair([dict(entry) for entry in entries_of(obj)])
-        others = [entry for entry in repair.entries if version_in(entry) != self.version]
-        if all(version_in(entry) in stay for entry in others):
-            return repair
-        here = [entry for entry in repair.entries if version_in(entry) == self.version]
-        claimed = {field for entry in here for field in _fields(entry)}
+    def _translate(self, obj: Object, others: list[Object]) -> list[Translated]:
+        claimed = {field for entry in entries_of(obj) if entry not in others for field in _fields(entry)}
         schema = self.live.versions[self.version].schema
         translator = Translator(obj, self.version, schema, self.pipeline, claimed)
-        translated = translator.translate([(version_in(entry), _fields(entry)) for entry in others])
-        for entry, result in zip(others, translated, strict=True):
-            name = version_in(entry)
-            if name in stay or (name in may_stay and not result.is_exact):
-                continue
-            if result.dropped and not may_drop:
-                repair.deferred = True
-                continue
-            repair.changed = True
-            repair.dropped |= {(name, entry.get("manager", ""), as_path(field)) for field in result.dropped}
-            entry.update(apiVersion=obj["apiVersion"], fieldsV1=serialise(result.owned))
-        repair.entries = merged(repair.entries)
-        return repair
+        return translator.translate([(version_in(entry), _fields(entry)) for entry in others])
