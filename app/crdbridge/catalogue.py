@@ -117,7 +117,10 @@ class Id(StrEnum):
     )
 
     # Migrating objects, and taking a version away
-    REWRITE_FAILED = _error("the apiserver or an admission webhook refused the object", waivable=False)
+    REWRITE_FAILED = _error(
+        "the apiserver or an admission webhook refused the object, or its managedFields cannot move",
+        waivable=False,
+    )
     CONVERSION_FAILS = _error(
         "the apiserver cannot read an object at a version that stays served. A warning in `check` "
         "and `apply`",

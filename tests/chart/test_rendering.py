@@ -88,6 +88,16 @@ def test_options_take_away_the_rights_that_they_do_not_need(helm):
     assert not rule_for(one(rendered, "Role"), "secrets")
 
 
+def test_the_pods_may_edit_the_one_webhook_configuration_unless_the_hook_is_off(helm):
+    # None stands for --reuse-values from a chart that had no such value.
+    rendered = helm.render(admission=None)
+    rule = rule_for(one(rendered, "ClusterRole"), "mutatingwebhookconfigurations")
+    assert rule["resourceNames"] == [one(rendered, "MutatingWebhookConfiguration")["metadata"]["name"]]
+    assert "create" not in rule["verbs"]
+    off = helm.template(admission={"enabled": False})
+    assert "--no-admission" in off and "admissionregistration" not in off and "namespaces" not in off
+
+
 def test_the_uninstall_hook_runs_unless_it_is_turned_off(helm):
     # None stands for --reuse-values from a chart that had no such value.
     for uninstall in ({}, None, {"detach": None}):

@@ -38,6 +38,10 @@ def live(node):
     return node.get("crd", f"widgets.{node.group}")
 
 
+def admission_hook(node):
+    return node.get("mutatingwebhookconfiguration", f"crdbridge.{node.name}.{node.name}")
+
+
 def served(node):
     return [version["name"] for version in live(node)["spec"]["versions"] if version["served"]]
 
@@ -49,12 +53,16 @@ def test_objects_are_usable_after_an_uninstall_and_whole_after_a_reinstall(plane
         for name in ("w", "edited", "deleted"):
             apply(node, "v1", {"a": "x", "legacy": "precious"}, name)
 
+        registered = admission_hook(node)
+        assert registered["webhooks"] and registered["metadata"]["ownerReferences"][0]["name"] == node.name
+
         node.begin_uninstall()
         hook, helm_status = node.run_hook()
         assert (hook.returncode, helm_status) == (0, 0), hook.stdout + hook.stderr
         assert "ownership-dropped" not in hook.stdout
         node.pods[0].logged("it is detached")
         node.stop_pods()
+        assert admission_hook(node) is None
         assert served(node) == ["v2"] and live(node)["spec"]["conversion"] == {"strategy": "None"}
         assert node.name not in node.kubectl("get", "clusterroles,clusterrolebindings", "-o", "name")
         apply(node, "v2", {"b": "y"}, "edited")
@@ -92,3 +100,14 @@ def test_a_failed_hook_says_how_to_uninstall_anyway_and_that_works(plane, helm, 
         assert node.helm("uninstall", "--no-hooks").wait(60) == 0
         assert node.get("deployment", node.name) is None
         assert node.name not in node.kubectl("get", "clusterroles,clusterrolebindings", "-o", "name")
+
+
+@pytest.mark.soak
+def test_an_uninstall_without_hooks_leaves_no_admission_hook_though_the_pods_still_run(plane, helm, tmp_path):
+    with Node(plane, helm, tmp_path) as node:
+        install(node)
+        apply(node, "v1", {"a": "x", "legacy": "precious"})
+        assert node.helm("uninstall", "--no-hooks").wait(60) == 0
+        node.stop_pods()
+        assert admission_hook(node) is None
+        node.kubectl("delete", f"widgets.v2.{node.group}", "w")

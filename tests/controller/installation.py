@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from crdbridge.controlplane.processes import free_ports
 from crdbridge_certs.inspecting import certificates
-from tests.support.api import CRDS, connect
+from tests.support.api import CRDS, HOOKS, connect
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget
 from tests.support.serving import Serve, cli, established, review, unique, until, write_app
 
@@ -43,6 +43,7 @@ class Installation:
         self.group = f"{self.name}.io"
         self.crd_name = f"widgets.{self.group}"
         self.crd_path, self.secret_path = f"{CRDS}/{self.crd_name}", f"{CORE}/secrets/{self.name}-tls"
+        self.hook_path = f"{HOOKS}/crdbridge.default.{self.name}"
         [self.port] = free_ports(1)
         self.url = f"https://127.0.0.1:{self.port}/convert"
         self.api, self._started, self._written = connect(plane), [], {}
@@ -56,6 +57,7 @@ class Installation:
         logs = "\n".join(replica.log() for replica in self._started)
         print(logs)
         with closing(self.api):
+            self.api.delete(self.hook_path)
             if self.crd():
                 # Deleting objects may need the webhook, which has gone.
                 self.unhook()

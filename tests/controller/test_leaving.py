@@ -24,7 +24,7 @@ def test_doctor_gives_the_way_out_after_a_plain_uninstall_and_a_reinstall_undoes
     site.roll_out("1.0.0", app)
     site.write("v1", {"a": "x"})
     site.stop_all()
-    fix = site.diagnosis("probe-failed", "no-replicas")["probe-failed"].fix
+    fix = site.diagnosis("probe-failed", "no-replicas", "hook-unanswered")["probe-failed"].fix
     assert fix.startswith(f"crdbridge detach {site.crd_name} --unserve")
     site.follow(f"{fix} {NO_SETTLING}")
     site.diagnosis()

@@ -30,7 +30,13 @@ class TwoCrds:
 
     def grant(self, verbs):
         crds = {"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"]}
-        groups = ["", "coordination.k8s.io", self.allowed.group, self.refused.group]
+        groups = [
+            "",
+            "coordination.k8s.io",
+            "admissionregistration.k8s.io",
+            self.allowed.group,
+            self.refused.group,
+        ]
         rules = [
             {"apiGroups": groups, "resources": ["*"], "verbs": ["*"]},
             crds | {"resourceNames": [self.allowed.crd_name], "verbs": READ + WRITE},

@@ -7,6 +7,7 @@ from base64 import b64decode
 import httpx
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+HOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 
 def connect(plane):

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 
 import httpx
 
-from tests.support.api import CRDS, connect
+from tests.support.api import CRDS, HOOKS, connect
 from tests.support.load import Load
 from tests.support.proxy import Proxy
 from tests.support.serving import Serve, unique, until
@@ -47,6 +47,7 @@ class Fleet:
             unhook = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
             headers = {"Content-Type": "application/merge-patch+json"}
             with suppress(httpx.TransportError):
+                self.api.delete(f"{HOOKS}/crdbridge.default.{self.name}")
                 self.api.patch(f"{CRDS}/{self.crd_name}", content=json.dumps(unhook), headers=headers)
                 self.api.delete(f"{CRDS}/{self.crd_name}")
 
