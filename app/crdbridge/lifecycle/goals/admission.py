@@ -16,8 +16,8 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.values import Object, dig
 
-_LEFT_TO_OTHERS = ("namespaceSelector", "objectSelector", "reinvocationPolicy")
-"""The apiserver fills these in, and some providers keep a selector that spares their own namespaces."""
+_SELECTORS = ("namespaceSelector", "objectSelector")
+"""These stay as they are. The apiserver fills them in, and some providers keep one that spares namespaces."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class Admission:
         if state.crd is None or not self._is_attached(state) or self._silent(state):
             return []
         if self._leader(state) == self.replica:
-            earlier = {entry["name"]: entry for entry in existing}
-            existing = [self._written(each, earlier.get(each["name"], {})) for each in self.wanted(state)]
+            existing = self._as_stored(self.wanted(state), existing)
         address = {"clientConfig": _client_config(state.crd)}
         narrowed = (entry | address | {"rules": _answered(entry["rules"], state)} for entry in existing)
         return [entry for entry in narrowed if entry["rules"]]
@@ -66,15 +65,16 @@ class Admission:
         ready = [name for name, each in state.replicas.items() if each.state == READY]
         return max(ready, key=lambda name: (records.rank(state.replicas[name].release), name), default=None)
 
-    def _written(self, entry: Object, earlier: Object) -> Object:
-        """As the apiserver would store it, so that an entry at rest compares equal."""
-        entry = entry | {key: earlier[key] for key in _LEFT_TO_OTHERS if key in earlier}
-        entry["rules"] = [{"scope": "*"} | rule for rule in entry["rules"]]
+    def _as_stored(self, wanted: list[Object], existing: list[Object]) -> list[Object]:
+        """So that entries at rest compare equal."""
         if not self.has_conditions:
-            # Every update then calls the hook, the one that removes a finalizer too.
-            entry.pop("matchConditions", None)
-            entry["failurePolicy"] = "Ignore"
-        return entry
+            # Only their conditions set a CRD's entries apart. Every update now calls the hook, the one
+            # that removes a finalizer too.
+            wanted = [entry | {"failurePolicy": "Ignore"} for entry in wanted[:1]]
+            for entry in wanted:
+                del entry["matchConditions"]
+        kept = {each["name"]: {key: each[key] for key in _SELECTORS if key in each} for each in existing}
+        return [entry | kept.get(entry["name"], {}) for entry in wanted]
 
 
 def _client_config(crd: Crd) -> Object:
@@ -93,7 +93,9 @@ def _admit(path: str) -> str:
 def _answered(rules: list[Object], state: State) -> list[Object]:
     """Without the versions that some replica does not convert."""
     converted = set.intersection(*(set(each.versions(state.name)) for each in state.replicas.values()))
-    narrowed = (
-        rule | {"apiVersions": [name for name in rule["apiVersions"] if name in converted]} for rule in rules
-    )
-    return [rule for rule in narrowed if rule["apiVersions"]]
+    narrowed = []
+    for rule in rules:
+        named = converted if "*" in rule["apiVersions"] else converted.intersection(rule["apiVersions"])
+        if named:
+            narrowed.append(rule | {"apiVersions": sorted(named)})
+    return narrowed

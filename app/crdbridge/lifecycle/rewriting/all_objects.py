@@ -17,7 +17,7 @@ from crdbridge.cluster.api_errors import (
     NotFound,
     Unauthorized,
 )
-from crdbridge.cluster.client import Cluster
+from crdbridge.cluster.client import MANAGER, Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding, errors
 from crdbridge.lifecycle.actions import Rewrite
@@ -34,6 +34,13 @@ from crdbridge_converters.values import Object, name_of
 
 _PAGE = 100
 AT_ONCE = 8
+_NO_OWNER: Object = {
+    "manager": MANAGER,
+    "operation": "Update",
+    "fieldsType": "FieldsV1",
+    "fieldsV1": {"f:metadata": {"f:annotations": {"f:crdbridge/no-owner": {}}}},
+}
+"""Stands in where no entry is left, since the admission hook refuses a write that erases them all."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +113,7 @@ class Rewriter:
         else:
             metadata = {"resourceVersion": obj["metadata"]["resourceVersion"]}
             if repair.changed:
-                # The apiserver ignores an empty list, and takes one empty entry to mean none.
-                metadata["managedFields"] = repair.entries or [{}]
+                metadata["managedFields"] = repair.entries or [_NO_OWNER | {"apiVersion": obj["apiVersion"]}]
             reply = self._cluster.merge(path, {"metadata": metadata}, dryRun=dry_run)
         if repair.entries and not entries_of(reply):
             raise Refused("it does not fit its schema's types, so any write drops its managedFields")
