@@ -80,7 +80,10 @@ class Pod:
 
     def granted_crds(self):
         roles = [obj for obj in self.rendered if obj["kind"] == "ClusterRole"]
-        return {name for role in roles for rule in role["rules"] for name in rule.get("resourceNames", ())}
+        rules = [
+            rule for role in roles for rule in role["rules"] if "apiextensions.k8s.io" in rule["apiGroups"]
+        ]
+        return {name for rule in rules for name in rule["resourceNames"]}
 
     def converted(self, kind="Widget"):
         """What `spec.old: a` becomes, once the sources are gone."""

@@ -63,7 +63,8 @@ class Account:
         self.kubeconfig.write_text(json.dumps(config))
 
     def deny(self, group):
-        groups = {"", "coordination.k8s.io", "apiextensions.k8s.io", self._site.fleet.group} - {group}
+        built_in = {"", "coordination.k8s.io", "apiextensions.k8s.io", "admissionregistration.k8s.io"}
+        groups = {*built_in, self._site.fleet.group} - {group}
         role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
         role["metadata"] = {"name": self._site.fleet.name}
         role["rules"] = [{"apiGroups": sorted(groups), "resources": ["*"], "verbs": ["*"]}]
