@@ -99,7 +99,8 @@ def test_an_entry_of_a_served_version_moves_only_if_nothing_is_carried_or_droppe
     old, new = fields(a=STRING, gone=STRING), fields(b=STRING)
     given = (old, new, [move("spec.a", "spec.b"), only("spec.gone", "v1")], {"a": "1", "gone": "2"})
     result = repair(*given, served=True, plain=tree("a"), carried=tree("gone"))
-    assert [each["apiVersion"] for each in result.entries] == ["test.io/v2", "test.io/v1"]
+    assert [each["apiVersion"] for each in result.entries] == ["test.io/v1"] * 2 and not result.changed
+    assert repair(*given, served=True, plain=tree("a")).entries[0]["apiVersion"] == "test.io/v2"
     assert not repair(*given, served=True, converters=False, plain=tree("a")).changed
 
 
