@@ -49,7 +49,7 @@ class Apiserver:
         self.crd = Crd(raw | {"metadata": metadata, "status": status})
 
     def store(self, obj):
-        metadata = obj["metadata"] | {"resourceVersion": str(next(self._revisions))}
+        metadata = obj["metadata"] | {"uid": "1", "resourceVersion": str(next(self._revisions))}
         self.etcd[metadata["name"]] = obj | {"metadata": metadata}
 
     def versions_named(self):
