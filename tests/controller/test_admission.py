@@ -151,7 +151,7 @@ def test_a_role_that_may_not_write_it_gives_a_hold_and_stops_nothing_else(site):
 def test_a_cluster_without_match_conditions_ignores_its_failures(tmp_path):
     with LocalPlane("1.25") as plane, Installation(plane, tmp_path) as site:
         replica = site.start()
-        assert site.wait().returncode == 0
+        assert site.wait("--timeout=20s").returncode == 0
         assert {each["failurePolicy"] for each in entries(site)} == {"Ignore"}
         site.store()
         site.patch(f"{site.objects('v2')}/w", {"metadata": {"finalizers": ["test.io/keep"]}})

@@ -123,8 +123,9 @@ def established(plane, name):
 def uninstall(plane, name):
     """Once the replicas have stopped. The webhook goes first, since deleting objects would wait for it."""
     owner = plane.kubectl("get", "crd", name, "-o=jsonpath={.metadata.annotations.crdbridge/owner}")
-    hook = f"crdbridge.{owner.replace('/', '.')}"
-    plane.kubectl("delete", "mutatingwebhookconfiguration", hook, "--ignore-not-found")
+    if owner:
+        hook = f"crdbridge.{owner.replace('/', '.')}"
+        plane.kubectl("delete", "mutatingwebhookconfiguration", hook, "--ignore-not-found")
     unhook = json.dumps({"spec": {"conversion": {"strategy": "None", "webhook": None}}})
     plane.kubectl("patch", "crd", name, "--type=merge", "-p", unhook)
     plane.kubectl("delete", "crd", name, "--timeout=60s")

@@ -97,6 +97,10 @@ class Registration:
                     crd = find_crd(self._cluster, name)
             states[name] = replace(state, crd=crd, replicas=replicas)
         planned = self._plan(states, live)
+        if planned and live is None:
+            # Empty at first: only an apply may create it, and that refuses fields that the cluster lacks.
+            hooks.write(self._cluster, self._installation, None, {}, self._ownership(None))
+            return
         if _have_conditions(planned) and not _have_conditions(existing):
             tried = hooks.write(self._cluster, self._installation, live, planned, dryRun="All")
             self._has_conditions = _have_conditions(hooks.entries_in(tried))
