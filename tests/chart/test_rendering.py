@@ -137,6 +137,7 @@ def test_subchart_exports_the_address_that_serve_is_given_and_no_ca_bundle(helm)
     assert webhook["clientConfig"] == WebhookAddress.of_service("ops/op-crdbridge:443").client_config
 
 
+@pytest.mark.slow
 def test_what_init_writes_installs(helm, tmp_path):
     project = tmp_path / "project"
     assert cli("init", EXAMPLE / "crd.yaml", "--out", project).returncode == 0

@@ -10,6 +10,8 @@ from tests.support.release_histories import HARMLESS, definition, steps
 from tests.support.schemas import widget
 from tests.support.serving import write_app
 
+pytestmark = pytest.mark.slow
+
 SPEC = {"tier": "silver", "hooks": [{"run": "a", "shell": "sh"}, {"run": "b"}, {"run": "c", "shell": "bash"}]}
 
 

@@ -8,6 +8,8 @@ from crdbridge.controller.certificates import GivenCertificate
 from crdbridge.webhook.tls import Tls
 from tests.support.serving import EXAMPLE, Serve, unique, until, write_certificate
 
+pytestmark = pytest.mark.slow
+
 
 def issue(volume):
     folder = volume / unique("..")

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.serving import EXAMPLE, Serve, cli, review, write_certificate
 
+pytestmark = pytest.mark.slow
+
 CRONTAB = {"apiVersion": "example.com/v1alpha1", "kind": "CronTab", "spec": {"cronSpec": "@daily"}}
 
 

@@ -87,6 +87,7 @@ def test_terms_add_up_in_any_order(terms):
 
 @SEEDED
 @given(st.text("0159.+-hmsnu ", max_size=12) | st.text(max_size=5))
+@pytest.mark.slow
 def test_any_text_is_a_duration_or_is_refused_as_one(text):
     try:
         nanoseconds = parse_duration(text)

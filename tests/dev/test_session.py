@@ -54,6 +54,7 @@ def test_command_sees_converted_objects_and_gives_its_status(scratch):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_broken_app_is_refused_before_anything_starts(tmp_path):
     (tmp_path / "broken.py").write_text("import no_such_module\n")
     done = subprocess.run([*DEV, tmp_path / "broken.py"], capture_output=True, text=True, timeout=60)

@@ -59,5 +59,6 @@ def test_removing_an_unserved_version_is_an_error_where_it_was_once_stored():
 @pytest.mark.parametrize(
     "file", [*sorted(CORPUS.glob("upgrades/*/new.yaml")), *sorted(CORPUS.glob("conversions/*/crd.yaml"))]
 )
+@pytest.mark.slow
 def test_an_unchanged_crd_has_no_error(file):
     assert not errors(findings_between(read_crd(file), read_crd(file)))
