@@ -48,6 +48,13 @@ def test_dropped_annotations_are_put_back():
     assert patched(response) == {"/metadata/annotations": carrying()["metadata"]["annotations"]}
 
 
+def test_second_call_for_a_write_does_not_put_an_emptied_annotation_back():
+    sent = widget(
+        "v1", {"timeout": "1s"}, annotations=dict.fromkeys(carrying()["metadata"]["annotations"], "")
+    )
+    assert "patch" not in answer(carrying(), sent)
+
+
 def test_update_that_needs_no_hook_is_allowed_as_it_is():
     """Before Kubernetes 1.28, every update arrives."""
     for old in (carrying(managedFields=[OWNER]), widget("v1", {"timeout": "no duration"})):

@@ -76,7 +76,8 @@ class Write:
         # An item of a keyless list changes its annotations' names when it is edited.
         restated = {(entry.version, entry.field) for entry in written.values() if entry.in_keyless_list}
         removed = {*unapplied, *self._owners.given_up_by_apply(self._manager, before.keys() - sent.keys())}
-        removed |= {key for key, text in _carry_of(new).items() if not text}
+        emptied = {key for key, text in _carry_of(new).items() if not text}
+        removed |= emptied
         removed |= {
             key for key in before.keys() - sent if (before[key].version, before[key].field) in restated
         }
@@ -94,7 +95,11 @@ class Write:
         if written:
             self._expect_valid(result, self._with_entries(new, old, kept), written)
         # An object that cannot be converted may take several writes to mend.
-        return self._refreshed(result) if self._fresh_old else result
+        result = self._refreshed(result) if self._fresh_old else result
+        # An emptied one stays so, or a second call of the hook for this write would put them back.
+        return _with_carry(
+            result, _carry_of(result) | dict.fromkeys((emptied & before.keys()) - kept.keys(), "")
+        )
 
     def _written_outlines(self, new: Object) -> dict[str, str]:
         """An outline says which item of a keyless list has which entry, so it is written with them."""
