@@ -33,6 +33,7 @@ test: lint
 soak: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m soak
 	ROTATIONS=50 $(BIN)/pytest -s tests/e2e/test_rotation.py
+	HISTORIES=10000 $(BIN)/pytest -s tests/e2e/test_histories.py -k refused_with_the_cause
 	SCHEDULES=20000 $(BIN)/pytest tests/certs
 	SCHEDULES=2000 $(BIN)/pytest tests/lifecycle/test_simulation.py
 	MUTANTS=1000 $(BIN)/pytest tests/safety/test_view_mutants.py
