@@ -13,10 +13,9 @@ from crdbridge.cluster.client import MANAGER
 from crdbridge.doctor.checked_crd import CheckedCrd
 from crdbridge.doctor.reader import Reader
 from crdbridge.findings import Finding
-from crdbridge.lifecycle.crd_bodies import LAST_APPLIED
 from crdbridge.state import records, stanza
 from crdbridge.state.holds import Reason
-from crdbridge.state.managed_fields import entries_of
+from crdbridge.state.managed_fields import LAST_APPLIED, entries_of
 from crdbridge.state.replicas import Replica
 from crdbridge_certs.inspecting import age, expires
 from crdbridge_converters.crd import Crd

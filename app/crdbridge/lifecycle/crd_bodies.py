@@ -9,11 +9,11 @@ from crdbridge.findings import ALLOW, annotated_waivers
 from crdbridge.safety import fixes
 from crdbridge.state import records, versions
 from crdbridge.state.holds import Hold, Reason
+from crdbridge.state.managed_fields import LAST_APPLIED
 from crdbridge.state.records import rank
 from crdbridge_converters.crd import KIND, Crd
 from crdbridge_converters.values import Object, clone, dig
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NO_BUNDLE = (None, "", "Cg==")
 """Kubebuilder's placeholder is a line break."""
 _DIGESTS_REMEMBERED = 10

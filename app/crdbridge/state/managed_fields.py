@@ -4,6 +4,9 @@ from crdbridge.state import versions
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+"""Where a client-side apply keeps what it owns instead."""
+
 
 def entries_of(obj: Object) -> list[Object]:
     entries = dig(obj, "metadata", "managedFields")

@@ -6,11 +6,11 @@ from typing import Literal
 import msgspec
 
 from crdbridge import logs
-from crdbridge.state.managed_fields import entries_of, version_in
+from crdbridge.state.managed_fields import LAST_APPLIED, entries_of, version_in
 from crdbridge.webhook.catalog import Catalog, NoConverter
 from crdbridge.webhook.exchange import Refusal
 from crdbridge.webhook.review import UNREADABLE, AnotherMayConvert, NotAReview
-from crdbridge.webhook.writes import LAST_APPLIED, Write
+from crdbridge.webhook.writes import Write
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, entries_in
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError

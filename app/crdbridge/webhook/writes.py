@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from crdbridge.state.managed_fields import without_entries
+from crdbridge.state.managed_fields import LAST_APPLIED, without_entries
 from crdbridge.webhook.owners import Owners
 from crdbridge_converters.carry.annotations import Carried, take_prefixed
 from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, digest, entries_in, kind_of
@@ -19,8 +19,6 @@ from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import Path, generic
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, clone, dig, name_of, same
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 Entries = dict[str, Entry]
 """By annotation."""
