@@ -11,6 +11,7 @@ from crdbridge_converters.carry.detours import Detours
 from crdbridge_converters.carry.entry import entries_in, kind_of
 from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.items import AmbiguousItems, AutomaticFields
+from crdbridge_converters.carry.managers import Managers
 from crdbridge_converters.carry.short_cuts import LosslessRoute, SimpleCarry
 from crdbridge_converters.crd import Crd, Schemas
 from crdbridge_converters.decoding import decode_object, with_plain_metadata
@@ -118,7 +119,8 @@ class Pipeline:
                 route = compiled.routes[route[0].source, target]
             notes = [] if notes is None else notes
             if self.registry.carry:
-                conversion = Conversion(route, compiled.carry, self.newest_format, notes)
+                managers = Managers(managed, is_part=not name) if compiled.carry.live else None
+                conversion = Conversion(route, compiled.carry, self.newest_format, notes, managers)
                 obj = conversion.run(obj)
                 if target == self.storage and conversion.passed_outlines_on():
                     self.expect_unambiguous(obj)

@@ -184,8 +184,6 @@ class Writes:
     def _of_spec(self, verb, version, steps):
         chance, known = self._chance, SCHEMAS[version]["properties"]["spec"]["properties"]
         values = self._value(fields(**{k: v for k, v in known.items() if k not in ("steps", "bulk")}))
-        if values.get("level") == 1:
-            del values["level"]  # docs/carry.md has the limit of an applied default.
         if chance.random() < 0.6:
             values["steps"] = self._edited(steps, version)
         if self._bulk and version == "v2" and verb in ("apply", "force"):

@@ -15,7 +15,7 @@ from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
 from tests.e2e import histories
-from tests.e2e.histories import SCHEMAS, Subject, Write
+from tests.e2e.histories import CONFLICT, SCHEMAS, Subject, Write
 from tests.support import release_histories
 from tests.support.api import CRDS, connect
 from tests.support.release_histories import SEQUENCES, History
@@ -86,6 +86,16 @@ def test_apiserver_prunes_a_field_whose_item_is_owned_at_another_version(groups,
     make(subject, "apply", "v2", "sharer", {"jobs": [{"name": "j", "image": 2}]})
     make(subject, "apply", "v2", "sharer", {"zone": "z"})
     assert subject.get("v2")["spec"]["jobs"] == [job]
+
+
+def test_default_applied_by_a_manager_that_last_applied_at_another_version_meets_a_conflict(groups):
+    """The apiserver passes the object through v1."""
+    api, names = groups
+    subject = Subject(api, names["v2"], "default")
+    make(subject, "apply", "v2", "owner", {"level": 2, "zone": "z"})
+    make(subject, "apply", "v1", "other", {"size": 1})
+    assert subject.write(Write("apply", "v2", "other", {"level": 1})).status_code == CONFLICT
+    assert subject.get("v2")["spec"] == {"level": 2, "zone": "z", "size": 1}
 
 
 def test_item_deleted_and_made_again_at_the_storage_version_is_a_new_one(groups):

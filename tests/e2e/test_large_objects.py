@@ -81,18 +81,31 @@ def test_three_thousand_leaves_take_applies_at_both_versions(stored_at, storage)
 
 
 @pytest.mark.parametrize("storage", SPECS)
-def test_apply_that_would_leave_the_compact_form_is_refused_and_a_patch_works(stored_at, storage):
+def test_apply_that_leaves_the_compact_form_removes_just_what_it_should(stored_at, storage):
     obj = stored_at(storage)
     obj.apply("v1", "old", size=1)
     obj.apply("v2", "new", jobs=jobs(10))
     obj.apply("v2", "new", jobs=jobs(900))
-    refused = obj.try_apply("v2", "new", jobs=jobs(10))
-    assert refused.is_error and "with a patch or an update" in refused.text
-    assert obj.read("v2")["spec"] == {"size": 1, "jobs": jobs(900)}
-    obj.patch("v2", {"spec": {"jobs": jobs(10)}})
-    obj.apply("v2", "new", jobs=jobs(9))
+    obj.apply("v2", "new", jobs=jobs(10))
     assert not obj.is_compact()
-    assert obj.read("v2")["spec"] == {"size": 1, "jobs": jobs(9)}
+    assert obj.read("v2")["spec"] == {"size": 1, "jobs": jobs(10)}
+
+
+@pytest.mark.parametrize(
+    "large",
+    [wide_jobs(500), [*jobs(2), {"name": "huge", "b": "x" * 300_000}]],
+    ids=["no markers", "no table"],
+)
+def test_apply_that_keeps_a_few_unmarked_values_is_refused_and_a_patch_works(stored_at, large):
+    obj = stored_at("v2")
+    obj.apply("v1", "old", size=1)
+    obj.apply("v2", "new", jobs=large)
+    refused = obj.try_apply("v2", "new", jobs=large[1:2])
+    assert refused.is_error and "with a patch or an update" in refused.text
+    assert obj.read("v2")["spec"] == {"size": 1, "jobs": large}
+    obj.patch("v2", {"spec": {"jobs": large[1:2]}})
+    obj.apply("v2", "new", jobs=large[1:2])
+    assert obj.read("v2")["spec"] == {"size": 1, "jobs": large[1:2]}
 
 
 @pytest.mark.parametrize("storage", SPECS)

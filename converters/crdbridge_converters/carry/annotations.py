@@ -19,6 +19,7 @@ from crdbridge_converters.carry.entry import (
     read,
     read_table,
 )
+from crdbridge_converters.carry.managers import FEW_FIELDS, Managers
 from crdbridge_converters.metadata import ANNOTATIONS_LIMIT, size_of
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, decode
@@ -29,15 +30,19 @@ _LIMIT_WITH_MARKERS = ANNOTATIONS_LIMIT - 16 * 1024
 """Markers leave room for a client to add annotations."""
 _CHECKED = '{"format":3,'
 """Begins a table that has checksums. Its own "format" follows, which is the one that 0.1.0 reads."""
-_HAS_CHECKSUMS = f"{PREFIX}checksums"
+HAS_CHECKSUMS = f"{PREFIX}checksums"
 _BUCKETS = 128
 
 
 class Carried:
     """The entries that travel with one object, by annotation."""
 
-    def __init__(self, kind: str, newest_format: int) -> None:
-        """`kind` is as `Widget.example.com`. `newest_format` is the newest that every replica reads."""
+    def __init__(self, kind: str, newest_format: int, managers: Managers | None = None) -> None:
+        """`kind` is as `Widget.example.com`. `newest_format` is the newest that every replica reads.
+
+        Only an object in a cluster has `managers`.
+        """
+        self.managers = managers if newest_format >= NEWEST_FORMAT else None
         self._kind, self._newest_format = kind, newest_format
         self._by_key: dict[str, tuple[Entry | None, str]] = {}
         """With its text. An annotation of a later release has no entry, and is passed on."""
@@ -66,7 +71,7 @@ class Carried:
         dropped = 0
         for key, text in taken.items():
             if text == MARKER:
-                self.lacks_table |= table is None and TABLE not in taken
+                self.lacks_table |= table is None and taken.get(TABLE, MARKER) == MARKER
                 continue
             entry = read(key, text, self._kind)
             if entry or is_from_later_release(text):
@@ -77,7 +82,7 @@ class Carried:
 
     def _checked(self, table: dict[str, Entry], taken: dict[str, str]) -> dict[str, Entry]:
         """Without the buckets that an apply has emptied."""
-        if _HAS_CHECKSUMS not in taken:
+        if HAS_CHECKSUMS not in taken:
             self.lacks_table = True
             return table
         buckets = [keys for name, keys in _buckets(table).items() if name in taken]
@@ -104,7 +109,7 @@ class Carried:
             self.add(entry)
 
     def copy(self) -> "Carried":
-        copy = Carried(self._kind, self._newest_format)
+        copy = Carried(self._kind, self._newest_format, self.managers)
         copy._by_key = dict(self._by_key)
         copy._from_table, copy.lacks_table = self._from_table, self.lacks_table
         return copy
@@ -112,33 +117,55 @@ class Carried:
     def added_to(self, annotations: dict[str, str]) -> dict[str, str]:
         """The object's other annotations, with carry's. They may be too large even so."""
         one_a_leaf = annotations | {key: self._by_key[key][1] for key in sorted(self._by_key)}
+        if self._by_key and self.managers and self.managers.may_own_many_fields:
+            # This may be what an apply keeps of an object with a table, which then stays by this key.
+            one_a_leaf.setdefault(TABLE, compact.empty(self._kind))
         # A replica that cannot read tables is no worse off with one that the object had already.
         may_compact = self._newest_format >= compact.FORMAT or bool(self._from_table)
         if size_of(one_a_leaf) <= ANNOTATIONS_LIMIT or not may_compact or TABLE in self._by_key:
             return one_a_leaf
         return self._compacted(one_a_leaf) or one_a_leaf
 
+    def markers_beside(self, annotations: dict[str, str]) -> dict[str, str]:
+        """For an object that is not carried whole. An apply that keeps some of its values is then refused."""
+        if not self.managers or not self._by_key:
+            return {}
+        keys = [TABLE, *_in_order_of_marking(self._entries_by_key())[: FEW_FIELDS + 1]]
+        return dict.fromkeys(keys[: _room_for_markers(annotations, ANNOTATIONS_LIMIT)], MARKER)
+
+    def _entries_by_key(self) -> dict[str, Entry]:
+        return {key: entry for key, (entry, _) in self._by_key.items() if entry}
+
     def _compacted(self, one_a_leaf: dict[str, str]) -> dict[str, str] | None:
-        entries = {key: entry for key, (entry, _) in self._by_key.items() if entry}
+        entries = self._entries_by_key()
         tables = compact.pack((decode(one_a_leaf[key]) for key in entries), self._kind)
         if not entries or tables is None:
             return None
         marked, unmarked = tables
         others = {key: text for key, text in one_a_leaf.items() if key not in entries}
-        keys = sorted(entries, key=lambda key: (len(entries[key].path), key))
+        keys = _in_order_of_marking(entries)
         if _room_for_markers(others | {TABLE: unmarked}) >= len(keys):
             return others | {TABLE: marked} | dict.fromkeys(keys, MARKER)
         others[TABLE] = unmarked
         if self._newest_format >= NEWEST_FORMAT:
             buckets = _buckets(entries)
             others[TABLE] = _CHECKED + unmarked.removeprefix("{")
-            others |= dict.fromkeys([_HAS_CHECKSUMS, *buckets, *map(_checksum, buckets.values())], MARKER)
+            others |= dict.fromkeys([HAS_CHECKSUMS, *buckets, *map(_checksum, buckets.values())], MARKER)
         # Where only some markers fit, they still show that an apply has removed the table.
-        return others | dict.fromkeys(keys[: _room_for_markers(others)], MARKER)
+        room = _room_for_markers(others)
+        if self.managers and not self.managers.may_own_many_fields:
+            # The part that is to stay will have no empty table, so one of its values must have a marker.
+            room = max(room, self.managers.owned_fields + 1)
+        return others | dict.fromkeys(keys[:room], MARKER)
 
 
-def _room_for_markers(annotations: dict[str, str]) -> int:
-    return max(0, _LIMIT_WITH_MARKERS - size_of(annotations)) // len(_checksum([]) + MARKER)
+def _in_order_of_marking(entries: dict[str, Entry]) -> list[str]:
+    """An apply removes a keyless list whole, so what its items carry comes last."""
+    return sorted(entries, key=lambda key: (entries[key].in_keyless_list, len(entries[key].path), key))
+
+
+def _room_for_markers(annotations: dict[str, str], limit: int = _LIMIT_WITH_MARKERS) -> int:
+    return max(0, limit - size_of(annotations)) // len(_checksum([]) + MARKER)
 
 
 def _buckets(entries: dict[str, Entry]) -> dict[str, list[str]]:

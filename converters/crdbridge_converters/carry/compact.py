@@ -77,6 +77,10 @@ def pack(entries: Iterable[Object], kind: str) -> tuple[str, str] | None:
     return (marked, unmarked) if _is_bounded(groups, columns, len(marked)) else None
 
 
+def empty(kind: str) -> str:
+    return _encode(_Table(FORMAT, kind, True, [], [])).decode()
+
+
 def unpack(text: Any, kind: str) -> Unpacked | None:
     """None for garbage, and for another kind's."""
     try:

@@ -6,12 +6,13 @@ Each step restores what was carried for its target, and carries what the target 
 from contextlib import suppress
 from dataclasses import dataclass
 
-from crdbridge_converters.carry.annotations import Carried, take_prefixed
+from crdbridge_converters.carry.annotations import HAS_CHECKSUMS, Carried, take_prefixed
 from crdbridge_converters.carry.detours import Detours, Route, combined
 from crdbridge_converters.carry.entry import INCOMPLETE, Entry
 from crdbridge_converters.carry.inheritance import run_inheriting
 from crdbridge_converters.carry.items import AmbiguousItems, AutomaticFields, ItemContents
 from crdbridge_converters.carry.losses import Losses
+from crdbridge_converters.carry.managers import Managers
 from crdbridge_converters.carry.outlines import FORMAT as OUTLINES_FORMAT
 from crdbridge_converters.carry.outlines import Outlines
 from crdbridge_converters.carry.placing import Locator
@@ -25,7 +26,7 @@ from crdbridge_converters.values import Object, clone, decode, dig, encode, enco
 
 _NO_TABLE = (
     "carried values have lost their compact annotation. "
-    "If this apply removes many of them, remove them with a patch or an update first"
+    "If this apply removes some of them, remove them with a patch or an update first"
 )
 _AMBIGUOUS = (
     "cannot tell which items of this list were edited, added or removed, and they differ in what they carry "
@@ -49,9 +50,18 @@ class CarrySetup:
 class Conversion:
     """`notes` gets "ignored" for each carried value that is not restored, and "incomplete" for a label."""
 
-    def __init__(self, route: Route, setup: CarrySetup, newest_format: int, notes: list[str]) -> None:
+    def __init__(
+        self,
+        route: Route,
+        setup: CarrySetup,
+        newest_format: int,
+        notes: list[str],
+        managers: Managers | None = None,
+    ) -> None:
         self._route, self._setup, self._notes = route, setup, notes
-        self._stepper = Stepper(setup, Carried(setup.kind, newest_format), Outlines(setup.kind), notes)
+        self._stepper = Stepper(
+            setup, Carried(setup.kind, newest_format, managers), Outlines(setup.kind), notes
+        )
         self._may_outline = newest_format >= OUTLINES_FORMAT
 
     def run(self, obj: Object) -> Object:
@@ -117,14 +127,19 @@ class Conversion:
         else:
             self._notes.append("incomplete")
             metadata["labels"] = (metadata.get("labels") or {}) | {INCOMPLETE: self._route[0].source}
+            own = metadata.get("annotations") or {}
+            if markers := stepper.carried.markers_beside(own):
+                metadata["annotations"] = own | markers
 
     def _with_carried(self, annotations: dict[str, str]) -> dict[str, str]:
-        """Outlines give way to values."""
-        carried = self._stepper.carried
+        """Outlines give way to values, and to markers: if an object has them all, so must each part of it."""
+        carried, unmarked = self._stepper.carried, None
         for outlines in self._stepper.outlines.choices(carried.entries) if self._may_outline else ():
             if size_of(result := carried.added_to(annotations | outlines)) <= ANNOTATIONS_LIMIT:
-                return result
-        return carried.added_to(annotations)
+                if HAS_CHECKSUMS not in result:
+                    return result
+                unmarked = unmarked or result
+        return unmarked or carried.added_to(annotations)
 
     def _versions_off_route(self) -> set[str]:
         versions = {entry.version for entry in self._stepper.carried.entries()}
@@ -313,12 +328,17 @@ class Stepper:
 
     def _keep_simple(self, direction: Direction, values: Values) -> None:
         for field, value in values:
-            if not (self._gets_defaults(direction) and field.schema.is_default(value)):
+            if not (field.schema.is_default(value) and self._gets_defaults(direction)):
                 self.carried.add(field.entry(value), field.key)
 
     def _gets_defaults(self, direction: Direction) -> bool:
-        """The apiserver puts the storage version's defaults back by itself."""
-        return self._setup.live and direction.source == self._setup.storage
+        """The apiserver puts the storage version's defaults back by itself.
+
+        But only once it has stored the object, and an apply that crosses versions looks for conflicts before.
+        """
+        if not self._setup.live or direction.source != self._setup.storage:
+            return False
+        return not (self.carried.managers and self.carried.managers.may_span_versions)
 
     def _contents(self, direction: Direction, source: bytes) -> ItemContents:
         return ItemContents(direction, source, self._setup.automatic)
