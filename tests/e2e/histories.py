@@ -177,8 +177,8 @@ class Writes:
             return self._of_spec(verb, version, steps)
         schema = SCHEMAS[version]["properties"]["status"]
         drop = chance.choice(list(schema["properties"]))
-        # docs/carry.md has the limits of /status: so no manager changes its version, and none overwrites.
-        verb, manager = verb.replace("overwrite", "update"), f"{chance.choice('abc')}-{version}"
+        # docs/carry.md has a limit of /status, so no manager there changes its version.
+        manager = f"{chance.choice('abc')}-{version}"
         return Write(verb, version, manager, self._value(schema), drop, "status")
 
     def _of_spec(self, verb, version, steps):

@@ -94,8 +94,7 @@ def _needed(storage: str, carries: bool) -> str:
     # A loop over thousands of annotations takes the apiserver a second, so cheap tests come first.
     unchanged = f"has({old}.annotations) && has({new}.annotations) && {old}.annotations == {new}.annotations"
     updates += [
-        f"!{to_status} && !({unchanged})"
-        f" && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
+        f"!({unchanged}) && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
         f"{has_key(old, 'labels', repr(INCOMPLETE))} && !{has_key(new, 'labels', repr(INCOMPLETE))}",
         f"{at_storage} && ({edits}) && ({to_status} ? {of_status} : {any_carried(old, 'true')})",
     ]

@@ -43,6 +43,8 @@ class Write:
             new: Object = clone(self._sent)
             if self._to_status:
                 self._expect_no_stale_status()
+                # The apiserver ignores the annotations, but has worked out managedFields from them.
+                new = _with_carry(new, _carry_of(self._old))
             else:
                 new = self._with_right_values(new)
             if entries := self._owners.after(new, may_reset=not self._to_status):
