@@ -23,6 +23,7 @@ def test_doctor_gives_the_way_out_after_a_plain_uninstall_and_a_reinstall_undoes
     app = site.files(v1=V1, v2=V2)
     site.roll_out("1.0.0", app)
     site.write("v1", {"a": "x"})
+    until(lambda: (site.get(site.hook_path) or {}).get("webhooks"))
     site.stop_all()
     fix = site.diagnosis("probe-failed", "no-replicas", "hook-unanswered")["probe-failed"].fix
     assert fix.startswith(f"crdbridge detach {site.crd_name} --unserve")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.controller.installation import held
-from tests.support.api import CRDS
+from tests.support.api import CRDS, HOOKS
 from tests.support.fleet import Fleet
 from tests.support.go_webhook import DATA, go_webhook
 from tests.support.load import Load
@@ -123,7 +123,8 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
         fleet.api.patch(
             f"{CRDS}/{fleet.crd_name}", content=json.dumps(back), headers=MERGE
         ).raise_for_status()
+        fleet.api.delete(f"{HOOKS}/crdbridge.default.{fleet.name}")  # As the uninstall does.
         until(lambda: fleet.api.get(widgets.path(other, "plain-0")).is_success)
-        widgets.put("v1", our_copy)
+        until(lambda: fleet.api.put(widgets.path("v1", "gold-2"), json=our_copy).is_success)
         lost = [n for n in (1, 2, 3) if "tier" not in widgets.get("v2", f"gold-{n}")["spec"]]
         assert lost == ([1] if storage == "v1" else [2])

@@ -16,7 +16,7 @@ from crdbridge.controlplane.processes import free_ports
 from crdbridge.doctor.all_checks import examine
 from crdbridge.doctor.checked_crd import Shell
 from crdbridge_certs.issuing import new_authority
-from tests.support.api import CRDS, connect
+from tests.support.api import CRDS, HOOKS, connect
 from tests.support.schemas import INTEGER, STRING, crd, fields, widget
 from tests.support.serving import Serve, unique, until, write_app
 
@@ -48,6 +48,7 @@ class DoctorSite:
         self.group = f"{self.name}.io"
         self.crd_name = f"widgets.{self.group}"
         self.path, self.api = f"{CRDS}/{self.crd_name}", connect(plane)
+        self.hook_path = f"{HOOKS}/crdbridge.default.{self.name}"
         self.scope, self.replicas = "Namespaced", []
         [self.port] = free_ports(1)
         self.url = f"https://127.0.0.1:{self.port}/convert"
@@ -55,6 +56,7 @@ class DoctorSite:
     def close(self):
         for replica in self.replicas:
             replica.kill()
+        self.api.delete(self.hook_path)
         if self.api.get(self.path).is_success:
             self.patch({"spec": {"conversion": {"strategy": "None", "webhook": None}}})
             self.api.delete(self.path)
@@ -116,6 +118,9 @@ class DoctorSite:
         replica = self.launch(*flags, **options).wait_ready()
         until(lambda: "crdbridge/owner" in self.crd()["metadata"].get("annotations", {}))
         return replica
+
+    def wait_for_hook(self):
+        until(lambda: self.api.get(self.hook_path).json().get("webhooks"))
 
     def findings(self, seconds=60, kubeconfig=None, names=None):
         cluster = Cluster(str(kubeconfig or self.plane.kubeconfig))

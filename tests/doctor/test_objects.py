@@ -93,8 +93,10 @@ def test_unconvertible_objects_are_named_and_a_stopped_webhook_blames_none(eithe
     for finding in either.found:
         either.run(finding.fix, KUBE_EDITOR="sed -i s/soon/1m/")
     either.expect()
+    either.wait_for_hook()
     replica.stop()
-    finding = either.expect("error probe-failed", "warning no-replicas")["probe-failed"]
+    found = either.expect("error probe-failed", "warning no-replicas", "warning hook-unanswered")
+    finding = found["probe-failed"]
     assert finding.object is None and "connection refused" in finding.message
 
 

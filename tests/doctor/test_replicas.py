@@ -74,11 +74,13 @@ def test_stalled_rollback_gives_the_retire_that_clears_it(site):
 
 
 def test_lease_of_a_killed_replica_is_not_a_live_one(site):
-    site.serve().kill()
+    replica = site.serve()
+    site.wait_for_hook()
+    replica.kill()
     site.expect()
     leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases"
     [lease] = site.api.get(leases, params={"labelSelector": f"crdbridge/name={site.name}"}).json()["items"]
     site.patch(
         {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}, f"{leases}/{lease['metadata']['name']}"
     )
-    site.run(site.expect("warning no-replicas")["no-replicas"].fix)
+    site.run(site.expect("warning no-replicas", "warning hook-unanswered")["no-replicas"].fix)

@@ -126,7 +126,8 @@ def test_a_value_that_a_function_converts_is_carried_form(site):
     (site.folder / "crd.json").write_text(json.dumps(definition))
     app = site.folder / "converters.py"
     app.write_text(FUNCTIONS)
-    replica = site.roll_out("1.0.0", app)
+    # The hook would bring the earlier annotation that is planted below up to date.
+    replica = site.roll_out("1.0.0", app, "--no-admission")
     site.write("v1", {"timeout": "2m"})
 
     def retire(*flags):
