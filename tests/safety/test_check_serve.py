@@ -41,6 +41,7 @@ def test_harm_to_no_object_is_logged_and_real_harm_waits_for_a_waiver(site):
     site.store(b="x", c="x")
     replica = site.release("2.0.0", v2=fields(a=STRING, b=STRING, c=STRING))
     site.arrived("2.0.0")
+    replica.logged("spec.unused")
     assert ("field-removed", "spec.unused") in [
         (each.get("id"), each.get("path")) for each in replica.records()
     ]
