@@ -136,7 +136,8 @@ class Conversion:
         carried, unmarked = self._stepper.carried, None
         for outlines in self._stepper.outlines.choices(carried.entries) if self._may_outline else ():
             if size_of(result := carried.added_to(annotations | outlines)) <= ANNOTATIONS_LIMIT:
-                if HAS_CHECKSUMS not in result:
+                # Only an apply needs markers, and only a cluster has applies.
+                if HAS_CHECKSUMS not in result or not self._setup.live:
                     return result
                 unmarked = unmarked or result
         return unmarked or carried.added_to(annotations)
