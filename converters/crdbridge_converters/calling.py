@@ -64,10 +64,10 @@ class UserFunction:
         except NotJson as error:
             raise self._bug(f"the converter produced {error}") from None
 
-    def convert(self, obj: Object) -> Object:
+    def convert(self, obj: Object, original: Callable[[], Object] | None = None) -> Object:
         """As `map_value`, for a whole object, which the function may change in place."""
         before = encode_sorted(_fixed(obj))
-        result = self.call(obj)
+        result = self.call(obj, original)
         if result is not None and not isinstance(result, dict):
             raise self._bug(f"the converter returned a {type(result).__name__}, not a dict or None")
         try:

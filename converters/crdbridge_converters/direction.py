@@ -139,26 +139,29 @@ class Direction:
         rules = self._metadata_rules
         return without(obj, rules.staying(obj, self._attempt, self.back._attempt) if rules else [])
 
-    def attempt(self, obj: Object) -> tuple[Object, bool]:
-        """As `run`, with whether the rules prove that the way back gives all but the simple fields."""
+    def attempt(self, obj: Object, data: bytes | None = None) -> tuple[Object, bool]:
+        """As `run`, with whether the rules prove that the way back gives all but the simple fields.
+
+        `data` is the object encoded, if the caller has that. It saves encoding a function's argument.
+        """
         if self._metadata_rules is None:
-            return self._attempt(obj)
+            return self._attempt(obj, partial(decode, data) if data and self._function else None)
         result, proven = self._metadata_rules.convert(obj, self._attempt, self.back._attempt)
         # No rule knows whether the way back will leave a label or an annotation where it is.
         return result, proven and not self._metadata_rules.entries_in(result)
 
-    def _attempt(self, obj: Object) -> tuple[Object, bool]:
+    def _attempt(self, obj: Object, original: Callable[[], Object] | None = None) -> tuple[Object, bool]:
         proven = self.is_provable
         metadata_before = snapshot(obj.get("metadata") or {}) if self.may_write_metadata else None
         try:
             if self._function and not self._up:
-                obj = self._function.convert(obj)
+                obj = self._function.convert(obj, original)
             for action in self._actions:
                 if not action(obj):
                     proven = False
             obj.setdefault("metadata", {})
             if self._function and self._up:
-                obj = self._function.convert(obj)
+                obj = self._function.convert(obj, None if self._rules_change else original)
             check_strings(obj["metadata"], self.origin)
             if metadata_before is not None:
                 check_changes(metadata_before, obj["metadata"], self.origin)
@@ -177,6 +180,8 @@ class Direction:
 
     def _not_kept(self, target: Schema, obj: Object) -> list[Place]:
         """Where both versions have an embedded resource, its known fields are the apiserver's to tidy."""
+        if target.declares(obj):
+            return []
 
         def is_tidied_at_both(path: Path) -> bool:
             return bool(target.at(path)) and self.source_schema.is_embedded_field(self.back.follow(path))

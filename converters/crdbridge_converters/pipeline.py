@@ -14,7 +14,7 @@ from crdbridge_converters.carry.items import AmbiguousItems, AutomaticFields
 from crdbridge_converters.carry.managers import Managers
 from crdbridge_converters.carry.short_cuts import LosslessRoute, SimpleCarry
 from crdbridge_converters.crd import Crd, Schemas
-from crdbridge_converters.decoding import decode_object, with_plain_metadata
+from crdbridge_converters.decoding import Metadata, decode_object, with_plain_metadata
 from crdbridge_converters.direction import Direction, SchemaChoice
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.registry import Registry
@@ -93,12 +93,21 @@ class Pipeline:
                 if converted := short_cut.convert(obj):
                     return converted
                 obj = decode_object(data)
-            return encode(self.convert(with_plain_metadata(obj), target, notes))
+            is_shallow = type(obj.get("metadata")) is Metadata
+            return encode(self._convert(with_plain_metadata(obj), target, notes, is_shallow))
         finally:
             RAISED.reset(token)
 
     def convert(self, obj: Object, target: str, notes: list[str] | None = None) -> Object:
         """Convert decoded JSON. The argument is used up. Conversion says what `notes` gets."""
+        token = RAISED.set(RAISED.get({}))
+        try:
+            return self._convert(obj, target, [] if notes is None else notes)
+        finally:
+            RAISED.reset(token)
+
+    def _convert(self, obj: Object, target: str, notes: list[str], is_shallow: bool = False) -> Object:
+        """`is_shallow` says that decoding has shown the object not to be too deep."""
         metadata = obj.get("metadata")
         if metadata is None:
             metadata = obj["metadata"] = {}
@@ -106,9 +115,10 @@ class Pipeline:
         namespace, name = (
             (metadata.get("namespace"), metadata.get("name")) if type(metadata) is dict else ("", "")
         )
-        token = RAISED.set(RAISED.get({}))
         try:
             route = self._route(obj, target)
+            if not is_shallow and too_deep(obj):
+                raise ConversionError.plain(f"the object is {TOO_DEEP}")
             if not route:
                 return obj
             # Half of a typical object, and nothing that a converter may change.
@@ -117,7 +127,6 @@ class Pipeline:
             if self._upcoming and self._has_upcoming_field(obj, route[0].source):
                 compiled = self._upcoming
                 route = compiled.routes[route[0].source, target]
-            notes = [] if notes is None else notes
             if self.registry.carry:
                 managers = Managers(managed, is_part=not name) if compiled.carry.live else None
                 conversion = Conversion(route, compiled.carry, self.newest_format, notes, managers)
@@ -133,8 +142,6 @@ class Pipeline:
         except ConversionError as error:
             error.subject = f"{self.crd.kind} {name_of({'metadata': {'namespace': namespace, 'name': name}})}"
             raise
-        finally:
-            RAISED.reset(token)
         if managed is not None:
             obj["metadata"]["managedFields"] = managed
         return obj
@@ -178,6 +185,4 @@ class Pipeline:
             raise ConversionError.plain(f"cannot convert {show(api_version)} to {show(target)}: {known}")
         if type(obj["metadata"]) is not dict:
             raise ConversionError.plain("is not an object", "metadata")
-        if too_deep(obj):
-            raise ConversionError.plain(f"the object is {TOO_DEEP}")
         return route

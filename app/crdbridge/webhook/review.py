@@ -156,7 +156,7 @@ async def answer(
                 reply += b","
             reply += converted
             counts[review.series] += 1
-        return bytes(reply + review.success())
+        return b"".join((reply, review.success()))
     except NotAReview as error:
         if exchange and exchange.has_begun_reply:
             return bytes(reply + b"]," + review.failure(ConversionError.plain(str(error))))

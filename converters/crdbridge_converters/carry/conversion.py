@@ -83,8 +83,8 @@ class Conversion:
 
     def passed_outlines_on(self) -> bool:
         """Then their lists may have been edited, and nothing has looked."""
-        versions = self._stepper.outlines.versions()
-        return bool(versions) and not versions.isdisjoint(self._versions_off_route())
+        outlines = self._stepper.outlines
+        return bool(outlines) and not outlines.versions().isdisjoint(self._versions_off_route())
 
     def expect_unambiguous(self, obj: Object) -> None:
         """The argument is used up. Any other failure is for the conversion that a client asks for."""
@@ -134,7 +134,8 @@ class Conversion:
     def _with_carried(self, annotations: dict[str, str]) -> dict[str, str]:
         """Outlines give way to values, and to markers: if an object has them all, so must each part of it."""
         carried, unmarked = self._stepper.carried, None
-        for outlines in self._stepper.outlines.choices(carried.entries) if self._may_outline else ():
+        has_outlines = self._may_outline and self._stepper.outlines
+        for outlines in self._stepper.outlines.choices(carried.entries) if has_outlines else ():
             if size_of(result := carried.added_to(annotations | outlines)) <= ANNOTATIONS_LIMIT:
                 # Only an apply needs markers, and only a cluster has applies.
                 if HAS_CHECKSUMS not in result or not self._setup.live:
@@ -278,7 +279,7 @@ class Stepper:
         returning = None
         if entries and leaving == []:
             returning = self._setup.simple[direction.back].values_of(entries, obj)
-        converted, proven = direction.attempt(obj)
+        converted, proven = direction.attempt(obj, incoming)
         if returning and has_room(converted, returning):
             put_in(converted, returning)
             if proven or _comes_back(direction, converted, [], incoming):

@@ -1,7 +1,7 @@
 """Format 3: a keyless list as it was when its items' values were carried. docs/formats.md describes it."""
 
 from base64 import b64encode
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
@@ -49,9 +49,12 @@ class Outline(msgspec.Struct, omit_defaults=True):
 class Outlines:
     """Those that travel with one object."""
 
-    def __init__(self, kind: str, outlines: Iterable[Outline] = ()) -> None:
+    def __init__(self, kind: str, outlines: Collection[Outline] = ()) -> None:
         self._kind = kind
-        self._by_key = {_key(each.version, each.path): each for each in outlines}
+        self._by_key = {_key(each.version, each.path): each for each in outlines} if outlines else {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_key)
 
     def take_from(self, metadata: Object) -> bool:
         """True if it has any."""
@@ -69,6 +72,8 @@ class Outlines:
         return {outline.version for outline in self._by_key.values()}
 
     def take(self, version: str) -> "Outlines":
+        if not self._by_key:
+            return Outlines(self._kind)
         keys = [key for key, outline in self._by_key.items() if outline.version == version]
         return Outlines(self._kind, [self._by_key.pop(key) for key in keys])
 
@@ -85,7 +90,7 @@ class Outlines:
 
     def choices(self, entries: Callable[[], list[Entry]]) -> Iterator[dict[str, str]]:
         """The annotations for the lists that still have entries: first whole, then one for each version."""
-        fields = {(entry.version, *entry.field) for entry in entries()} if self._by_key else set()
+        fields = {(entry.version, *entry.field) for entry in entries()}
         parents = {field[: length + 1] for field in fields for length in range(len(field))}
         outlines = [each for each in self._by_key.values() if (each.version, *generic(each.path)) in parents]
         if not outlines:

@@ -19,6 +19,9 @@ _OTHERS = "\0others"
 
 def holder(node: Any, fields: Fields) -> Object | None:
     """The dict that holds, or would hold, the last field."""
+    if len(fields) == 2:  # Most are, and the loop would double the time.
+        node = node.get(fields[0])
+        return node if type(node) is dict else None
     for name in fields[:-1]:
         node = node.get(name)
         if type(node) is not dict:
