@@ -23,6 +23,8 @@ INT64 = range(-(2**63), 2**63)
 DECIMAL = r"[+-]?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})"
 EXPONENT = r"[eE][+-]?[0-9]{1,3}"
 _NUMBER = re.compile(rf"{DECIMAL}(?:{EXPONENT})?")
+_WHOLE_FLOAT = re.compile(rb"(?:\.0|e\+?[0-9]+)(?:[,\]}]|$)")
+"""How each ends in encoded JSON. It may match inside a string too."""
 
 
 def clone(value: Any) -> Any:
@@ -40,6 +42,8 @@ def same(left: Any, right: Any) -> bool:
 
 def canonical(value: Any, *, nulls: bool = True) -> bytes:
     """Bytes that are equal for values that are the same."""
+    if nulls and not _WHOLE_FLOAT.search(data := encode_sorted(value)):
+        return data
     return encode_sorted(_normal(value, nulls))
 
 

@@ -13,6 +13,7 @@ from crdbridge_converters.decoding import Metadata, clone_encoded, decode_object
 from crdbridge_converters.values import (
     MAX_DEPTH,
     NotJson,
+    canonical,
     checked_clone,
     decode,
     encode,
@@ -125,3 +126,9 @@ def test_quick_copy_is_the_checked_one():
         assert repr(copy) == repr(expected)  # An enum's member equals its value, and encodes like it.
         assert not containers(copy) & containers(value)
     assert 200 < refused < 800
+
+
+@pytest.mark.parametrize("number", [0.0, -0.0, 7.0, -7.0, 1e15, 1e16, -1.25e17, 1e22, 1.5e300])
+def test_whole_float_is_canonical_as_its_integer_wherever_it_stands(number):
+    for wrap in (lambda n: n, lambda n: [n], lambda n: [n, "a"], lambda n: {"b": n, "a": [0.5, "1.0,"]}):
+        assert canonical(wrap(number)) == encode_sorted(wrap(int(number)))
