@@ -168,8 +168,8 @@ def test_short_cuts_change_no_result(monkeypatch):
             continue
     attempt, values_of = Direction.attempt, SimpleCarry.values_of
 
-    def counted(direction, obj):
-        converted, proven = attempt(direction, obj)
+    def counted(direction, *arguments):
+        converted, proven = attempt(direction, *arguments)
         taken["proven"] += proven
         return converted, proven
 
@@ -198,7 +198,7 @@ def test_short_cuts_change_no_result(monkeypatch):
     assert taken["_ByRules"] > 1000 and taken["_ByFunctions"] > 200, taken
     assert CONSTANT == {"s": "usual"}
 
-    monkeypatch.setattr(Direction, "attempt", lambda direction, obj: (attempt(direction, obj)[0], False))
+    monkeypatch.setattr(Direction, "attempt", lambda direction, obj, *_: (attempt(direction, obj)[0], False))
     monkeypatch.setattr(Direction, "run_unchecked", lambda direction, obj: None)
     monkeypatch.setattr(SimpleCarry, "values_in", lambda *_: None)
     for case, result in zip(everything, short, strict=True):
