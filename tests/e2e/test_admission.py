@@ -1,4 +1,7 @@
-"""The admission hook on a real apiserver. Only v2 has `tier`, `floor`, `shell`, `approved` and `since`."""
+"""The admission hook on a real apiserver. Only v2 has `tier`, `floor`, `shell`, `approved` and `since`.
+
+v1beta1 has the schema of v1.
+"""
 
 import json
 from base64 import b64encode
@@ -6,9 +9,11 @@ from contextlib import closing
 
 import pytest
 
+from crdbridge.controlplane.plane import LocalPlane
 from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge.webhook.admission import webhooks_for
 from crdbridge_converters.carry.entry import PREFIX, TABLE
+from crdbridge_converters.carry.outlines import OUTLINE
 from crdbridge_converters.crd import Crd
 from tests.support.api import CRDS, apply, connect
 from tests.support.arranged import MERGE
@@ -18,7 +23,12 @@ from tests.support.serving import Serve, uninstall, unique, until, write_app, wr
 pytestmark = pytest.mark.apiserver
 
 HOOKS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
-TIER = STRING | {"x-kubernetes-validations": [{"rule": "self != 'secret'"}]}
+TIER = STRING | {
+    "x-kubernetes-validations": [
+        {"rule": "self != 'secret'"},
+        {"rule": "oldSelf != 'fixed' || self == oldSelf"},
+    ]
+}
 STEP = {"run": STRING, "image": STRING}
 SPECS = {
     "v1": fields(
@@ -53,27 +63,34 @@ class Installation:
 
     def __init__(self, plane, api, folder):
         self.plane, self.api, self.name, self.replica = plane, api, unique(), None
-        self.groups = {storage: f"{storage}.{self.name}.io" for storage in SPECS}
+        self.groups = {storage: f"{storage}.{self.name}.io" for storage in (*SPECS, "v1beta1")}
         self._flags = [folder / "app", "--standalone", *write_certificate(folder)]
-        definitions = [crd(storage, group, **SPECS) for storage, group in self.groups.items()]
+        definitions = [
+            crd(storage, group, v1beta1=SPECS["v1"], **SPECS) for storage, group in self.groups.items()
+        ]
         for definition in definitions:
             for version in definition["spec"]["versions"]:
-                version["schema"]["openAPIV3Schema"]["properties"]["status"] = STATUSES[version["name"]]
+                version["schema"]["openAPIV3Schema"]["properties"]["status"] = STATUSES[version["name"][:2]]
                 version["subresources"] = {"status": {}}
-            write_app(folder / "app", definition, [{"between": ["v1", "v2"], "rules": RULES}])
+            write_app(
+                folder / "app",
+                definition,
+                [{"between": ["v1beta1", "v1"], "rules": []}, {"between": ["v1", "v2"], "rules": RULES}],
+            )
         self.start()
         bundle = b64encode((folder / "ca.crt").read_bytes()).decode()
         self.config = lambda path: {"url": f"https://127.0.0.1:{self.replica.port}{path}", "caBundle": bundle}
         hooks = []
         for definition in definitions:
             resource = Resource.from_crd(definition)
+            resource.between("v1beta1", "v1")
             resource.between("v1", "v2")
             hooks += webhooks_for(pipeline_of(resource), Crd(definition))
             api.post(CRDS, json=definition | {"spec": definition["spec"] | self.stanza()}).raise_for_status()
         hooks = [hook | {"clientConfig": self.config("/admit")} for hook in hooks]
         created = api.post(HOOKS, json={"metadata": {"name": self.name}, "webhooks": hooks})
         assert created.is_success, created.text
-        for storage in SPECS:
+        for storage in self.groups:
             until(Widget(self, storage).is_hooked)
 
     def stanza(self, path="/convert"):
@@ -163,9 +180,13 @@ def annotated(annotations):
 
 
 @pytest.fixture(scope="module")
-def installation(control_plane, tmp_path_factory):
+def installation(tmp_path_factory):
     folder = tmp_path_factory.mktemp("admit")
-    with closing(connect(control_plane)) as api, closing(Installation(control_plane, api, folder)) as ready:
+    with (
+        LocalPlane() as plane,
+        closing(connect(plane)) as api,
+        closing(Installation(plane, api, folder)) as ready,
+    ):
         yield ready
 
 
@@ -278,6 +299,70 @@ def test_annotation_that_breaks_a_validation_is_refused_without_its_value(obj):
     message = refusal(obj.patch(annotated({key: text.replace("gold", "secret")})))
     assert "spec.tier" in message and "x-kubernetes-validations" in message
     assert "secret" not in message + obj.installation.replica.log()
+
+
+def test_annotation_does_not_change_a_field_that_a_rule_keeps_as_it_was(obj):
+    [(key, text)] = carry_of(obj.made({"tier": "fixed"}).read("v1"), "tier").items()
+    assert "spec.tier" in refusal(obj.patch(annotated({key: text.replace("fixed", "tin")})))
+    assert obj.values()[0] == {"tier": "fixed"}
+
+
+@pytest.mark.parametrize("way", ["written", "emptied", "given up"])
+def test_change_to_a_carried_value_alone_raises_the_generation(obj, way):
+    before = obj.made({"size": 1, "tier": "gold"}).read("v1")
+    [(key, text)] = carry_of(before, "tier").items()
+    if way == "given up":
+        obj.apply("v1", "alice", {"size": 1})
+    else:
+        ok(obj.patch(annotated({key: text.replace("gold", "tin") if way == "written" else ""})))
+    ok(obj.patch(annotated(None)))
+    for version in SPECS:
+        assert obj.read(version).keys() == before.keys()
+        assert obj.read(version)["metadata"]["generation"] == before["metadata"]["generation"] + 1
+    stored = obj.installation.plane.etcdctl("get", f"/registry/{obj.group}/widgets/default/{obj.name}")
+    assert obj.name in stored and "has changed" not in stored
+
+
+def test_apply_that_empties_an_object_keeps_what_is_carried_in_it(obj):
+    obj.apply("v1", "alice", {"size": 1, "tls": {"secret": "s"}})
+    obj.apply("v2", "bob", {"tls": {"floor": "1.3"}})
+    obj.apply("v1", "alice", {"size": 1})
+    assert obj.values()[0] == {"size": 1, "tls": {"floor": "1.3"}}
+
+
+def test_apply_to_the_status_that_would_give_up_carried_fields_is_refused(obj):
+    def apply_status(version, status):
+        body = obj.body(version, {}) | {"status": status}
+        return apply(obj.api, obj.path(version, "/status"), body, "operator")
+
+    obj.made()
+    assert "without them at v2 first" in refusal(apply_status("v1", {"phase": "Down"}))
+    assert obj.values()[1] == STATUS
+    ok(apply_status("v2", {"phase": "Up"}))
+    ok(apply_status("v1", {"phase": "Down"}))
+    assert obj.values()[1] == {"phase": "Down"}
+
+
+def test_keyless_item_that_was_stored_with_no_outline_keeps_its_values_through_an_edit(installation):
+    obj = Widget(installation, "v1").made({"steps": STEPS})
+    place = f"/registry/{obj.group}/widgets/default/{obj.name}"
+    stored = json.loads(installation.plane.etcdctl("get", place, "--print-value-only"))
+    [outline] = [key for key in carry_of(stored) if key.startswith(OUTLINE)]
+    del stored["metadata"]["annotations"][outline]
+    installation.plane.etcdctl("put", place, json.dumps(stored))
+    until(lambda: outline not in carry_of(obj.read("v1")))
+    ok(obj.patch({"spec": {"steps": [{"run": "build", "image": "go2"}, {"run": "test", "image": "py"}]}}))
+    assert obj.values()[0] == {"steps": [STEPS[0] | {"image": "go2"}, STEPS[1]]}
+
+
+@pytest.mark.parametrize(("storage", "written_at"), [("v1", "v1beta1"), ("v1beta1", "v1")])
+def test_parent_deleted_at_a_third_version_does_not_give_its_values_to_a_new_one(
+    installation, storage, written_at
+):
+    obj = Widget(installation, storage).made()
+    for tls in (None, {"secret": "new"}):
+        ok(obj.patch({"spec": {"tls": tls}}, version=written_at))
+    assert obj.values()[0]["tls"] == {"secret": "new"}
 
 
 def test_deleted_parent_and_item_do_not_give_their_values_to_new_ones(obj):

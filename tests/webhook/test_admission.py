@@ -52,7 +52,7 @@ def test_second_call_for_a_write_does_not_put_an_emptied_annotation_back():
     sent = widget(
         "v1", {"timeout": "1s"}, annotations=dict.fromkeys(carrying()["metadata"]["annotations"], "")
     )
-    assert "patch" not in answer(carrying(), sent)
+    assert "/metadata/annotations" not in patched(answer(carrying(), sent))
 
 
 def test_update_that_needs_no_hook_is_allowed_as_it_is():

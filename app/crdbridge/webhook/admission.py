@@ -33,7 +33,7 @@ def webhooks_for(pipeline: Pipeline, live: Crd) -> list[Object]:
 
     There are two, so that a write that is part of a deletion goes ahead while every replica is down.
     """
-    needed = _needed(live.storage, pipeline.registry.carry)
+    needed = _needed(sorted({*pipeline.versions, *live.versions} - {live.storage}), pipeline.registry.carry)
     rule = {
         "apiGroups": [live.group],
         "apiVersions": ["*"],
@@ -62,7 +62,7 @@ def webhooks_for(pipeline: Pipeline, live: Crd) -> list[Object]:
     ]
 
 
-def _needed(storage: str, carries: bool) -> str:
+def _needed(not_stored: list[str], carries: bool) -> str:
     """CEL for the writes that we might change or refuse. It uses nothing that Kubernetes 1.28 lacks."""
     old, new = "oldObject.metadata", "object.metadata"
     to_status = "(has(request.subResource) && request.subResource == 'status')"
@@ -78,7 +78,7 @@ def _needed(storage: str, carries: bool) -> str:
         in_both = f"{has_key(old, 'annotations', key)} && {has_key(new, 'annotations', key)}"
         return f"!({in_both} && {old}.annotations[{key}] == {new}.annotations[{key}])"
 
-    applied, at_storage = repr(LAST_APPLIED), f"request.kind.version == '{storage}'"
+    applied = repr(LAST_APPLIED)
     updates = [
         f"has({old}.managedFields) && !has({new}.managedFields)"
         f" && {old}.managedFields.exists(entry, entry.apiVersion != object.apiVersion)",
@@ -90,13 +90,24 @@ def _needed(storage: str, carries: bool) -> str:
         return f"oldObject != null && ({' || '.join(updates)})"
     is_edited = "k != 'metadata' && !(k in object && k in oldObject && object[k] == oldObject[k])"
     edits = f"object.exists(k, {is_edited}) || oldObject.exists(k, {is_edited})"
-    of_status = any_carried(old, f"""{old}.annotations[k].contains('"status"')""")
+    text = f"{old}.annotations[k]"
+    names = [f'"version":"{version}"' for version in not_stored]
+    # No conversion on the way to etcd looks at what is carried for a version that is not stored.
+    unseen = f"""{names}.exists(v, {text}.contains(v)) && (!{to_status} || {text}.contains('"status"'))"""
+    # Such an apply may have removed an object's last field.
+    applies_other_fields = (
+        f"has(request.options.fieldManager) && has({old}.managedFields) && has({new}.managedFields)"
+        f" && {old}.managedFields.exists(e, e.operation == 'Apply' && has(e.manager)"
+        f" && e.manager == request.options.fieldManager && !{new}.managedFields.exists(n,"
+        " n.operation == 'Apply' && has(n.manager) && n.manager == e.manager && n.fieldsV1 == e.fieldsV1))"
+    )
     # A loop over thousands of annotations takes the apiserver a second, so cheap tests come first.
     unchanged = f"has({old}.annotations) && has({new}.annotations) && {old}.annotations == {new}.annotations"
     updates += [
         f"!({unchanged}) && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
         f"{has_key(old, 'labels', repr(INCOMPLETE))} && !{has_key(new, 'labels', repr(INCOMPLETE))}",
-        f"{at_storage} && ({edits}) && ({to_status} ? {of_status} : {any_carried(old, 'true')})",
+        f"({edits}) && {any_carried(old, unseen)}",
+        f"{applies_other_fields} && {any_carried(old, 'true')}",
     ]
     return f"oldObject == null ? {any_carried(new, 'true')} : ({' || '.join(updates)})"
 

@@ -36,14 +36,17 @@ class Owners:
         self._old_at = cache(lambda version: self._convert(old, version))
         self._sent_at = cache(lambda version: self._convert(sent, version))
 
-    def given_up_by_apply(self, manager: str, missing: Set[str]) -> Set[str]:
+    def given_up_by_apply(self, manager: str, subresource: str | None, missing: Set[str]) -> Set[str]:
         """The missing annotations that an apply has removed. Raises ConversionError.
 
         Admission gets an apply as an update, and a manager may make both, so only its entries tell.
         """
         before, after = (_by_identity(each) for each in (self._old, self._sent))
         api_version = self._sent["apiVersion"]
-        as_apply, as_update = (manager, "Apply", None, None), (manager, "Update", None, api_version)
+        as_apply, as_update = (
+            (manager, "Apply", subresource, None),
+            (manager, "Update", subresource, api_version),
+        )
         if not before:
             # Kubernetes 1.21 takes them off the old object before admission.
             is_apply = dig(after.get(as_apply), "apiVersion") == api_version and as_update not in after
@@ -62,7 +65,8 @@ class Owners:
         # An empty apply leaves no entry, and takes nothing from other managers.
         if before != after:
             return set()
-        if not entries_in(self._sent) and same(self._old.get("spec"), self._sent.get("spec")):
+        part = subresource or "spec"
+        if not entries_in(self._sent) and same(self._old.get(part), self._sent.get(part)):
             raise ConversionError.plain(_UNCLEAR.format(version_in(applied)))
         return missing
 

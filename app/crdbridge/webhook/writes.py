@@ -16,12 +16,15 @@ from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, digest, 
 from crdbridge_converters.carry.outlines import OUTLINE, Outline
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.schema.paths import Path, generic
+from crdbridge_converters.schema.node import CEL
+from crdbridge_converters.schema.paths import Path, generic, walk
+from crdbridge_converters.schema.transition_rules import refused_changes
 from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, clone, dig, name_of, same
 
 Entries = dict[str, Entry]
 """By annotation."""
+_UNDECLARED = "crdbridge: a carried value has changed"
 
 
 class Write:
@@ -30,10 +33,11 @@ class Write:
     def __init__(
         self, pipeline: Pipeline, old: Object | None, sent: Object, manager: str, to_status: bool
     ) -> None:
-        self._pipeline, self._sent, self._manager, self._to_status = pipeline, sent, manager, to_status
+        self._pipeline, self._manager, self._to_status = pipeline, manager, to_status
         self._old = old or {"metadata": {}}
         self._version = str(pipeline.crd.version_of(sent))
-        self._owners = Owners(pipeline, self._old, sent)
+        self._sent = self._with_emptied_objects(sent)
+        self._owners = Owners(pipeline, self._old, self._sent)
         self.warnings: list[str] = []
         """For the client."""
 
@@ -42,6 +46,7 @@ class Write:
         try:
             new: Object = clone(self._sent)
             if self._to_status:
+                self._expect_no_status_given_up()
                 self._expect_no_stale_status()
                 # The apiserver ignores the annotations, but has worked out managedFields from them.
                 new = _with_carry(new, _carry_of(self._old))
@@ -55,6 +60,22 @@ class Write:
             error.subject = f"{self._pipeline.crd.kind} {name_of(self._sent)}"
             raise
         return new
+
+    def _with_emptied_objects(self, sent: Object) -> Object:
+        """An apply leaves `null` where it removed an object's last field. Carried fields keep that object."""
+        nulls = [place for place, value in walk(without_entries(sent)) if value is None]
+        for version in self._carried_for(sent) if nulls else ():
+            with suppress(ConversionError):
+                returned, sent = self._convert(self._convert(sent, version), self._version), clone(sent)
+                for place in nulls:
+                    if dig(returned, *place) == {}:
+                        dig(sent, *place[:-1])[place[-1]] = {}
+        return sent
+
+    def _carried_for(self, *objects: Object) -> list[str]:
+        """The other versions that these have carried values of."""
+        named = {entry.version for obj in objects for entry in entries_in(obj)}
+        return [each for each in self._pipeline.versions if each in named and each != self._version]
 
     def _with_right_values(self, new: Object) -> Object:
         if dig(self._old, "metadata", "labels", INCOMPLETE):
@@ -75,7 +96,7 @@ class Write:
         }
         # An item of a keyless list changes its annotations' names when it is edited.
         restated = {(entry.version, entry.field) for entry in written.values() if entry.in_keyless_list}
-        removed = {*unapplied, *self._owners.given_up_by_apply(self._manager, before.keys() - sent.keys())}
+        removed = {*unapplied, *self._owners.given_up_by_apply(self._manager, None, before.keys() - sent)}
         emptied = {key for key, text in _carry_of(new).items() if not text}
         removed |= emptied
         removed |= {
@@ -94,6 +115,8 @@ class Write:
         result = self._with_entries(new, old, kept | written)
         if written:
             self._expect_valid(result, self._with_entries(new, old, kept), written)
+        if self._fresh_old and self._old.get("kind") and (written or removed):
+            result = self._as_an_edit(result, _with_carry(new, _carry_of(old)))
         # An object that cannot be converted may take several writes to mend.
         result = self._refreshed(result) if self._fresh_old else result
         # An emptied one stays so, or a second call of the hook for this write would put them back.
@@ -139,12 +162,11 @@ class Write:
         return _with_carry(obj, annotations)
 
     def _refreshed(self, obj: Object) -> Object:
-        """With the annotations that a write at another version would leave: none whose parent is gone."""
-        if self._version != self._pipeline.storage or not self._pipeline.registry.carry:
+        """With the annotations that a write at their own version would leave: none whose parent is gone."""
+        if not self._pipeline.registry.carry:
             return obj
-        versions = {entry.version for entry in entries_in(obj)}
-        for version in self._pipeline.versions:
-            if version in versions and version != self._version:
+        for version in self._carried_for(obj):
+            if version != self._pipeline.storage:
                 there = self._convert(obj, version)
                 if dig(there, "metadata", "labels", INCOMPLETE):
                     # Any other cause, such as its size, does not stand against a write at this version.
@@ -163,8 +185,7 @@ class Write:
     def _expect_valid(self, result: Object, without: Object, written: Entries) -> None:
         """The apiserver validates an object only at the version at which it is written."""
         for version in sorted({entry.version for entry in written.values()}):
-            route = self._pipeline.route_between(self._version, version)
-            if not route:
+            if not self._pipeline.route_between(self._version, version):
                 continue
             known = self._violations(without, version)
             with suppress(ConversionError):
@@ -172,18 +193,53 @@ class Write:
             if broken := [each for each in self._violations(result, version) if each not in known]:
                 place, keyword, _ = broken[0]
                 reason = f"a carry annotation gives a value that breaks {keyword} of {version}"
-                error = ConversionError.plain(reason).at(*place)
-                route[-1].place(error)
-                raise error
+                raise self._refusal(reason, version, place)
+
+    def _refusal(self, reason: str, version: str, path: Path) -> ConversionError:
+        error = ConversionError.plain(reason).at(*path)
+        self._pipeline.route_between(self._version, version)[-1].place(error)
+        return error
+
+    def _as_an_edit(self, result: Object, unedited: Object) -> Object:
+        """To the apiserver, a carried value's change is one of metadata, which no rule binds or counts."""
+        for version in self._carried_for(self._old, result):
+            schema = self._pipeline.schemas[version]
+            old, without, new = (self._convert(each, version) for each in (self._old, unedited, result))
+            for each in (old, without, new):
+                schema.apply_defaults(each)
+                del each["metadata"]
+            known = list(refused_changes(schema, old, without))
+            for place, rule in refused_changes(schema, old, new):
+                if (place, rule) not in known:
+                    reason = f"this changes a carried value, which breaks {CEL} of {version}"
+                    raise self._refusal(reason, version, generic(place))
+            if not same(without, new) and not self._pipeline.schemas[self._version].child(_UNDECLARED):
+                # The apiserver raises `generation` for this field, and then prunes it.
+                result = result | {_UNDECLARED: True}
+        return result
 
     def _violations(self, obj: Object, version: str) -> list[tuple[Path, str, str]]:
         schema, converted = self._pipeline.schemas[version], self._convert(obj, version)
         schema.apply_defaults(converted)
         return [(generic(each.place), each.keyword, each.message) for each in violations(schema, converted)]
 
+    def _expect_no_status_given_up(self) -> None:
+        before = _entries(self._old)
+        missing = {key for key in before.keys() - _entries(self._sent) if before[key].path[0] == "status"}
+        if not self._owners.given_up_by_apply(self._manager, "status", missing):
+            return
+        as_stored = _with_carry(self._sent, _carry_of(self._old))
+        for version in self._carried_for(self._old):
+            if not same(*(self._convert(each, version).get("status") for each in (self._sent, as_stored))):
+                reason = (
+                    f"this apply gives up fields that only {version} has, and the status subresource cannot "
+                    f"change carried values. Apply the status without them at {version} first"
+                )
+                raise self._refusal(reason, version, before[min(missing)].field)
+
     def _expect_no_stale_status(self) -> None:
         """The apiserver takes only the status from this write, so its annotations cannot be corrected."""
-        if not self._fresh_old or self._version != self._pipeline.storage:
+        if not self._fresh_old or _carry_of(self._fresh_old) == _carry_of(self._old):
             return
         as_stored, as_meant = (
             self._refreshed(_with_status_of(self._sent, each)) for each in (self._old, self._fresh_old)
