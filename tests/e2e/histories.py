@@ -13,6 +13,7 @@ TURNS = 8
 OK, CONFLICT, INVALID = 200, 409, 422
 CAUSES = ("with a patch or an update", "`key` rule", "must be of type object")
 """A refusal must name one of those that docs/carry.md lists."""
+DIFFERENT = "different"
 RULES = [{"between": ["v1", "v2"], "rules": [{"move": {"from": "spec.cron", "to": "spec.schedule"}}]}]
 
 
@@ -64,6 +65,10 @@ def part_of(schema, value):
 
 def renamed(spec, old, new):
     return {new if key == old else key: value for key, value in spec.items()}
+
+
+def storage_of(seed):
+    return "v2" if seed % 2 else "v1"
 
 
 class Write(NamedTuple):
@@ -163,7 +168,7 @@ class Writes:
 
     def __init__(self, seed):
         self._chance, self._numbers = random.Random(seed), count()
-        self._bulk = 0 if seed % 100 else (350, 500)[seed // 100 % 2]
+        self._bulk = 0 if seed % 200 > 1 else (350, 500)[seed // 200 % 2]
 
     def first(self):
         return self._of_spec("force", "v2" if self._bulk else self._chance.choice(["v1", "v2"]), [])
@@ -227,15 +232,22 @@ class Writes:
         return {"run": f"run{next(self._numbers)}", "image": chance.choice(["go", "py", "js"]), **own}
 
 
-class History:
-    """`run` raises AssertionError where the converted object ends otherwise than the one with no webhook."""
+class Ending(NamedTuple):
+    kind: str
+    story: str = ""
+    """The writes and the difference, if there is one."""
 
-    def __init__(self, api, groups, storage, seed):
+
+class History:
+    """The same writes to a converted object and to one with no webhook, compared after each."""
+
+    def __init__(self, api, groups, seed):
+        storage = storage_of(seed)
         self._api, self._union, self._seed = api, groups[f"union-{storage}"], seed
         self._subject = Subject(api, groups[storage], f"h{seed}")
         self._reference = Subject(api, self._union, f"h{seed}-{storage}", union=True, single=True)
         self._made = []
-        self.refusals = []
+        self._refusals = []
 
     def run(self):
         writes = Writes(self._seed)
@@ -243,9 +255,14 @@ class History:
             self._make(writes.first())
             for _ in range(TURNS - 1):
                 self._make(writes.next((self._reference.get("v2").get("spec") or {}).get("steps", [])))
+        except AssertionError as error:
+            return Ending(DIFFERENT, str(error))
         finally:
             self._subject.delete()
             self._reference.delete()
+        if self._refusals:
+            return Ending(f"refused: {self._refusals[0]}")
+        return Ending("as on one version" if self._reference.single else "as on two versions with no webhook")
 
     def _make(self, write):
         expected = self._reference.write(write)
@@ -254,7 +271,7 @@ class History:
         assert expected.is_success or expected.status_code == CONFLICT, expected.text[:1000]
         response = self._subject.write(write)
         if response.is_error and (cause := next((each for each in CAUSES if each in response.text), None)):
-            self.refusals.append(cause)
+            self._refusals.append(cause)
             self._replay(self._reference.single)
             assert self._subject.views() == self._reference.views(), self._told()
             return

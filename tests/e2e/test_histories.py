@@ -6,6 +6,7 @@ go against a plain model.
 
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -15,7 +16,7 @@ from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
 from tests.e2e import histories
-from tests.e2e.histories import CONFLICT, SCHEMAS, Subject, Write
+from tests.e2e.histories import CONFLICT, DIFFERENT, SCHEMAS, Subject, Write
 from tests.support import release_histories
 from tests.support.api import CRDS, connect
 from tests.support.release_histories import SEQUENCES, History
@@ -23,6 +24,10 @@ from tests.support.serving import Serve, established, uninstall, unique, until, 
 
 HISTORIES = int(os.environ.get("HISTORIES", 40))
 """Half of them at each storage version."""
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 0))
+SEEDS = range(FIRST_SEED, FIRST_SEED + HISTORIES)
+AT_A_TIME = 4
+"""A history waits for the apiserver and the webhook in turn, so one alone leaves a core idle."""
 
 
 def make(subject, *write):
@@ -56,13 +61,16 @@ def groups(control_plane, tmp_path_factory):
 
 @pytest.mark.parametrize("storage", SCHEMAS)
 def test_history_ends_as_it_would_with_no_webhook_or_is_refused_with_the_cause(groups, storage):
-    seeds, refused = range(HISTORIES // 2), Counter()
-    for seed in seeds:
-        history = histories.History(*groups, storage, seed)
-        history.run()
-        refused.update(history.refusals[:1])
-    print(f"{storage} stored: {refused.total()} of {len(seeds)} histories had a refusal: {dict(refused)}")
-    assert refused.total() <= 1 + len(seeds) // 100
+    seeds = [seed for seed in SEEDS if histories.storage_of(seed) == storage]
+    with ThreadPoolExecutor(AT_A_TIME) as pool:
+        endings = list(pool.map(lambda seed: histories.History(*groups, seed).run(), seeds))
+    counts = Counter(ending.kind for ending in endings)
+    print(f"\n{storage} stored, seeds {SEEDS.start} to {SEEDS.stop - 1}, {len(seeds)} histories:")
+    for kind, number in counts.most_common():
+        print(f"{number:6} {kind}")
+    assert not counts[DIFFERENT], "\n\n".join([each.story for each in endings if each.story][:5])
+    refused = sum(counts[f"refused: {cause}"] for cause in histories.CAUSES)
+    assert refused <= 1 + len(seeds) // 100
 
 
 @pytest.mark.parametrize("storage", SCHEMAS)
