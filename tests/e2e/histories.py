@@ -3,6 +3,7 @@
 import json
 import random
 from copy import deepcopy
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
@@ -11,9 +12,16 @@ from tests.support.schemas import INTEGER, STRING, array, crd, fields, keyed, wi
 
 TURNS = 8
 OK, CONFLICT, INVALID = 200, 409, 422
-CAUSES = ("with a patch or an update", "`key` rule", "must be of type object")
+CAUSES = ("with a patch or an update", "`key` rule", "the status subresource cannot change carried values")
 """A refusal must name one of those that docs/carry.md lists."""
+LIKE = ONE_VERSION, TWO_VERSIONS, OWNERS_VERSION = (
+    "as on one version",
+    "as on two versions with no webhook",
+    "as on those, where an owner whose version shows no change keeps its keyless list",
+)
+"""What a history must equal, at every write. It moves to the next only if it must, and never back."""
 DIFFERENT = "different"
+DEFAULTED = INTEGER | {"default": 1}
 RULES = [{"between": ["v1", "v2"], "rules": [{"move": {"from": "spec.cron", "to": "spec.schedule"}}]}]
 
 
@@ -30,6 +38,7 @@ def schema_of(*versions):
         **only("v2", zone=STRING, level=INTEGER),
         **only("v2", opts=fields(a=INTEGER, b=INTEGER), tags=keyed(n=INTEGER)),
         tls=fields(secret=STRING, **only("v2", floor=INTEGER)),
+        probe=fields(port=INTEGER, **only("v1", delay=INTEGER), **only("v2", period=INTEGER)),
         jobs=keyed(image=INTEGER, **only("v1", old=INTEGER), **only("v2", new=INTEGER)),
         steps=array(fields(run=STRING, image=STRING, **only("v1", user=STRING), **only("v2", shell=STRING))),
         bulk=keyed(**only("v2", n=INTEGER, text=STRING)),
@@ -43,12 +52,20 @@ UNION = schema_of("v1", "v2")
 
 
 def definition(group, storage, union=False):
-    """With `union`, both versions have every field. A read gives only the storage version's defaults."""
+    """With `union`, both versions have every field. Each version has a default that the other lacks."""
     made = crd(storage, group, v1=None, v2=None)
     for version in made["spec"]["versions"]:
         schema = version["schema"]["openAPIV3Schema"] = deepcopy(UNION if union else SCHEMAS[version["name"]])
+        spec = schema["properties"]["spec"]["properties"]
+        spec["probe"]["properties"]["delay" if version["name"] == "v1" else "period"] = DEFAULTED
         if storage == "v2" and (union or version["storage"]):
-            schema["properties"]["spec"]["properties"]["level"] = INTEGER | {"default": 1}
+            spec["level"] = DEFAULTED
+        if union:
+            # An apply that empties a field leaves a null. This shows what it would give, were that allowed.
+            parts = schema["properties"]
+            for field in (parts["spec"], parts["status"], *spec.values()):
+                if field["type"] in ("object", "array"):
+                    field["nullable"] = True
         version["subresources"] = {"status": {}}
     return made
 
@@ -83,6 +100,10 @@ class Write(NamedTuple):
     part: str = "spec"
     labels: dict | None = None
 
+    @property
+    def is_apply(self):
+        return self.verb in ("apply", "force")
+
 
 class Subject:
     """With `union`, an object of the CRD that has every field, and with `single` only at its one version."""
@@ -99,7 +120,7 @@ class Subject:
     def get(self, version):
         version = "v2" if self.single else version
         if version not in self._known:
-            self._known[version] = self.api.get(self.path(version)).raise_for_status().text
+            self._known[version] = _succeeded(self.api.request("GET", self.path(version))).text
         return json.loads(self._known[version])
 
     def view(self, version):
@@ -133,7 +154,7 @@ class Subject:
         return response
 
     def delete(self):
-        self.api.delete(self.path("v2"))
+        self.api.request("DELETE", self.path("v2"))
 
     def _request(self, write, version):
         part, values, drop = write.part, write.values, write.drop
@@ -141,23 +162,21 @@ class Subject:
             values, drop = renamed(values, "cron", "schedule"), drop.replace("cron", "schedule")
         else:
             values = part_of(SCHEMAS[version]["properties"][part], values)
-        if write.verb in ("apply", "force"):
+        if write.is_apply:
             labels = {"labels": write.labels} if write.labels else {}
             body = widget(version, None, self.group, name=self.name, **labels)
             del body["spec"]
             return "PATCH", "apply-patch+yaml", body | {part: values}
-        values = {name: value for name, value in values.items() if name != "tags"}
-        jobs = values.pop("jobs", None)
-        if write.verb == "patch":
-            return "PATCH", "merge-patch+json", {part: values | {drop: None}}
         obj = self.get(version)
         edited = obj[part] = obj.get(part) or {}
-        for name, value in values.items():
-            edited[name] = edited.get(name, {}) | value if isinstance(value, dict) else value
-        if jobs:
+        if "jobs" in values:
             # Reorders, inserts and deletes, and keeps whatever else this version shows of an item.
             before = {job["name"]: job for job in edited.get("jobs", ())}
-            edited["jobs"] = [before.get(job["name"], {}) | job for job in jobs]
+            values = values | {"jobs": [before.get(job["name"], {}) | job for job in values["jobs"]]}
+        if write.verb == "patch":
+            return "PATCH", "merge-patch+json", {part: values | {drop: None}}
+        for name, value in values.items():
+            edited[name] = edited.get(name, {}) | value if isinstance(value, dict) else value
         if write.verb == "overwrite":
             obj["metadata"]["annotations"] = {"team": write.manager}
         return "PUT", "json", obj
@@ -168,6 +187,8 @@ class Writes:
 
     def __init__(self, seed):
         self._chance, self._numbers = random.Random(seed), count()
+        # A default that is not stored soon parts a history from one version, with no webhook too.
+        self._left_out = {"steps", "bulk"} | ({"probe"} if self._chance.random() < 0.7 else set())
         self._bulk = 0 if seed % 200 > 1 else (350, 500)[seed // 200 % 2]
 
     def first(self):
@@ -182,13 +203,11 @@ class Writes:
             return self._of_spec(verb, version, steps)
         schema = SCHEMAS[version]["properties"]["status"]
         drop = chance.choice(list(schema["properties"]))
-        # docs/carry.md has a limit of /status, so no manager there changes its version.
-        manager = f"{chance.choice('abc')}-{version}"
-        return Write(verb, version, manager, self._value(schema), drop, "status")
+        return Write(verb, version, chance.choice("abc"), self._value(schema), drop, "status")
 
     def _of_spec(self, verb, version, steps):
         chance, known = self._chance, SCHEMAS[version]["properties"]["spec"]["properties"]
-        values = self._value(fields(**{k: v for k, v in known.items() if k not in ("steps", "bulk")}))
+        values = self._value(fields(**{k: v for k, v in known.items() if k not in self._left_out}))
         if chance.random() < 0.6:
             values["steps"] = self._edited(steps, version)
         if self._bulk and version == "v2" and verb in ("apply", "force"):
@@ -208,19 +227,23 @@ class Writes:
         return chance.randint(0, 2) if schema["type"] == "integer" else chance.choice("xyz")
 
     def _edited(self, steps, version):
-        """One edit, that both versions show: the list is owned whole, by a manager that may be at either."""
+        """One edit or none. Only this version shows an edit of its `own` field."""
         chance, steps = self._chance, [dict(step) for step in steps]
         if not steps:
             return [self._step(version) for _ in range(chance.randint(1, 4))]
         at = chance.randrange(len(steps))
-        edit = chance.choice(["run", "image", "insert", *(["remove", "shuffle"] if len(steps) > 1 else [])])
+        of_several = ["remove", "shuffle"] if len(steps) > 1 else []
+        edit = chance.choice(["run", "image", "own", "insert", "none", *of_several])
         if edit == "insert":
             steps.insert(chance.randint(0, len(steps)), self._step(version))
         elif edit == "remove":
             del steps[at]
         elif edit == "shuffle":
             chance.shuffle(steps)
-        else:
+        elif edit == "own":
+            steps[at].pop("user" if version == "v1" else "shell", None)
+            steps[at] = self._step(version) | steps[at]
+        elif edit != "none":
             other = self._step(version)
             hidden = other.keys() - {"run", "image"}
             steps[at] |= {name: other[name] for name in hidden} | {edit: f"{edit}{next(self._numbers)}"}
@@ -230,6 +253,59 @@ class Writes:
         chance = self._chance
         own = {"user" if version == "v1" else "shell": chance.choice("xyz")} if chance.random() < 0.7 else {}
         return {"run": f"run{next(self._numbers)}", "image": chance.choice(["go", "py", "js"]), **own}
+
+
+class Reference(Subject):
+    """An object that needs no webhook. `like` is one of LIKE."""
+
+    def __init__(self, api, group, name, storage, like):
+        super().__init__(api, group, name, union=True, single=like == ONE_VERSION)
+        self.like, self._storage, self._exists = like, storage, False
+
+    def steps(self):
+        return (self.get("v2").get("spec") or {}).get("steps", [])
+
+    def write(self, write):
+        spares_owners = self.like == OWNERS_VERSION and self._exists and self._hides_its_edit(write)
+        self._exists = True
+        if spares_owners:
+            # Under another name, the list is out of the write's reach for the owners that see no change.
+            self._rename_owned(write, "f:steps", "f:spared")
+        response = super().write(write)
+        if spares_owners:
+            self._rename_owned(write, "f:spared", "f:steps")
+        for path in _nulls(response.json()) if response.is_success else ():
+            part, _, name = path.partition(".")
+            self._patch({part: {name: None} if name else None}, "/status" if part == "status" else "")
+        return response
+
+    def _hides_its_edit(self, write):
+        """From the other version."""
+        if "steps" not in write.values or (write.verb, write.drop) == ("patch", "steps"):
+            return False
+        shown = SCHEMAS["v1" if write.version == "v2" else "v2"]["properties"]["spec"]["properties"]["steps"]
+        return part_of(shown, write.values["steps"]) == part_of(shown, self.steps())
+
+    def _rename_owned(self, write, old, new):
+        entries = self.get(self._storage)["metadata"].get("managedFields", [])
+        for entry in entries:
+            is_replaced = write.is_apply and (entry["manager"], entry["operation"]) == (
+                write.manager,
+                "Apply",
+            )
+            owned = entry["fieldsV1"].get("f:spec", {})
+            if old in owned and not is_replaced and not entry["apiVersion"].endswith(write.version):
+                owned[new] = owned.pop(old)
+        self._patch({"metadata": {"managedFields": entries}})
+
+    def _patch(self, patch, subresource=""):
+        """At the storage version, whose defaults the object has already."""
+        path, headers = (
+            self.path(self._storage) + subresource,
+            {"Content-Type": "application/merge-patch+json"},
+        )
+        _succeeded(self.api.request("PATCH", path, content=json.dumps(patch), headers=headers))
+        self._known = {}
 
 
 class Ending(NamedTuple):
@@ -242,61 +318,80 @@ class History:
     """The same writes to a converted object and to one with no webhook, compared after each."""
 
     def __init__(self, api, groups, seed):
-        storage = storage_of(seed)
-        self._api, self._union, self._seed = api, groups[f"union-{storage}"], seed
+        self._seed, storage = seed, storage_of(seed)
         self._subject = Subject(api, groups[storage], f"h{seed}")
-        self._reference = Subject(api, self._union, f"h{seed}-{storage}", union=True, single=True)
-        self._made = []
-        self._refusals = []
+        self._new_reference = partial(Reference, api, groups[f"union-{storage}"], f"h{seed}", storage)
+        self._reference = self._new_reference(ONE_VERSION)
+        self._made, self._refusals = [], []
 
     def run(self):
         writes = Writes(self._seed)
         try:
             self._make(writes.first())
             for _ in range(TURNS - 1):
-                self._make(writes.next((self._reference.get("v2").get("spec") or {}).get("steps", [])))
+                self._make(writes.next(self._reference.steps()))
         except AssertionError as error:
-            return Ending(DIFFERENT, str(error))
+            return Ending(DIFFERENT, f"seed {self._seed}\n{error}")
         finally:
             self._subject.delete()
             self._reference.delete()
-        if self._refusals:
-            return Ending(f"refused: {self._refusals[0]}")
-        return Ending("as on one version" if self._reference.single else "as on two versions with no webhook")
+        return Ending(f"refused: {self._refusals[0]}" if self._refusals else self._reference.like)
 
     def _make(self, write):
-        expected = self._reference.write(write)
-        if expected.status_code == INVALID and '\\"null\\"' in expected.text:
-            return  # The apiserver makes a null and refuses it, with one version too. No result is right.
-        assert expected.is_success or expected.status_code == CONFLICT, expected.text[:1000]
         response = self._subject.write(write)
         if response.is_error and (cause := next((each for each in CAUSES if each in response.text), None)):
             self._refusals.append(cause)
-            self._replay(self._reference.single)
-            assert self._subject.views() == self._reference.views(), self._told()
+            assert self._subject.views() == self._reference.views(), self._told(response)
             return
         self._made.append(write)
-        got = _code(response), self._subject.views()
-        if self._reference.single and got != (_code(expected), self._reference.views()):
-            # The apiserver prunes differently across versions, even equal ones. Expect just that.
-            expected = self._replay(single=False)
-        assert got == (_code(expected), self._reference.views()), self._told(response, expected)
+        expected = self._reference.write(write)
+        for like in LIKE[LIKE.index(self._reference.like) + 1 :]:
+            if not self._agrees(response, expected):
+                expected = self._replay(like)
+        assert self._agrees(response, expected), self._told(response, expected)
+        if response.status_code == INVALID:
+            self._made.pop()
+            self._replay(self._reference.like)
+            assert self._subject.views() == self._reference.views(), self._told(response)
 
-    def _replay(self, single):
+    def _agrees(self, response, expected):
+        if response.status_code == INVALID and expected.is_success:
+            # The apiserver refuses a null of its own making, unless the field is nullable.
+            causes = response.json().get("details", {}).get("causes", [{}])
+            return {cause.get("field") for cause in causes} <= set(_nulls(expected.json()))
+        is_same_answer = _code(response) == _code(expected) in (OK, CONFLICT)
+        return is_same_answer and self._subject.views() == self._reference.views()
+
+    def _replay(self, like):
         """Starts the reference anew. Returns its response to the last write."""
         self._reference.delete()
-        self._reference = Subject(self._api, self._union, self._reference.name, union=True, single=single)
+        self._reference = self._new_reference(like)
         return [self._reference.write(write) for write in self._made][-1]
 
     def _told(self, *responses):
         writes = [str(write)[:700] for write in self._made]
-        errors = [response.text[:700] for response in responses if response.is_error]
+        errors = [
+            response.json()["message"][:700] if response.is_error else "accepted" for response in responses
+        ]
         views = zip(SCHEMAS, self._subject.views(), self._reference.views(), strict=True)
         differences = [
             f"{at}: {got!s:.900}\nnot {wanted!s:.900}" for at, got, wanted in views if got != wanted
         ]
-        return "\n".join([f"seed {self._seed}", *writes, *errors, *differences])
+        return "\n".join([*writes, *errors, *differences])
+
+
+def _succeeded(response):
+    assert response.is_success, response.text[:1000]
+    return response
 
 
 def _code(response):
     return OK if response.is_success else response.status_code
+
+
+def _nulls(obj):
+    """Their paths. Only a part, or one of its fields, can be null here."""
+    for part in ("spec", "status"):
+        if obj.get(part, {}) is None:
+            yield part
+        yield from (f"{part}.{name}" for name, value in (obj.get(part) or {}).items() if value is None)

@@ -17,8 +17,9 @@ from crdbridge.cluster.api_errors import ApiError
 from crdbridge.cluster.client import Cluster
 from tests.e2e import histories
 from tests.e2e.histories import CONFLICT, DIFFERENT, SCHEMAS, Subject, Write
+from tests.e2e.light_client import LightClient
 from tests.support import release_histories
-from tests.support.api import CRDS, connect
+from tests.support.api import CRDS, apply, connect
 from tests.support.release_histories import SEQUENCES, History
 from tests.support.serving import Serve, established, uninstall, unique, until, write_app
 
@@ -60,10 +61,16 @@ def groups(control_plane, tmp_path_factory):
 
 
 @pytest.mark.parametrize("storage", SCHEMAS)
-def test_history_ends_as_it_would_with_no_webhook_or_is_refused_with_the_cause(groups, storage):
+def test_history_ends_as_it_would_with_no_webhook_or_is_refused_with_the_cause(
+    control_plane, groups, storage
+):
+    def run(seed):
+        with closing(LightClient(control_plane)) as api:
+            return histories.History(api, groups[1], seed).run()
+
     seeds = [seed for seed in SEEDS if histories.storage_of(seed) == storage]
     with ThreadPoolExecutor(AT_A_TIME) as pool:
-        endings = list(pool.map(lambda seed: histories.History(*groups, seed).run(), seeds))
+        endings = list(pool.map(run, seeds))
     counts = Counter(ending.kind for ending in endings)
     print(f"\n{storage} stored, seeds {SEEDS.start} to {SEEDS.stop - 1}, {len(seeds)} histories:")
     for kind, number in counts.most_common():
@@ -94,6 +101,39 @@ def test_apiserver_prunes_a_field_whose_item_is_owned_at_another_version(groups,
     make(subject, "apply", "v2", "sharer", {"jobs": [{"name": "j", "image": 2}]})
     make(subject, "apply", "v2", "sharer", {"zone": "z"})
     assert subject.get("v2")["spec"]["jobs"] == [job]
+
+
+def test_apiserver_gives_a_default_that_is_not_stored_only_to_writes_at_its_version(groups):
+    """With no webhook."""
+    api, names = groups
+    subject = Subject(api, names["union-v1"], "unstored-default", union=True)
+    make(subject, "apply", "v1", "a", {"probe": {"port": 1}})
+    assert "period" not in subject.get("v2")["spec"]["probe"]
+    make(subject, "patch", "v2", "b", {"size": 1}, "zone")
+    assert subject.get("v2")["spec"]["probe"]["period"] == 1
+
+
+def test_apiserver_finds_no_conflict_with_an_owner_whose_version_shows_no_change(groups):
+    """With no webhook. An autoscaler's `metrics` is a keyless list, of which v1 shows only the CPU target."""
+    api, _ = groups
+    name = unique()
+
+    def applied(version, manager, **spec):
+        spec |= {
+            "maxReplicas": 2,
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "d"},
+        }
+        obj = {"apiVersion": f"autoscaling/{version}", "kind": "HorizontalPodAutoscaler", "spec": spec}
+        path = f"/apis/autoscaling/{version}/namespaces/default/horizontalpodautoscalers/{name}"
+        return apply(api, path, obj | {"metadata": {"name": name}}, manager)
+
+    def metric(resource, percent):
+        target = {"type": "Utilization", "averageUtilization": percent}
+        return {"type": "Resource", "resource": {"name": resource, "target": target}}
+
+    applied("v1", "a", targetCPUUtilizationPercentage=50).raise_for_status()
+    assert applied("v2", "b", metrics=[metric("cpu", 60)]).status_code == CONFLICT
+    assert applied("v2", "b", metrics=[metric("memory", 70), metric("cpu", 50)]).is_success
 
 
 def test_default_applied_by_a_manager_that_last_applied_at_another_version_meets_a_conflict(groups):
