@@ -17,6 +17,7 @@ from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import find_crd
 from crdbridge.state.managed_fields import entries_of
+from crdbridge.state.replicas import called
 from crdbridge.threads import WorkQueue
 from crdbridge_certs.inspecting import certificates
 from crdbridge_converters.values import Object, dig
@@ -84,6 +85,9 @@ class Registration:
     def _plan(self, states: dict[str, State], live: Object | None) -> hooks.Entries:
         existing = hooks.entries_in(live)
         planned = {name: self._goal(name).entries(states[name], existing.get(name, [])) for name in states}
+        leases = self._context.leases
+        if leases.name not in called(leases.watched()):
+            planned = existing | planned  # A release that drops a CRD may never take over.
         return {name: entries for name, entries in planned.items() if entries}
 
     def _write(self, watched: dict[str, State], live: Object | None) -> None:

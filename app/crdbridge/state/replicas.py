@@ -67,6 +67,11 @@ Replicas = Mapping[str, Replica]
 """By the name of each one's Lease."""
 
 
+def called(replicas: Replicas) -> Replicas:
+    """Those that take requests or, until one does, all of them."""
+    return {name: each for name, each in replicas.items() if each.state in (READY, DRAINING)} or replicas
+
+
 def common_carry_format(replicas: Replicas) -> int:
     """The newest that all of them read. A stalled or draining one may still be called."""
     return max(1, min(replica.carry_format for replica in replicas.values()))

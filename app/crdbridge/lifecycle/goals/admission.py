@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from crdbridge.state import records
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.replicas import READY
+from crdbridge.state.replicas import READY, called
 from crdbridge.webhook.admission import webhooks_for
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
@@ -91,8 +91,9 @@ def _admit(path: str) -> str:
 
 
 def _answered(rules: list[Object], state: State) -> list[Object]:
-    """Without the versions that some replica does not convert."""
-    converted = set.intersection(*(set(each.versions(state.name)) for each in state.replicas.values()))
+    """Without the versions that some replica which may be called does not convert."""
+    replicas = called(state.replicas).values()
+    converted = set.intersection(*(set(each.versions(state.name)) for each in replicas))
     narrowed = []
     for rule in rules:
         named = converted if "*" in rule["apiVersions"] else converted.intersection(rule["apiVersions"])
