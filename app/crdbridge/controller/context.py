@@ -1,5 +1,6 @@
 """What the parts of one replica share: the cluster, the Leases, its holds, and a watch of each CRD."""
 
+import asyncio
 import queue
 import threading
 from collections.abc import Callable
@@ -17,9 +18,10 @@ from crdbridge.cluster.mirror import Mirror
 from crdbridge.controller.leases import Leases
 from crdbridge.controller.settings import Settings
 from crdbridge.lifecycle.crd_bodies import ReleaseFile
+from crdbridge.lifecycle.pruning_notice import as_noticed
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.records import DETACHED, OWNER
+from crdbridge.state.records import DETACHED, OWNER, pruning
 from crdbridge.state.replicas import DRAINING, common_carry_format
 from crdbridge.webhook.catalog import Catalog
 from crdbridge_converters.crd import KIND, V1, Crd
@@ -126,6 +128,8 @@ class WatchedCrd:
         self.file = ReleaseFile.of(self.registry.crd, settings.release)
         self.state = State(name)
         """Without the replicas."""
+        self.noticed = 0.0
+        """The `until` of the notice of pruning that the pipeline goes by."""
         self.was_ours = False
         self.saw_it_attached = False
         self.mirror = Mirror.of_one(cluster, urls.crds(), name, self._follow, troubled=self._changed)
@@ -148,14 +152,19 @@ class WatchedCrd:
         live = Crd(raw) if raw else None
         if live:
             self.saw_it_attached |= DETACHED not in live.annotations
-            pending = self._is_pending(live)
-            compiled = (dig(raw, "metadata", "uid"), dig(raw, "metadata", "generation"), pending)
+            pending, notice = self._is_pending(live), pruning(live, self._clock.time())
+            compiled = (dig(raw, "metadata", "uid"), dig(raw, "metadata", "generation"), pending, notice)
             if compiled != self._compiled:
-                pipeline = Pipeline(self.registry, live, pending)
+                pipeline = Pipeline(self.registry, as_noticed(live, notice) if notice else live, pending)
                 with _CARRY_FORMAT:
                     pipeline.newest_format = self.pipeline.newest_format
                     self._catalog.pipelines[self.name] = pipeline
-                self._compiled = compiled
+                self._compiled, self.noticed = compiled, notice.until if notice else 0
+                if notice:  # No event marks its end.
+                    left = notice.until - self._clock.time() + 1
+                    asyncio.get_running_loop().call_later(
+                        left, lambda: self._follow(self.live.raw if self.live else None)
+                    )
         owner = live.annotations.get(OWNER) if live else ""
         if owner is not None:
             self.was_ours = owner == self._installation.owner

@@ -119,6 +119,7 @@ class Membership:
             self._loop.call_soon_threadsafe(self._wake.set)
 
     def _crd_changed(self, name: str) -> None:
+        self._context.leases.report(name, pruning=self._context.crds[name].noticed)
         self._wake_up()
         self._registration.look_again()
         for queue in self._queues:

@@ -9,11 +9,12 @@ from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.controller.context import Context
 from crdbridge.controller.turns import LONGEST_PAUSE, NoLongerPlanned, Reconciler, views_hold
 from crdbridge.findings import Finding, errors, waive
-from crdbridge.lifecycle.actions import Action, Amend, Rewrite
+from crdbridge.lifecycle.actions import Action, Amend, ApplyCrd, Rewrite
 from crdbridge.lifecycle.goals.migration import AutomaticMigration
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.loop import Planned
 from crdbridge.lifecycle.ownership import WantedStanza, address_for, is_ours
+from crdbridge.lifecycle.pruning_notice import after_notice
 from crdbridge.lifecycle.readiness import Proof
 from crdbridge.lifecycle.rewriting.all_objects import AllObjects, RewriteOptions
 from crdbridge.safety.proposal import Proposal
@@ -78,6 +79,9 @@ class ReleaseReconciler(Reconciler):
         confirmed = self.plan(replace(state, replicas=leases.listed()), self._clock.monotonic())
         if not isinstance(confirmed, Action) or type(confirmed) is not type(action):
             raise NoLongerPlanned
+        if isinstance(confirmed, ApplyCrd):
+            confirmed = after_notice(self._context.cluster, confirmed, leases.listed)
+            state = replace(state, crd=confirmed.proposal.old)
         try:
             return super().act(state, confirmed)
         finally:  # Even a write that got no answer may have taken effect.

@@ -16,6 +16,7 @@ from crdbridge.findings import Finding, errors, waive
 from crdbridge.lifecycle.actions import ApplyCrd, RollOut
 from crdbridge.lifecycle.crd_bodies import conversion_after, replacement
 from crdbridge.lifecycle.loop import take_turn
+from crdbridge.lifecycle.pruning_notice import after_notice
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.importing import separate_imports
 from crdbridge.loader.resource import registry_of
@@ -26,7 +27,8 @@ from crdbridge.safety.views.comparison import Views
 from crdbridge.safety.views.todays_views import views_once_written
 from crdbridge.state.crd_state import State
 from crdbridge.state.live_crds import find_crd, serves_v1beta1, wait_established
-from crdbridge.state.records import OWNER
+from crdbridge.state.liveness import LiveLeases
+from crdbridge.state.records import OWNER, installation
 from crdbridge_converters.crd import V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.pipeline import Pipeline
@@ -239,7 +241,9 @@ def _take_turn(cluster: Cluster, file: Crd, allow: list[str], dry_run: bool) -> 
 
     def write(*_: object) -> list[Finding]:
         if not dry_run and not is_unchanged and not errors(findings):
-            action.write(cluster, **_STRICT)
+            owner = live and installation(live)
+            leases = owner and LiveLeases.of_installation(cluster, *owner)
+            (after_notice(cluster, action, leases.replicas) if leases else action).write(cluster, **_STRICT)
         return []
 
     findings += take_turn(state, goal, now, Evidence(cluster, allow, shows_values=True), write).findings

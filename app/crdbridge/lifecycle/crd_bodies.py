@@ -36,7 +36,8 @@ def replacement(file: Crd, live: Crd | None) -> Object:
 
 
 def _annotations_that_stay(file: Crd, live: Crd) -> dict[str, str]:
-    annotations = {key: text for key, text in live.annotations.items() if key not in (ALLOW, records.CLEANED)}
+    spent = (ALLOW, records.CLEANED, records.PRUNING)
+    annotations = {key: text for key, text in live.annotations.items() if key not in spent}
     if cleaned := [name for name in versions.cleaned(live) if name in versions.idle(file)]:
         annotations[records.CLEANED] = ",".join(cleaned)
     # A waiver is for one change. But what was given up to unserve a version is given up to remove it.

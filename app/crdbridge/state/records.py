@@ -7,7 +7,7 @@ import msgspec
 from semver import Version
 
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.values import canonical, dig
+from crdbridge_converters.values import Object, canonical, dig
 
 OWNER = "crdbridge/owner"
 RELEASE = "crdbridge/release"
@@ -17,7 +17,8 @@ CLEANED = "crdbridge/cleaned"
 RETIRED = "crdbridge/retired"
 DETACHED = "crdbridge/detached"
 UNSERVED = "crdbridge/unserved"
-ALL = (OWNER, RELEASE, DIGEST, SUPERSEDED, CLEANED, RETIRED, DETACHED, UNSERVED)
+PRUNING = "crdbridge/pruning"
+ALL = (OWNER, RELEASE, DIGEST, SUPERSEDED, CLEANED, RETIRED, DETACHED, UNSERVED, PRUNING)
 
 UNTIL_REINSTALL = "until-reinstall"
 """The value of DETACHED that binds only the replicas that were running when it was written."""
@@ -27,6 +28,14 @@ class Retired(msgspec.Struct, frozen=True):
     release: str
     versions: list[str]
     storage: str
+
+
+class Pruning(msgspec.Struct, frozen=True):
+    """The notice of a write that takes fields away."""
+
+    until: float
+    patches: dict[str, Object]
+    """By version, a merge patch of its schema."""
 
 
 def digest_of(file: Crd) -> str:
@@ -49,6 +58,13 @@ def listed(live: Crd, key: str) -> list[str]:
 def retired(live: Crd) -> Retired | None:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(live.annotations.get(RETIRED, ""), type=Retired)
+    return None
+
+
+def pruning(live: Crd, time: float) -> Pruning | None:
+    with suppress(msgspec.DecodeError):
+        notice = msgspec.json.decode(live.annotations.get(PRUNING, ""), type=Pruning)
+        return notice if time < notice.until else None
     return None
 
 

@@ -27,6 +27,8 @@ class CrdReport(msgspec.Struct, frozen=True, omit_defaults=True):
     held: Hold | None = None
     hooked: bool = False
     """The admission hook has entries for it, or needs none."""
+    pruning: float = 0
+    """The `until` of the notice of pruning that it converts by."""
 
 
 class Replica(msgspec.Struct, frozen=True):
