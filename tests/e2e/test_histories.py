@@ -146,6 +146,15 @@ def test_default_applied_by_a_manager_that_last_applied_at_another_version_meets
     assert subject.get("v2")["spec"] == {"level": 2, "zone": "z", "size": 1}
 
 
+def test_annotations_that_a_write_to_the_status_sends_are_in_no_conflict_with_carry(groups):
+    api, names = groups
+    subject = Subject(api, names["v1"], "never-stored")
+    make(subject, "apply", "v1", "a", {"size": 1})
+    make(subject, "overwrite", "v1", "b", {"phase": "y"}, "", "status")
+    make(subject, "apply", "v2", "a", {"zone": "z"})
+    assert subject.get("v2")["spec"] == {"zone": "z"}
+
+
 def test_item_deleted_and_made_again_at_the_storage_version_is_a_new_one(groups):
     api, names = groups
     subject = Subject(api, names["v1"], "again")

@@ -108,6 +108,8 @@ def _needed(not_stored: list[str], carries: bool) -> str:
         f"{has_key(old, 'labels', repr(INCOMPLETE))} && !{has_key(new, 'labels', repr(INCOMPLETE))}",
         f"({edits}) && {any_carried(old, unseen)}",
         f"{applies_other_fields} && {any_carried(old, 'true')}",
+        # Its manager would own annotations that are never stored, and be in conflict with carry's.
+        f"{to_status} && !has({old}.annotations) && has({new}.annotations)",
     ]
     return f"oldObject == null ? {any_carried(new, 'true')} : ({' || '.join(updates)})"
 

@@ -12,7 +12,7 @@ import msgspec
 from crdbridge.state.managed_fields import LAST_APPLIED, without_entries
 from crdbridge.webhook.owners import Owners
 from crdbridge_converters.carry.annotations import Carried, take_prefixed
-from crdbridge_converters.carry.entry import INCOMPLETE, PREFIX, Entry, digest, entries_in, kind_of
+from crdbridge_converters.carry.entry import GIVEN_UP, INCOMPLETE, PREFIX, Entry, digest, entries_in, kind_of
 from crdbridge_converters.carry.outlines import OUTLINE, Outline
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
@@ -45,17 +45,23 @@ class Write:
         """Raises ConversionError, if the write is to be refused."""
         try:
             new: Object = clone(self._sent)
+            given_up: list[str] = []
             if self._to_status:
-                self._expect_no_status_given_up()
+                given_up = self._status_given_up()
                 self._expect_no_stale_status()
                 # The apiserver ignores the annotations, but has worked out managedFields from them.
-                new = _with_carry(new, _carry_of(self._old))
+                kept = {key: text for key, text in _carry_of(self._old).items() if key not in given_up}
+                new = _with_carry(new, kept)
+                if not dig(self._old, "metadata", "annotations"):
+                    new["metadata"].pop("annotations", None)
             else:
                 new = self._with_right_values(new)
             if entries := self._owners.after(new, may_reset=not self._to_status):
                 new["metadata"]["managedFields"] = entries
             else:
                 new["metadata"].pop("managedFields", None)
+            if given_up:
+                new["status"] = (new.get("status") or {}) | {GIVEN_UP: given_up}
         except ConversionError as error:
             error.subject = f"{self._pipeline.crd.kind} {name_of(self._sent)}"
             raise
@@ -223,11 +229,15 @@ class Write:
         schema.apply_defaults(converted)
         return [(generic(each.place), each.keyword, each.message) for each in violations(schema, converted)]
 
-    def _expect_no_status_given_up(self) -> None:
+    def _status_given_up(self) -> list[str]:
+        """The annotations that the conversion to the storage version is to drop. Raises if there is none."""
         before = _entries(self._old)
         missing = {key for key in before.keys() - _entries(self._sent) if before[key].path[0] == "status"}
-        if not self._owners.given_up_by_apply(self._manager, "status", missing):
-            return
+        given_up = sorted(self._owners.given_up_by_apply(self._manager, "status", missing))
+        # Where the schema takes any field, it would be validated.
+        is_pruned = not self._pipeline.schemas[self._version].at(("status", GIVEN_UP))
+        if not given_up or (self._version != self._pipeline.storage and is_pruned):
+            return given_up
         as_stored = _with_carry(self._sent, _carry_of(self._old))
         for version in self._carried_for(self._old):
             if not same(*(self._convert(each, version).get("status") for each in (self._sent, as_stored))):
@@ -236,6 +246,7 @@ class Write:
                     f"change carried values. Apply the status without them at {version} first"
                 )
                 raise self._refusal(reason, version, before[min(missing)].field)
+        return []
 
     def _expect_no_stale_status(self) -> None:
         """The apiserver takes only the status from this write, so its annotations cannot be corrected."""

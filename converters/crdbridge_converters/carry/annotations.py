@@ -10,6 +10,7 @@ from typing import Any
 
 from crdbridge_converters.carry import compact
 from crdbridge_converters.carry.entry import (
+    GIVEN_UP,
     MARKER,
     PREFIX,
     TABLE,
@@ -88,6 +89,13 @@ class Carried:
         buckets = [keys for name, keys in _buckets(table).items() if name in taken]
         self.lacks_table = any(_checksum(keys) not in taken for keys in buckets)
         return {key: table[key] for keys in buckets for key in keys}
+
+    def drop_given_up(self, status: Any) -> None:
+        keys = status.pop(GIVEN_UP, None) if type(status) is dict else None
+        if type(keys) is list:
+            for key, entry in self._entries_by_key().items():
+                if entry.path[0] == "status" and key in keys:
+                    del self._by_key[key]
 
     def came_in_table(self, entry: Entry) -> bool:
         """A replica that cannot read tables may have stored one at its own version. That is not stale."""

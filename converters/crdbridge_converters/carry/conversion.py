@@ -67,6 +67,8 @@ class Conversion:
     def run(self, obj: Object) -> Object:
         stepper = self._stepper
         self._take_carried(obj["metadata"])
+        if stepper.carried:
+            stepper.carried.drop_given_up(obj.get("status"))
         if stepper.carried and (off_route := self._versions_off_route()):
             obj = self._run_with_detours(obj, off_route)
         else:

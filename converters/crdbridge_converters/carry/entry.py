@@ -14,6 +14,11 @@ from crdbridge_converters.values import MAX_DEPTH, Object, canonical, dig, encod
 
 PREFIX = "carry.crdbridge/"
 INCOMPLETE = f"{PREFIX}incomplete"
+GIVEN_UP = "crdbridge: carried values that an apply gave up"
+"""An undeclared field of the status, with their annotations' keys.
+
+A write to /status cannot change annotations, so admission tells the conversion on the way to etcd.
+"""
 FORMAT = 1
 TABLE = f"{PREFIX}compact"
 """The annotation that holds the entries in format 2."""
