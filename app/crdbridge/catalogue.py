@@ -44,7 +44,8 @@ class Id(StrEnum):
     # A change of a CRD: `check`, `apply` and `serve`
     CRD_NEW = _info("there is no old CRD of that name")
     CRD_OMITTED = _warning("the old file has a CRD that the new one lacks")
-    CRD_REFUSED = _error("the apiserver refuses the CRD, in `apply` or with `--exact`")
+    CRD_REFUSED = _error("the apiserver refuses the CRD, in a dry run or with `--exact`")
+    CRD_NOT_TRIED = _info("you may not patch the CRD, so the apiserver gave no dry run")
     CRD_OWNED = _warning("`apply` is writing a CRD that a `serve` installation owns")
     STANZA_KEPT = _warning("the file has strategy `None`, and `apply` keeps the live webhook")
     SCOPE_CHANGED = _error("Namespaced to Cluster, or the reverse")
@@ -148,7 +149,13 @@ class Id(StrEnum):
     OWNER_REFERENCE = _warning(
         "objects name the version in ownerReferences, and would no longer be garbage collected"
     )
-    OWNER_REFERENCE_UNKNOWN = _warning("some kinds could not be listed to look for those")
+    OWNER_REFERENCE_UNKNOWN = _warning("some kinds could not be listed to look for references to the version")
+    POLICY_REFERENCE = _error(
+        "an admission policy, a binding or a webhook configuration matches the kind only at this version, or "
+        "takes its parameters from it. A warning while it still applies"
+    )
+    POLICIES_UNKNOWN = _error("those could not be listed. A warning if the version is only unserved")
+    AUTOSCALER_REFERENCE = _warning("an autoscaler's target names the version")
 
     # `doctor`
     SERVICE_MISSING = _error("the CRD's webhook is a Service that does not exist")
@@ -174,6 +181,9 @@ class Id(StrEnum):
     STALE_MANAGED_FIELDS = _error(
         "managedFields name a removed version, so server-side apply fails. A warning while the version is "
         "only unserved"
+    )
+    MIGRATION_OWNS_FIELDS = _warning(
+        "a migration by crdbridge 0.1.0 owns defaults that it filled in, so an apply of one conflicts"
     )
     PRESERVE_UNKNOWN_FIELDS = _warning(
         "the CRD was made through `v1beta1` and can have no webhook. It names what turning that off would "
@@ -228,7 +238,13 @@ class Id(StrEnum):
     KEYLESS_CARRY = _warning(
         "something is carried in a list whose items have no key, so an unclear edit to it is refused"
     )
-    DEFAULT_DIFFERS = _warning("the two ends of a step default a field differently, or only one does")
+    DEFAULT_DIFFERS = _warning(
+        "the two ends of a step default a field differently, or only one does. `fill` mends the latter"
+    )
+    CRD_PATH_WRONG = _error(
+        "a path of `scale` names no field, or one that the value does not convert to. A warning for a "
+        "printer column or a selectable field"
+    )
     INVALID_OBJECT = _warning(
         "a real object breaks its own schema, or has a field that the apiserver would drop"
     )

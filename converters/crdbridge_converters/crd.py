@@ -32,7 +32,12 @@ _SPEC_TYPES = {
     **dict.fromkeys(("names", "conversion", "validation", "subresources"), dict),
     **dict.fromkeys(("versions", "additionalPrinterColumns"), list),
 }
-_VERSION_TYPES = {"schema": dict, "subresources": dict, "additionalPrinterColumns": list}
+_VERSION_TYPES = {
+    "schema": dict,
+    "subresources": dict,
+    "additionalPrinterColumns": list,
+    "selectableFields": list,
+}
 
 
 Schemas = dict[str, Schema]
@@ -115,6 +120,13 @@ class Crd:
     def established(self) -> bool:
         conditions = dig(self.raw, "status", "conditions") or ()
         return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
+    def setting(self, version: str, key: str) -> Any:
+        """A version's own, or the one that v1beta1 lets all versions share."""
+        entry: Object = next(
+            (each for each in self.spec.get("versions") or () if each["name"] == version), {}
+        )
+        return entry.get(key) or self.spec.get(key)
 
     def version_of(self, obj: Any) -> str | None:
         """The version that an object names, if it is of this kind."""

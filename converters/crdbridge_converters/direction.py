@@ -15,8 +15,9 @@ from crdbridge_converters.registry import Step
 from crdbridge_converters.rules.base import Action, Identity, Rule, Way
 from crdbridge_converters.rules.declaration import Declaration, Inherit, Only, simple_removal
 from crdbridge_converters.rules.fields import Fields
+from crdbridge_converters.rules.move import Move
 from crdbridge_converters.schema.node import Schema
-from crdbridge_converters.schema.paths import Every, Path, covered, generic
+from crdbridge_converters.schema.paths import Every, Path, covered, generic, is_under
 from crdbridge_converters.values import Object, Place, clone, decode, dig
 
 
@@ -252,6 +253,16 @@ class Direction:
         for rule in self._rules:
             path = _followed(rule, path, self._up)
         return path
+
+    def keeps_value(self, path: Path) -> bool:
+        """Do the rules at most move the field at this path of the source, whole?"""
+        for rule in self._rules:
+            inputs = [each.path for each in rule.inputs(self.way)]
+            is_moved = type(rule) is Move and rule.is_unconditional
+            if any(is_under(each, path) or (covered(each, path) and not is_moved) for each in inputs):
+                return False
+            path = _followed(rule, path, self._up)
+        return True
 
     def _traced(self, path: Path, rules_run: int) -> Path:
         """What a path, as it stands after some of the rules, was in the source."""

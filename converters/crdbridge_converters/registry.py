@@ -2,10 +2,12 @@
 
 import inspect
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from crdbridge_converters.calling import Function
-from crdbridge_converters.crd import Crd, Schemas
+from crdbridge_converters.crd import Crd, Schemas, in_version_order
 from crdbridge_converters.errors import Origin, RegistryError
 from crdbridge_converters.rules.base import Rule, Way
 from crdbridge_converters.rules.declaration import Inherit
@@ -17,6 +19,10 @@ from crdbridge_converters.schema.paths import render
 
 _Reads = dict[tuple[Expression, str, Fields], UnknownPath | None]
 """The fields that expressions read under each variable. None for one that was found."""
+
+ADDS_MISSING_STEPS = ContextVar("ADDS_MISSING_STEPS", default=False)
+"""For a caller that only asks what is left to decide. Such a step has no rules, and the origin IMPLIED."""
+IMPLIED = Origin("", 0)
 
 
 @dataclass
@@ -134,6 +140,9 @@ class Registry:
             for rule in step.rules or ():
                 if isinstance(rule, Inherit):
                     self._check_inherit(step, rule)
+        for low, high in pairwise(in_version_order(self.versions)) if ADDS_MISSING_STEPS.get() else ():
+            if high not in self._routes_from(low):
+                self.add_rules(low, high, (), IMPLIED)
         reached = self._routes_from(self.crd.storage)
         if stranded := [version for version in self.versions if version not in reached]:
             raise RegistryError(

@@ -146,6 +146,14 @@ def test_default_applied_by_a_manager_that_last_applied_at_another_version_meets
     assert subject.get("v2")["spec"] == {"level": 2, "zone": "z", "size": 1}
 
 
+def test_apply_that_replaces_an_objects_fields_with_a_default_of_another_version_succeeds(groups):
+    api, names = groups
+    subject = Subject(api, names["v2"], "only-a-default")
+    make(subject, "apply", "v1", "a", {"size": 1, "probe": {"port": 1}})
+    make(subject, "apply", "v2", "a", {"size": 1, "probe": {"period": 1}})
+    assert subject.get("v2")["spec"]["probe"] == {"period": 1}
+
+
 def test_annotations_that_a_write_to_the_status_sends_are_in_no_conflict_with_carry(groups):
     api, names = groups
     subject = Subject(api, names["v1"], "never-stored")

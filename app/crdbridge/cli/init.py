@@ -47,10 +47,12 @@ def _list_undecided(app: str) -> None:
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import registry_of
     from crdbridge.scaffold.undecided import undecided_lines
+    from crdbridge_converters.registry import ADDS_MISSING_STEPS
 
+    ADDS_MISSING_STEPS.set(True)
     with redirect_stdout(sys.stderr):  # A converter's print() must not end up among the rules.
         resources = load_app(app)
-    lines = [line for resource in resources for line in undecided_lines(registry_of(resource))]
+    lines = [line for resource in resources for line in undecided_lines(registry_of(resource), app)]
     text = "\n".join(lines).rstrip() or "## There are no steps."
     sys.stdout.buffer.write(f"{printable(text)}\n".encode())
 

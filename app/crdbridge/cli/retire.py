@@ -14,6 +14,12 @@ def command(
     name: CrdName,
     version: Annotated[str, typer.Argument(metavar="VERSION", help="The version to remove.")],
     storage: Annotated[str | None, typer.Option(metavar="VERSION", help="Move storage here first.")] = None,
+    rewrite_owner_references: Annotated[
+        bool,
+        typer.Option(
+            "--rewrite-owner-references", help="Point other objects' ownerReferences at the storage version."
+        ),
+    ] = False,
     app: Converters = None,
     settle: Settle = "60s",
     rate: Rate = RATE,
@@ -41,7 +47,8 @@ def command(
         if is_retired(runner.crd, version):
             print(f"{version} of {name} is retired already")
             return
-        goal = Retirement(version, storage_after(runner.crd, version, storage), patience, options.registry)
+        stays = storage_after(runner.crd, version, storage)
+        goal = Retirement(version, stays, patience, options.registry, rewrite_owner_references)
         try:
             if dry_run:
                 print("\n".join(f"Would {action.description}" for action in runner.preview(goal)))

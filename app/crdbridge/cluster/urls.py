@@ -42,4 +42,11 @@ def objects(crd: Crd, version: str, namespace: str | None = None) -> str:
 
 
 def one_object(crd: Crd, version: str, obj: Object) -> str:
-    return objects(crd, version, dig(obj, "metadata", "namespace")) + _join(obj["metadata"]["name"])
+    return member(objects(crd, version), obj)
+
+
+def member(collection: str, obj: Object) -> str:
+    """Of an object in the collection of every namespace."""
+    root, _, plural = collection.rpartition("/")
+    namespace = dig(obj, "metadata", "namespace")
+    return root + _join(namespace and "namespaces", namespace, plural, obj["metadata"]["name"])

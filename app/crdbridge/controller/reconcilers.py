@@ -24,6 +24,7 @@ from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import stored_objects
+from crdbridge.state.managed_fields import entries_of, is_of_a_migration
 from crdbridge.state.replicas import READY
 from crdbridge.state.stanza import points_at
 from crdbridge_converters.crd import Crd
@@ -196,10 +197,22 @@ class MigrationReconciler(Reconciler):
     topic, threads, reason = "migration", 2, Reason.MIGRATION
     pause_after_acting, longest_backoff = 1, LONGEST_PAUSE
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._owned: dict[str, bool] = {}
+
     def plan(self, state: State, now: float) -> Planned:
-        settings = self._context.settings
-        goal = AutomaticMigration(settings.installation.owner, self._context.leases.name, settings.settle)
-        return goal.plan(state, now)
+        settings, name = self._context.settings, self._context.leases.name
+        return AutomaticMigration(settings.installation.owner, name, settings.settle, self._owns_fields).plan(
+            state, now
+        )
+
+    def _owns_fields(self, crd: Crd) -> bool:
+        """The objects are read once in a replica's life."""
+        if crd.name not in self._owned and crd.established and crd.schemas[crd.storage].has_defaults:
+            entries = (each for obj in stored_objects(self._context.cluster, crd) for each in entries_of(obj))
+            self._owned[crd.name] = any(map(is_of_a_migration, entries))
+        return self._owned.get(crd.name, False)
 
     def act(self, state: State, action: Action) -> list[Finding]:
         if not isinstance(action, Rewrite):
@@ -210,6 +223,7 @@ class MigrationReconciler(Reconciler):
         options = RewriteOptions(_MIGRATION_RATE, registry, shows_values=shows_values)
         outcome = AllObjects(context.cluster, action, options, _Progress(context, name, self)).rewrite()
         if not errors(outcome.findings):
+            self._owned[name] = False
             logs.info("migrated", crd=name, objects=outcome.objects, repaired=outcome.repaired)
         return outcome.findings
 

@@ -210,6 +210,11 @@ def _hold_on(action: Action, found: list[Finding]) -> Hold:
         problem = f"storedVersions stays, since {len(found)} objects cannot be rewritten"
         way_out = "`crdbridge migrate --dry-run` gives each refusal in full"
         return Hold(Reason.MIGRATION, f"{problem}. {way_out}: {named}")
+    if first.id in (Id.POLICY_REFERENCE, Id.POLICIES_UNKNOWN):
+        waiving = _waiving_command(action.proposal, [first.id])
+        return Hold(Reason.REMOVAL, f"{first}. To mend it: {first.fix}. To accept it: {waiving}")
+    if first.id == Id.CRD_REFUSED:
+        return Hold(Reason.REFUSED, first.message)
     if isinstance(action, Rewrite):
         return Hold(Reason.MIGRATION, f"storedVersions stays, because {first.message}. Run: {first.fix}")
     if first.id == Id.OBJECTS_UNREAD:
@@ -265,6 +270,8 @@ def _report(findings: list[Finding], context: Context) -> None:
         log("check found", **fields, detail=finding.message)
         if finding.id in (Id.OWNER_REFERENCE, Id.OWNER_REFERENCE_UNKNOWN) and finding.severity != "info":
             context.holds.post_event(finding.crd, "OwnerReferences", str(finding))
+        if finding.id in (Id.POLICY_REFERENCE, Id.AUTOSCALER_REFERENCE) and finding.severity != "info":
+            context.holds.post_event(finding.crd, "References", f"{finding}. To mend it: {finding.fix}")
         if is_unproved:
             message = f"release {context.settings.release} went ahead unproved: {finding.message}"
             context.holds.post_event(finding.crd, "Unproved", message)

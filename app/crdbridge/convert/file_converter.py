@@ -15,6 +15,7 @@ from crdbridge.documents.editing import Moves, commented_places, edited
 from crdbridge.documents.reading import Document, files_in, read_documents
 from crdbridge.documents.replacing import replace_files
 from crdbridge.loader.resource import Resource, pipeline_of
+from crdbridge.safety.references import references_in
 from crdbridge_converters.errors import ConversionError, CrdbridgeError, InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.paths import parse, walk
@@ -69,6 +70,7 @@ class FileConverter:
         self._patches = KustomizePatches()
         self._matched: defaultdict[Pipeline, set[str]] = defaultdict(set)
         """The names of the objects that belonged to each resource."""
+        self._has_references = False
         self.notes: list[str] = []
         """A line for each thing that was skipped, each value that was lost, and each warning."""
 
@@ -121,7 +123,7 @@ class FileConverter:
             yield documents, file in named and os.path.basename(file) not in NAMES
         unused = (glob for glob in self._globs if glob not in self._used_globs)
         self._warn(f"--exclude {show(glob)} matches no file" for glob in unused)
-        if not self._matched:
+        if not self._matched and not self._has_references:
             kinds = ", ".join(f"{each.crd.kind}.{each.crd.group}" for each in self._pipelines)
             self._warn([f"nothing to convert: found no {kinds}"])
 
@@ -168,6 +170,17 @@ class FileConverter:
             self.notes.append(f"skipped {reason}")
 
     def _convert(self, obj: Document) -> Object:
+        """With its references to the kinds, too. In an object of one, the rules decide all but its owners."""
+        converted: Object = clone(self._convert_own_fields(obj))
+        is_ours = any(each.crd.version_of(converted) for each in self._pipelines)
+        for crd in (each.crd for each in self._pipelines if self._version in each.versions):
+            for place, _ in references_in(converted, crd):
+                if not is_ours or place[0] == "metadata":
+                    dig(converted, *place)["apiVersion"] = f"{crd.group}/{self._version}"
+                    self._has_references = True
+        return converted
+
+    def _convert_own_fields(self, obj: Document) -> Object:
         for pipeline in self._pipelines:
             if (version := pipeline.crd.version_of(obj.value)) is None:
                 refuse_misspelt(obj, pipeline.crd)

@@ -17,6 +17,7 @@ from crdbridge.doctor.replica_health import check_absent, check_replicas
 from crdbridge.doctor.stanza_health import check_bundle, check_service, check_writers
 from crdbridge.doctor.version_list import check_legacy, check_versions
 from crdbridge.findings import Finding, waive
+from crdbridge.safety.references import References
 from crdbridge.state.live_crds import read_crd
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -42,6 +43,9 @@ def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) ->
         found = [one for findings in each for one in findings]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    # A kind that has only ever had one version is seldom worth a reading of every other kind.
+    if converted := [crd for crd in map(Crd, crds) if named or crd.has_webhook or len(crd.versions) > 1]:
+        found += _bounded(_references(cluster, converted, shell, seconds))
     if everywhere and not names:
         found += _bounded(check_absent(everywhere, {raw["metadata"]["name"] for raw in crds}, shell))
     if everywhere is not None:
@@ -49,6 +53,19 @@ def examine(cluster: Cluster, names: list[str], shell: Shell, seconds: float) ->
         with suppress(CrdbridgeError):
             found += check_hooks(Reader(cluster, seconds), everywhere, names, shell)
     return found
+
+
+def _references(cluster: Cluster, crds: list[Crd], shell: Shell, seconds: float) -> Iterator[Finding]:
+    try:
+        references = References(cluster, seconds)
+    except CrdbridgeError as error:
+        yield _unfinished(crds[0].name, "what names its versions", error, shell, seconds)
+        return
+    flags = shell("kubectl").removeprefix("kubectl")
+    for crd in crds:
+        for each in waive(references.of_unserved(crd), (), crd):
+            is_command = "kubectl " in str(each.fix) or "crdbridge " in str(each.fix)
+            yield each.model_copy(update={"fix": f"{each.fix}{flags if is_command else ''}"})
 
 
 def _examine_one(raw: Object, reader: Reader, shell: Shell, known: Installations | None) -> list[Finding]:

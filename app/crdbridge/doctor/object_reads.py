@@ -13,7 +13,7 @@ from crdbridge.doctor.checked_crd import CheckedCrd
 from crdbridge.doctor.reader import Denied, Failure, KindReader, OutOfTime, Reader, UnreadableObject
 from crdbridge.findings import Finding
 from crdbridge.state import stanza, versions
-from crdbridge.state.managed_fields import entries_of, stale_versions, version_in
+from crdbridge.state.managed_fields import entries_of, is_of_a_migration, stale_versions, version_in
 from crdbridge.state.replicas import LABEL, READY, replicas_of
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -88,9 +88,20 @@ class ObjectReads:
     def _scan(self, version: str) -> Iterator[Finding]:
         """At the version that needs the webhook least. What is counted is reported even if time runs out."""
         stale: dict[str, _StaleEntries] = {}
+        owned: list[str] = []
+
+        def visit(obj: Object) -> None:
+            _count_stale(obj, self._checked.crd, stale)
+            if not owned and any(map(is_of_a_migration, entries_of(obj))):
+                owned.append(name_of(obj))
+
         try:
-            failure = self._kind.walk(version, lambda obj: _count_stale(obj, self._checked.crd, stale))
+            failure = self._kind.walk(version, visit)
         finally:
+            for name in owned:
+                message = "an earlier migration owns defaults that it filled in, so an apply of one conflicts"
+                fix = self._checked.crdbridge("migrate")
+                yield self._checked.finding(Id.MIGRATION_OWNS_FIELDS, message, fix, object=name)
             yield from (_stale_finding(self._checked, name, each) for name, each in stale.items())
         if failure:
             yield from self._explain(version, failure)

@@ -156,6 +156,15 @@ class MoveEveryManager(RewriteToUnserve):
     moves_every_manager = True
 
 
+class RewriteOwnerReferences(Action):
+    """Point those that name a removed version at the storage version."""
+
+    must_pass = (checks.of_migration,)
+
+    def outcome(self, state: State, now: float) -> State:
+        return replace(state, has_rewritten_owners=True)
+
+
 class TakeRequests(Action):
     """Have this replica become ready, beside the ones that run."""
 

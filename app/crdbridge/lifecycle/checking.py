@@ -21,6 +21,7 @@ from crdbridge.loader.apps import load_app
 from crdbridge.loader.importing import separate_imports
 from crdbridge.loader.resource import registry_of
 from crdbridge.safety import fixes
+from crdbridge.safety.dry_run import known_refusal
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.sandbox import sandbox
 from crdbridge.safety.views.comparison import Views
@@ -235,7 +236,9 @@ def _take_turn(cluster: Cluster, file: Crd, allow: list[str], dry_run: bool) -> 
     except (Unauthorized, Forbidden, Conflict):
         raise
     except ApiError as error:
-        findings.append(Finding.of(Id.CRD_REFUSED, file.name, f"the apiserver refuses it: {error}"))
+        findings.append(
+            Finding.of(Id.CRD_REFUSED, file.name, f"the apiserver refuses it: {known_refusal(file) or error}")
+        )
         result = action.body
     is_unchanged = live and all(same(dig(result, *place), dig(live.raw, *place)) for place in _COMPARED)
 

@@ -8,7 +8,7 @@ from crdbridge.lifecycle.crd_bodies import ReleaseFile
 from crdbridge.lifecycle.ownership import Installation
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Proposal
-from crdbridge.state import stanza, versions
+from crdbridge.state import stanza
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.records import rank
@@ -33,7 +33,10 @@ def untrusted(crds: Mapping[str, Crd], chain: bytes, replicas: Replicas, is_give
 
 
 def stalls(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str, Hold]:
-    """By CRD: the versions that this replica would fail on, while another would not."""
+    """By CRD: the versions that this replica would fail on, while another would not.
+
+    Each that the CRD lists counts, since admission asks for unserved versions too.
+    """
     lacking: dict[str, set[str]] = {}
     for replica in replicas.values():
         if replica.state == STALLED:
@@ -41,7 +44,7 @@ def stalls(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str
         for name, report in replica.crds.items():
             needed = set(report.needs)
             if (live := crds.get(name)) and stanza.points_at(live, replica.address):
-                needed |= set(versions.in_use(live)) & set(report.versions)
+                needed |= live.versions.keys() & report.versions
             # A kind with one version is never converted.
             if name in me.crds or len(needed) > 1:
                 lacking.setdefault(name, set()).update(me.lacks(name, needed))
@@ -69,12 +72,12 @@ def overtaken(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[
 
 
 def _lacking_beside(replica: Replica, other: Replica, crds: Mapping[str, Crd]) -> dict[str, list[str]]:
-    """By CRD: the versions in use that only `other` converts."""
+    """By CRD: the versions in the CRD that only `other` converts."""
     lacking = {}
     for name, report in other.crds.items():
         used = report.needs
         if live := crds.get(name):
-            used = versions.in_use(live) if stanza.points_at(live, other.address) else []
+            used = list(live.versions) if stanza.points_at(live, other.address) else []
         names = replica.lacks(name, sorted(set(used) & set(report.versions)))
         # A kind with one version is never converted.
         if names and len(used) > 1:

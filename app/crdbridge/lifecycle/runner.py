@@ -11,7 +11,7 @@ from crdbridge.cluster.api_errors import Forbidden
 from crdbridge.cluster.client import Cluster
 from crdbridge.cluster.retrying import on_conflict
 from crdbridge.findings import Finding, errors
-from crdbridge.lifecycle.actions import Action, CrdWrite, Rewrite, Wait
+from crdbridge.lifecycle.actions import Action, CrdWrite, Rewrite, RewriteOwnerReferences, Wait
 from crdbridge.lifecycle.loop import MOST_STEPS, Goal, remaining_actions, take_turn
 from crdbridge.lifecycle.rewriting.all_objects import (
     AllObjects,
@@ -21,6 +21,7 @@ from crdbridge.lifecycle.rewriting.all_objects import (
     RewriteOptions,
     VersionsChanged,
 )
+from crdbridge.lifecycle.rewriting.owner_references import rewrite_owner_references
 from crdbridge.safety.proposal import Evidence
 from crdbridge.state import records
 from crdbridge.state.crd_state import State
@@ -132,6 +133,10 @@ class Runner:
                 wait_served(self._cluster, written, version)
         elif isinstance(action, Rewrite):
             found = self._rewrite(action)
+        elif isinstance(action, RewriteOwnerReferences):
+            found = list(rewrite_owner_references(self._cluster, action.proposal))
+            self._state = action.outcome(self._state, self._clock.monotonic())
+            self._evidence.references.clear()
         self._taken += 1
         return found
 

@@ -11,6 +11,7 @@ from crdbridge.cluster.api_errors import ApiError, Forbidden, Unauthorized
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
 from crdbridge.safety.crd_changes import crd_changes
+from crdbridge.safety.dry_run import refusals
 from crdbridge.safety.object_harm import (
     could_harm,
     harm_to,
@@ -20,13 +21,13 @@ from crdbridge.safety.object_harm import (
 )
 from crdbridge.safety.probe import conversion_failure
 from crdbridge.safety.proposal import Evidence, Proposal
+from crdbridge.safety.references import References
 from crdbridge.safety.views.changed_views import changed_views
 from crdbridge.safety.waiting_values import objects_to_rewrite, waiting_values
 from crdbridge.safety.withdrawn_versions import (
     carried_values,
     incomplete_objects,
     objects_to_withdraw_from,
-    owner_references,
 )
 from crdbridge.safety.without_webhook import (
     differences_without_webhook,
@@ -47,6 +48,8 @@ def of_new_crd(proposal: Proposal, evidence: Evidence) -> Findings:
         yield from evidence.sandbox.install(proposal)
     elif not evidence.unattended and (evidence.thorough or could_harm(proposal)):
         yield from rules_left_out(proposal)
+    if not evidence.sandbox and (evidence.thorough or evidence.unattended):
+        yield from refusals(proposal, evidence)
     yield from harm_to(proposal, evidence, evidence.given)
     yield from carried_values(proposal, evidence.given)
     if proposal.moves_storage:
@@ -89,6 +92,8 @@ def of_rollback(proposal: Proposal, evidence: Evidence) -> Findings:
 
 def of_migration(proposal: Proposal, evidence: Evidence) -> Findings:
     """Every object is written again, and then the proposal's versions go, if any do."""
+    if proposal.removed:
+        yield from refusals(proposal, evidence)
     if failure := conversion_failure(proposal, evidence, proposal.still_served):
         yield failure
         return
@@ -99,6 +104,7 @@ def of_migration(proposal: Proposal, evidence: Evidence) -> Findings:
 
 def of_removal(proposal: Proposal, evidence: Evidence) -> Findings:
     """Versions go, with no further rewrite."""
+    yield from refusals(proposal, evidence)
     for obj in stored_objects(evidence.reachable, proposal.live):
         yield from managed_at_removed_versions(proposal, obj)
     yield from _of_withdrawn_versions(proposal, evidence)
@@ -117,7 +123,7 @@ def of_unserving(proposal: Proposal, evidence: Evidence) -> Findings:
     if not is_migrated:
         for obj in objects_to_withdraw_from(evidence.reachable, proposal):
             yield from incomplete_objects(proposal, obj)
-    yield from owner_references(proposal, evidence)
+    yield from _at_most_warnings(_of_references(proposal, evidence))
 
 
 def of_detaching(proposal: Proposal, evidence: Evidence) -> Findings:
@@ -127,7 +133,13 @@ def of_detaching(proposal: Proposal, evidence: Evidence) -> Findings:
 
 def _of_withdrawn_versions(proposal: Proposal, evidence: Evidence) -> Findings:
     yield from carried_values(proposal, objects_to_withdraw_from(evidence.reachable, proposal))
-    yield from owner_references(proposal, evidence)
+    yield from _of_references(proposal, evidence)
+
+
+def _of_references(proposal: Proposal, evidence: Evidence) -> Findings:
+    if proposal.withdrawn:
+        evidence.references[:] = evidence.references or [References(evidence.reachable)]
+        yield from evidence.references[0].of_withdrawn(proposal)
 
 
 def _at_most_warnings(findings: Iterable[Finding]) -> Findings:

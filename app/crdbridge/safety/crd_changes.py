@@ -1,7 +1,6 @@
 """Changes to a CRD's names, versions and schemas, whatever objects there are."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
@@ -13,7 +12,7 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.comparison.change import Change, Kind
 from crdbridge_converters.schema.comparison.changes import changes
 from crdbridge_converters.schema.paths import render
-from crdbridge_converters.values import Object, dig, show
+from crdbridge_converters.values import dig, show
 
 
 def crd_changes(proposal: Proposal) -> Iterator[Finding]:
@@ -117,12 +116,6 @@ def _uses(crd: Crd, version: str) -> str:
     return " and ".join(use for use, names in uses.items() if version in names)
 
 
-def _setting(crd: Crd, version: str, key: str) -> Any:
-    """A version's own, or the one that v1beta1 lets all versions share."""
-    entry: Object = next((each for each in crd.spec.get("versions") or () if each["name"] == version), {})
-    return entry.get(key) or crd.spec.get(key)
-
-
 def _endpoints(proposal: Proposal, old: Crd, name: str) -> Iterator[Finding]:
     had, has = (crd.versions[name].has_status for crd in (old, proposal.new))
     if had and not has:
@@ -131,8 +124,8 @@ def _endpoints(proposal: Proposal, old: Crd, name: str) -> Iterator[Finding]:
     elif has and not had:
         message = "the status subresource is new, so status is ignored unless it is written to /status"
         yield proposal.finding(Id.SUBRESOURCE_CHANGED, message, "warning", version=name, path="status")
-    before, after = (dig(_setting(crd, name, "subresources"), "scale") for crd in (old, proposal.new))
-    if isinstance(before, dict) and any(dig(after, key) != path for key, path in before.items()):
+    before, after = (crd.versions[name].scale for crd in (old, proposal.new))
+    if any(dig(after, key) != path for key, path in before.items()):
         message = f"the scale subresource {'names other fields' if after else 'is removed'}"
         yield proposal.finding(Id.SUBRESOURCE_CHANGED, message, version=name)
     for path in sorted(_selectors(old, name) - _selectors(proposal.new, name)):
@@ -141,5 +134,5 @@ def _endpoints(proposal: Proposal, old: Crd, name: str) -> Iterator[Finding]:
 
 
 def _selectors(crd: Crd, version: str) -> set[str]:
-    listed = _setting(crd, version, "selectableFields")
+    listed = crd.setting(version, "selectableFields")
     return {str(dig(each, "jsonPath")).lstrip(".") for each in listed} if isinstance(listed, list) else set()

@@ -13,9 +13,12 @@ from crdbridge.state.records import OWNER
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
+from crdbridge_converters.schema.comparison.changes import field_changes
+from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import Object, dig
 
 if TYPE_CHECKING:
+    from crdbridge.safety.references import References
     from crdbridge.safety.sandbox import Sandbox
 
 
@@ -80,6 +83,19 @@ class Proposal:
     def moves_storage(self) -> bool:
         return self.old is not None and self.old.storage != self.new.storage
 
+    def unchanged_field(self, source: str, target: str, path: Path) -> Path | None:
+        """Where `target` has a field of `source` with the same value, if that is known."""
+        schemas = self.live.schemas | self.new.schemas
+        route = self.pipeline.route_between(source, target) if self.pipeline else []
+        before = schemas[source].at(path) if source in schemas else None
+        for direction in route:
+            if not direction.keeps_value(path):
+                return None
+            path = direction.follow(path)
+        after = schemas[target].at(path)
+        is_alike = before and after and not field_changes(before, after) and not field_changes(after, before)
+        return path if is_alike or path[:1] == ("metadata",) else None
+
     def finding(self, id: Id, message: str, severity: Severity | None = None, **place: Any) -> Finding:
         return Finding.of(id, self.new.name, message, severity, **place)
 
@@ -109,8 +125,8 @@ class Evidence:
     """Why nothing converts the kind today, if that is known."""
     progress: Callable[[int, int], None] = lambda done, total: None
     """Told how many of the stored objects have had their views compared."""
-    owner_references: dict[str, list[Finding]] = field(default_factory=dict)
-    """By version, what the search of every kind has found. It is slow, so a command makes it once."""
+    references: "list[References]" = field(default_factory=list)
+    """The reading of every kind, once there is one. It is slow, so a command makes it once."""
 
     @property
     def reachable(self) -> Cluster:

@@ -1,8 +1,4 @@
-"""What objects still need of a version that is withdrawn: removed, or no longer served.
-
-Nobody can read a value that is only carried for it, and the garbage collector cannot follow an
-ownerReference that names it.
-"""
+"""The values that are only carried for a version that is withdrawn: removed, or no longer served."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,19 +6,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from crdbridge.catalogue import Id
-from crdbridge.cluster.api_errors import ClusterError
 from crdbridge.cluster.client import Cluster
-from crdbridge.findings import Finding, first_few
-from crdbridge.safety.proposal import Evidence, Proposal
+from crdbridge.findings import Finding
+from crdbridge.safety.proposal import Proposal
 from crdbridge.safety.time_limit import in_time
 from crdbridge.state.live_crds import stored_objects
 from crdbridge_converters.carry.entry import INCOMPLETE, Reason, entries_in, reason_for
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, clone, dig, name_of
-
-_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-_SECONDS = 20
 
 
 class _Field(NamedTuple):
@@ -97,52 +89,3 @@ def _carried_finding(proposal: Proposal, field: _Field, first: str, count: int) 
         fix += ". If a function converts it, `retire` and `check` can tell with --app"
     message = f"carry holds the only copy of this field, {loss}"
     return proposal.finding(Id.CARRIED_ONLY, message, None, fix=fix, **place)
-
-
-def owner_references(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
-    for version in proposal.withdrawn:
-        if version not in evidence.owner_references:
-            evidence.owner_references[version] = list(_search(evidence.reachable, proposal, version))
-        yield from evidence.owner_references[version]
-
-
-def _search(cluster: Cluster, proposal: Proposal, version: str) -> Iterator[Finding]:
-    """In every kind that we may list."""
-    crd = proposal.new
-    unread: list[str] = []
-    for path, name in _collections(cluster, unread):
-        count, first = 0, None
-        try:
-            for obj in cluster.items(path, accept=_METADATA_ONLY, timeout=_SECONDS, retries=2):
-                if version in map(crd.version_of, dig(obj, "metadata", "ownerReferences") or ()):
-                    count, first = count + 1, first or name_of(obj)
-        except ClusterError:
-            unread.append(name)
-        if count:
-            harm = f"will no longer be garbage collected (objects: {count})"
-            message = f"{name} name {version} in ownerReferences, and {harm}"
-            fix = f"have their controller write {crd.group}/{crd.storage} there, or patch them"
-            yield proposal.finding(Id.OWNER_REFERENCE, message, version=version, object=first, fix=fix)
-    if unread:
-        message = f"could not look for ownerReferences in {first_few(unread)}"
-        yield proposal.finding(Id.OWNER_REFERENCE_UNKNOWN, message, version=version)
-
-
-def _collections(cluster: Cluster, unread: list[str]) -> Iterator[tuple[str, str]]:
-    """Each kind that can be listed: its path and its name."""
-    roots = {"/api/v1": ""}
-    for group in cluster.request("GET", "/apis")["groups"]:
-        for each in (group["preferredVersion"], *group["versions"]):
-            roots.setdefault(f"/apis/{each['groupVersion']}", f".{group['name']}")
-    seen = {"events", "events.events.k8s.io", "componentstatuses"}
-    for root, suffix in roots.items():
-        try:
-            resources = cluster.request("GET", root, timeout=_SECONDS, retries=0)["resources"]
-        except ClusterError:
-            unread.append(root)
-            continue
-        for resource in resources:
-            name = resource["name"] + suffix
-            if "list" in resource["verbs"] and "/" not in name and name not in seen:
-                seen.add(name)
-                yield f"{root}/{resource['name']}", name

@@ -1,5 +1,6 @@
 """The changes between two versions, each as one rule can deal with it, in an order that works."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 from crdbridge.scaffold.described_field import DescribedField
 from crdbridge.scaffold.guesses import UNIT_RULES, rename_score, split_or_join, value_change
 from crdbridge.scaffold.suggestions import RuleCall, Suggestion
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.comparison.change import Kind
 from crdbridge_converters.schema.comparison.changes import field_changes
 from crdbridge_converters.schema.node import Schema
@@ -40,8 +42,14 @@ class _Scope:
 class Comparison:
     """Of the versions `low` and `high`. `filled` are the paths that a `fill` rule has already decided."""
 
-    def __init__(self, low: str, high: str, filled: Container[Path] = ()) -> None:
+    def __init__(self, crd: Crd, low: str, high: str, filled: Container[Path] = ()) -> None:
         self._low, self._high, self._filled = low, high, filled
+        before, after = (crd.versions[each].scale for each in (low, high))
+        self._renamed = [
+            tuple(tuple(str(each[key]).lstrip(".").split(".")) for each in (before, after))
+            for key in before.keys() & after.keys()
+        ]
+        """The paths that the scale subresource gives one value at the two versions."""
         self._scopes: defaultdict[Path, _Scope] = defaultdict(_Scope)
 
     def differences(self, old: Schema, new: Schema) -> list[Suggestion]:
@@ -52,14 +60,14 @@ class Comparison:
             self._take_replacements(scope)
             _take_splits(scope)
             # The fields inside a renamed one may have been renamed too.
-            while renames := _take_likely_renames(scope):
+            while renames := _take_likely_renames(scope, self._renamed):
                 for before, after in renames:
                     if not self._add_value_change(before, after):
                         self._add_move(before, after)
             found += scope.found
             removed = [each for each in _topmost(scope.removed) if each.path not in self._filled]
-            found += [_only(each, self._low) for each in removed]
-            found += [_only(each, self._high) for each in _topmost(scope.added)]
+            found += [one for each in removed for one in _only(each, self._low, is_later=False)]
+            found += [one for each in _topmost(scope.added) for one in _only(each, self._high, is_later=True)]
             del self._scopes[path]
         return found
 
@@ -205,11 +213,14 @@ def _take_splits(scope: _Scope) -> None:
                 others[:] = _unrelated(others, *parts)
 
 
-def _take_likely_renames(scope: _Scope) -> list[tuple[DescribedField, DescribedField]]:
+def _take_likely_renames(
+    scope: _Scope, known: Container[tuple[Path, ...]]
+) -> list[tuple[DescribedField, DescribedField]]:
     """Containers go first, then the likeliest. Their fields leave `removed` and `added`."""
     if len(scope.removed) * len(scope.added) > MAX_PAIRS:
         return []
     scores = {(old, new): rename_score(old, new) for old in scope.removed for new in scope.added}
+    scores |= {(old, new): math.inf for old, new in scores if (old.path, new.path) in known}
     likely = [pair for pair, score in scores.items() if score]
     likely.sort(key=lambda pair: (not pair[0].members, -scores[pair]))
     taken = []
@@ -265,12 +276,18 @@ def _topmost(fields: list[DescribedField]) -> list[DescribedField]:
     return [each for each in fields if each.path[:-1] not in paths]
 
 
-def _only(own: DescribedField, version: str) -> Suggestion:
-    values = own.schema.raw.get("enum") or []
+def _only(own: DescribedField, version: str, is_later: bool) -> list[Suggestion]:
+    def fill(value: Any) -> RuleCall:
+        return RuleCall("fill", {"path": own.path}, {"version": version, "value": value})
+
+    only = RuleCall("only", {"path": own.path}, {"version": version})
+    values, default = own.schema.raw.get("enum") or [], own.schema.raw.get("default")
     if own.required and len(values) == 1 and values[0] is not None:
-        rule = RuleCall("fill", {"path": own.path}, {"version": version, "value": values[0]})
-        return Suggestion(f"Only in {version}, which requires this one value.", rule)
-    return Suggestion(f"Only in {version}.", RuleCall("only", {"path": own.path}, {"version": version}))
+        return [Suggestion(f"Only in {version}, which requires this one value.", fill(values[0]))]
+    if default is None:
+        return [Suggestion(f"Only in {version}.", only)]
+    rules = (only, fill(default)) if is_later else (fill(default), only)
+    return [Suggestion(f"Only in {version}, which has a default for it.", each) for each in rules]
 
 
 def _respelt(gone: list[Any], come: list[Any]) -> dict[str, str]:

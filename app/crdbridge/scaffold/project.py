@@ -207,6 +207,6 @@ def _left_out(crd: Crd) -> list[str]:
 
 def _steps(crd: Crd) -> Iterator[tuple[str, str, list[Suggestion]]]:
     for low, high in pairwise(_converted_versions(crd)):
-        found = Comparison(low, high).differences(crd.versions[low].schema, crd.versions[high].schema)
+        found = Comparison(crd, low, high).differences(crd.versions[low].schema, crd.versions[high].schema)
         same = Suggestion("The same fields, types, enums and defaults.")
         yield low, high, grouped(found) or [same]

@@ -14,7 +14,7 @@ from crdbridge.scaffold.suggestions import (
     step_lines,
 )
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.registry import Registry, Step
+from crdbridge_converters.registry import IMPLIED, Registry, Step
 from crdbridge_converters.rules.base import Rule
 from crdbridge_converters.rules.index import Index
 from crdbridge_converters.rules.move import Move
@@ -26,11 +26,16 @@ from crdbridge_converters.schema.paths import Every, Path, without_picks
 from crdbridge_converters.values import Object
 
 
-def undecided_lines(registry: Registry) -> Iterator[str]:
+def undecided_lines(registry: Registry, app: str) -> Iterator[str]:
     """For each step, rules in its own form, to go after those that it has."""
+    app = next((each.origin.file for each in registry.steps.values() if each.origin != IMPLIED), app)
     for step in registry.steps.values():
-        found = _undecided(registry.crd, step)
-        title = f"{registry.crd.kind}, {step.low} to {step.high} ({step.origin})"
+        found, is_missing = _undecided(registry.crd, step), step.origin == IMPLIED
+        title = (
+            f"{registry.crd.kind}, {step.low} to {step.high} ({'no step yet' if is_missing else step.origin})"
+        )
+        if is_missing:
+            yield remark(f"Add a step between {step.low} and {step.high}, even if it needs no rules.")
         if not found:
             yield remark(f"{title}: nothing is undecided.")
         elif step.functions:
@@ -40,7 +45,7 @@ def undecided_lines(registry: Registry) -> Iterator[str]:
         else:
             yield remark(f"{title}: {len(found)} undecided. New rules go after its last one.")
             suggestions = grouped(found)
-            is_python = step.origin.file.endswith(".py")
+            is_python = (app if is_missing else step.origin.file).endswith(".py")
             if is_python and (statement := python_import(suggestions)):
                 yield f"## {statement}"
             yield from step_lines(suggestions, as_python if is_python else as_yaml, commented=False)
@@ -59,7 +64,7 @@ def _undecided(crd: Crd, step: Step) -> list[Suggestion]:
         settled.update(map(without_picks, _settled_by(rule)))
         filled.update(map(without_picks, rule.filled_fields()))
     made = Schema(_as_schema(shape, target, (), settled), root=True, prunes=crd.prunes)
-    return Comparison(step.low, step.high, filled).differences(made, target)
+    return Comparison(crd, step.low, step.high, filled).differences(made, target)
 
 
 def _settled_by(rule: Rule) -> list[Path]:

@@ -22,6 +22,7 @@ class State:
     """Since when this process has seen the CRD's versions as they are."""
     rewritten_at: float | None = None
     """When it last wrote every object again, if it has since then."""
+    has_rewritten_owners: bool = False
 
     @property
     def active(self) -> Replicas:

@@ -1,11 +1,20 @@
 """An object's managedFields entries, each of which names the version that its manager wrote."""
 
+from crdbridge.cluster.client import MANAGER
 from crdbridge.state import versions
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.values import Object, dig
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 """Where a client-side apply keeps what it owns instead."""
+
+NO_FIELD: Object = {"f:metadata": {"f:annotations": {"f:crdbridge/no-owner": {}}}}
+"""What a migration owns where no entry is left, since admission refuses a write that erases them all."""
+
+
+def is_of_a_migration(entry: Object) -> bool:
+    """The apiserver gives a patch's manager the defaults that it fills in."""
+    return entry.get("manager") == MANAGER and entry.get("fieldsV1") != NO_FIELD
 
 
 def entries_of(obj: Object) -> list[Object]:

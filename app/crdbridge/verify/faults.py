@@ -34,7 +34,8 @@ FIXES = {
     Id.DIRECTIONS_DISAGREE: "make each direction undo the other",
     Id.EDIT_IGNORED: "refuse such an object, in the converter or the schema, or let the edit take effect",
     Id.KEYLESS_CARRY: "say what identifies the items, with key() or x-kubernetes-list-map-keys",
-    Id.DEFAULT_DIFFERS: "give both versions the same default",
+    Id.DEFAULT_DIFFERS: "give both versions the same default, or give the field its default with fill()",
+    Id.CRD_PATH_WRONG: "name the field that has the value at this version, or move the value there",
     Id.INVALID_OBJECT: "correct the object: the apiserver would not store it as it is",
     Id.UNUSED_WAIVER: "remove the waiver, or correct its id or path",
     Id.NOT_GENERATED: "pass objects that have this field with --objects",
@@ -72,12 +73,15 @@ def finding_of(pipeline: Pipeline, fault: Fault, **more: Any) -> Finding:
         if file.is_relative_to(FilePath.cwd()):
             file = file.relative_to(FilePath.cwd())
         more |= {"file": str(file), "line": origin.line}
+    # Nothing is lost until the field's version is unserved, nor by a blank column.
+    is_mild = fault.id == Id.CARRIED_ONLY or (
+        fault.id == Id.CRD_PATH_WRONG and not fault.cause.startswith("scale")
+    )
     return Finding.of(
         fault.id,
         pipeline.crd.name,
         fault.message,
-        # Nothing is lost until the field's version is unserved, which is not verify's question.
-        severity="warning" if fault.id == Id.CARRIED_ONLY else None,
+        severity="warning" if is_mild else None,
         version=fault.version,
         path=fault.path,
         fix=FIXES[fault.id],

@@ -28,16 +28,31 @@ _OBJECTS = 40
 """For each field, how many are searched for values that have an effect, and then edited."""
 
 
-def differing_defaults(direction: Direction, builder: ObjectBuilder) -> Iterator[tuple[Fault, Sample | None]]:
+def differing_defaults(
+    direction: Direction, builder: ObjectBuilder, storage: str
+) -> Iterator[tuple[Fault, Sample | None]]:
+    """The apiserver fills in only the defaults of the version at which an object is stored."""
     source, target = direction.source, direction.target
+    may_be_stored_there = not (source == storage and direction.way.up)
     for path, node in direction.source_schema.walk():
         if "default" not in node.raw:
             continue
         there = direction.follow(path)
         other = direction.target_schema.at(there)
+        request = FieldRequest(path, node, [node.raw["default"]])
+        if other is None and direction.has_place_for(path[:-1]) and may_be_stored_there:
+            obj = builder.build([request])
+            returned = obj and run_without_carry(obj, direction, direction.back)
+            if obj and returned and not select(returned, path):
+                message = (
+                    f"an object stored at {target} is read without the default {show(node.raw['default'])}"
+                )
+                fault = Fault(
+                    Id.DEFAULT_DIFFERS, source, render(path), target, message, ends=(source, target)
+                )
+                yield fault, Sample(obj, source)
         if other is None or not other.type:
             continue
-        request = FieldRequest(path, node, [node.raw["default"]])
         if "default" in other.raw:
             # The other direction reports it if both have one.
             if source > target:

@@ -8,6 +8,7 @@ from time import sleep, time
 from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
 from crdbridge.verify.conversion_checks import ConversionChecks
+from crdbridge.verify.crd_paths import wrong_paths
 from crdbridge.verify.faults import FIXES, Fault, finding_of
 from crdbridge.verify.field_values import FieldValues, size
 from crdbridge.verify.real_objects import GoldenPairs, golden_findings, real_faults
@@ -70,8 +71,9 @@ class Verification:
                 message = "no valid object with this field could be generated, so it was not tested"
                 self._note([Fault(Id.NOT_GENERATED, version, render(path), message=message)])
             for direction in directions:
-                for fault, shown in differing_defaults(direction, generator.builder):
+                for fault, shown in differing_defaults(direction, generator.builder, self._pipeline.storage):
                     self._note([fault], shown)
+                self._note(wrong_paths(self._pipeline.crd, direction, generator.builder))
                 self._try_losses(direction)
         for step in self._pipeline.registry.steps.values():
             self._note(idle_rules(self._pipeline, step, (each for each, _ in self._converted)))

@@ -79,9 +79,9 @@ def _needed(not_stored: list[str], carries: bool) -> str:
         return f"!({in_both} && {old}.annotations[{key}] == {new}.annotations[{key}])"
 
     applied = repr(LAST_APPLIED)
+    spans_versions = f"{old}.managedFields.exists(entry, entry.apiVersion != object.apiVersion)"
     updates = [
-        f"has({old}.managedFields) && !has({new}.managedFields)"
-        f" && {old}.managedFields.exists(entry, entry.apiVersion != object.apiVersion)",
+        f"has({old}.managedFields) && !has({new}.managedFields) && {spans_versions}",
         f"{has_key(old, 'annotations', applied)} && {has_key(new, 'annotations', applied)}"
         f" && {differs(applied)}"
         f""" && !{old}.annotations[{applied}].startsWith('{{"apiVersion":"' + object.apiVersion + '"')""",
@@ -107,7 +107,7 @@ def _needed(not_stored: list[str], carries: bool) -> str:
         f"!({unchanged}) && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
         f"{has_key(old, 'labels', repr(INCOMPLETE))} && !{has_key(new, 'labels', repr(INCOMPLETE))}",
         f"({edits}) && {any_carried(old, unseen)}",
-        f"{applies_other_fields} && {any_carried(old, 'true')}",
+        f"{applies_other_fields} && ({spans_versions} || {any_carried(old, 'true')})",
         # Its manager would own annotations that are never stored, and be in conflict with carry's.
         f"{to_status} && !has({old}.annotations) && has({new}.annotations)",
     ]

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from crdbridge.state.managed_fields import LAST_APPLIED, without_entries
+from crdbridge.state.managed_fields import LAST_APPLIED, entries_of, without_entries
 from crdbridge.webhook.owners import Owners
 from crdbridge_converters.carry.annotations import Carried, take_prefixed
 from crdbridge_converters.carry.entry import GIVEN_UP, INCOMPLETE, PREFIX, Entry, digest, entries_in, kind_of
@@ -70,6 +70,12 @@ class Write:
     def _with_emptied_objects(self, sent: Object) -> Object:
         """An apply leaves `null` where it removed an object's last field. Carried fields keep that object."""
         nulls = [place for place, value in walk(without_entries(sent)) if value is None]
+        applied = [each.get("fieldsV1") for each in entries_of(sent) if each.get("manager") == self._manager]
+        for place in nulls:
+            # So do defaults that it sets, which were not carried through its manager's earlier version.
+            if any(dig(fields, *(f"f:{name}" for name in place)) for fields in applied):
+                sent = clone(sent)
+                dig(sent, *place[:-1])[place[-1]] = {}
         for version in self._carried_for(sent) if nulls else ():
             with suppress(ConversionError):
                 returned, sent = self._convert(self._convert(sent, version), self._version), clone(sent)

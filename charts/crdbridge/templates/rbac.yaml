@@ -66,6 +66,19 @@ rules:
     resourceNames: [{{ include "crdbridge.webhookConfiguration" . }}]
     verbs: [get, list, watch, patch, delete]
   {{- end }}
+  # What names a version that a release withdraws.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+      - validatingwebhookconfigurations
+      - mutatingwebhookconfigurations
+    verbs: [list]
+  - apiGroups: [autoscaling, autoscaling.k8s.io, keda.sh]
+    resources: [horizontalpodautoscalers, verticalpodautoscalers, scaledobjects]
+    verbs: [list]
   {{- range $crds }}
   {{- $parts := splitn "." 2 . }}
   - apiGroups: [{{ quote $parts._1 }}]

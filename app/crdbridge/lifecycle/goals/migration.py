@@ -3,9 +3,17 @@
 That of `retire` is a migration away from one version, which then leaves the CRD.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from crdbridge.lifecycle.actions import Amend, RearrangeVersions, RemoveVersion, Rewrite, Wait
+from crdbridge.lifecycle.actions import (
+    Amend,
+    RearrangeVersions,
+    RemoveVersion,
+    Rewrite,
+    RewriteOwnerReferences,
+    Wait,
+)
 from crdbridge.lifecycle.crd_bodies import rearranged
 from crdbridge.lifecycle.loop import Planned
 from crdbridge.safety.proposal import Proposal
@@ -82,6 +90,8 @@ class AutomaticMigration:
     replica: str
     """This one's name."""
     settle: float
+    owns_fields: Callable[[Crd], bool] = lambda crd: False
+    """Does an earlier migration own a field of any object? No record says so."""
 
     def plan(self, state: State, now: float) -> Planned:
         crd = state.crd
@@ -95,7 +105,7 @@ class AutomaticMigration:
         if still_idle != recorded:
             patch = {"metadata": {"annotations": {records.CLEANED: ",".join(still_idle) or None}}}
             return Amend("forget that a version was cleaned", Proposal(crd, crd), patch)
-        if not versions.needs_migration(crd):
+        if not versions.needs_migration(crd) and not self.owns_fields(crd):
             return None
         return once_settled(Rewrite(rewriting(crd), Proposal(crd, crd)), state, now, self.settle)
 
@@ -153,6 +163,7 @@ class Retirement:
     storage: str
     settle: float
     registry: Registry | None = None
+    rewrites_owners: bool = False
 
     def plan(self, state: State, now: float) -> Planned:
         crd, version, storage = state.crd, self.version, self.storage
@@ -174,6 +185,8 @@ class Retirement:
             return RearrangeVersions(f"make {storage} the storage version", rest, self._patch(crd, stored))
         if version in crd.served and versions.stored(crd) != [storage]:
             return once_settled(Rewrite(rewriting(crd), rest), state, now, self.settle)
+        if self.rewrites_owners and not state.has_rewritten_owners:
+            return RewriteOwnerReferences(f"point ownerReferences at {storage}", rest)
         if version in crd.served:
             unserved = rearranged(crd, crd.versions, set(crd.served) - {version}, storage)
             return RearrangeVersions(f"stop serving {version}", rest, self._patch(crd, unserved))
@@ -184,11 +197,14 @@ class Retirement:
         return RemoveVersion(f"remove {version} from the CRD", rest, self._patch(crd, final))
 
     def _patch(self, crd: Crd, changed: Crd) -> Object:
-        """Each write also records the retirement, so that no replica undoes it."""
-        earlier = records.retired(crd)
-        gone = [name for name in earlier.versions if name not in crd.versions] if earlier else []
-        release = crd.annotations.get(records.RELEASE, "0.0.0")
-        retired = records.Retired(release, sorted({self.version, *gone}), self.storage)
-        cleaned = [name for name in versions.cleaned(crd) if name in versions.idle(changed)]
-        annotations = {records.RETIRED: encode(retired).decode(), records.CLEANED: ",".join(cleaned) or None}
-        return {"metadata": {"annotations": annotations}, "spec": {"versions": changed.spec["versions"]}}
+        return retiring(crd, changed, [self.version], self.storage)
+
+
+def retiring(crd: Crd, changed: Crd, going: list[str], storage: str) -> Object:
+    """A merge patch that also records the retirement, so that no replica undoes it."""
+    earlier = records.retired(crd)
+    gone = [name for name in earlier.versions if name not in crd.versions] if earlier else []
+    retired = records.Retired(crd.annotations.get(records.RELEASE, "0.0.0"), sorted({*going, *gone}), storage)
+    cleaned = [name for name in versions.cleaned(crd) if name in versions.idle(changed)]
+    annotations = {records.RETIRED: encode(retired).decode(), records.CLEANED: ",".join(cleaned) or None}
+    return {"metadata": {"annotations": annotations}, "spec": {"versions": changed.spec["versions"]}}

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from crdbridge.cluster.api_errors import ClusterError, Forbidden, Unauthorized
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import ALLOW
-from crdbridge.lifecycle.actions import Amend, ApplyCrd, Reattach, TakeOver, Wait
+from crdbridge.lifecycle.actions import Amend, ApplyCrd, Reattach, RemoveVersion, TakeOver, Wait
 from crdbridge.lifecycle.crd_bodies import ReleaseFile, merged, rearranged, replacement
+from crdbridge.lifecycle.goals.migration import retiring
 from crdbridge.lifecycle.loop import Planned, take_turn
 from crdbridge.lifecycle.ownership import Installation, WantedStanza, address_for, barred, is_ours
 from crdbridge.lifecycle.readiness import cannot_convert
@@ -18,7 +19,7 @@ from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import find_crd
 from crdbridge.state.liveness import LiveLeases
 from crdbridge.state.records import OWNER, awaits_reinstall
-from crdbridge.state.replicas import READY, Replica, Replicas
+from crdbridge.state.replicas import READY, STALLED, Replica, Replicas
 from crdbridge.state.stanza import points_at
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
@@ -28,6 +29,8 @@ _SLOW_APISERVERS = 5
 """Seconds in which every apiserver is taken to have loaded a new version."""
 _SLOW_SERVICE = 10
 """Seconds in which a ready replica is taken to be behind its Service: a probe passes, and routes follow."""
+_OF_A_REMOVAL = (Reason.HARM, Reason.REMOVAL, Reason.REFUSED)
+"""These say why a stalled replica could not remove the version that it lacks."""
 _REATTACHED: dict[str, str | None] = {records.DETACHED: None, records.UNSERVED: None}
 
 
@@ -68,11 +71,23 @@ class Release:
             return self._claim(state, now, live)
         if not isinstance(wanted, Crd):
             return wanted
+        unconverted = me.lacks(live.name, versions.cleaned(live))
+        if me.state == STALLED and unconverted and not state.lacking(me):
+            return self._make_room(live, wanted, unconverted)
         if (hold := self._other_files(state.active)) or me.state != READY:
             return hold
         if (leader := self._leader(state.active)) != self.replica:
             return state.replicas[leader].held(state.name)
         return self._upgrade(state, now, live, wanted)
+
+    def _make_room(self, live: Crd, wanted: Crd, going: list[str]) -> RemoveVersion:
+        """A replica is unready while the CRD lists a version that it lacks, so it removes those not in use."""
+        now, then = (
+            rearranged(each, each.versions.keys() - going, each.served, each.storage)
+            for each in (live, wanted)
+        )
+        patch = retiring(live, now, going, live.storage)
+        return RemoveVersion(f"removed {', '.join(going)}", Proposal(live, then, self.registry), patch)
 
     def _being_uninstalled(self, state: State, live: Crd) -> Hold | None:
         """`detach --unserve` stands until every replica that was running at the time has stopped.
@@ -233,7 +248,10 @@ class Arrival:
         ]
         for replica in ours:
             if replica.stalled:
-                return Hold(Reason.STALLED, replica.stalled)
+                hold = replica.held(state.name)
+                return (
+                    hold if hold and hold.reason in _OF_A_REMOVAL else Hold(Reason.STALLED, replica.stalled)
+                )
         for replica in ours:
             # Objects migrate after a release has arrived.
             if (hold := replica.held(state.name)) and hold.reason != Reason.MIGRATION:

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -25,22 +25,15 @@ from crdbridge.lifecycle.rewriting.repair import Repair, Repairer
 from crdbridge.safety.time_limit import in_time
 from crdbridge.state import records, versions
 from crdbridge.state.live_crds import count_objects, read_crd
-from crdbridge.state.managed_fields import entries_of
+from crdbridge.state.managed_fields import NO_FIELD, entries_of, is_of_a_migration, version_in
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
-from crdbridge_converters.values import Object, name_of
+from crdbridge_converters.values import Object, clone, name_of
 
 _PAGE = 100
 AT_ONCE = 8
-_NO_OWNER: Object = {
-    "manager": MANAGER,
-    "operation": "Update",
-    "fieldsType": "FieldsV1",
-    "fieldsV1": {"f:metadata": {"f:annotations": {"f:crdbridge/no-owner": {}}}},
-}
-"""Stands in where no entry is left, since the admission hook refuses a write that erases them all."""
 
 
 @dataclass(frozen=True)
@@ -102,23 +95,40 @@ class Rewriter:
     def _write(self, obj: Object, repair: Repair) -> Repair:
         """While conversion fails, a patch erases managedFields that name another version, and answers 200.
 
-        An apply is refused instead, but cannot set them. A repair leaves no entry at another version.
+        An empty apply is refused instead, and owns none of the defaults that it fills in, but it cannot set
+        managedFields. So it goes first, wherever a patch could do either harm.
         """
-        path, dry_run = self._path(obj), "All" if self._dry_run else None
-        if repair.entries and not repair.changed:
-            # With the uid, it cannot create an object that has been deleted meanwhile.
-            metadata = {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}
-            nothing = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
-            reply = self._cluster.apply(path, nothing, dryRun=dry_run)
-        else:
-            metadata = {"resourceVersion": obj["metadata"]["resourceVersion"]}
-            if repair.changed:
-                metadata["managedFields"] = repair.entries or [_NO_OWNER | {"apiVersion": obj["apiVersion"]}]
-            reply = self._cluster.merge(path, {"metadata": metadata}, dryRun=dry_run)
+        reply = obj
+        if repair.entries and (not repair.changed or {*map(version_in, repair.entries)} != {self._version}):
+            reply = self._apply_nothing(obj)
+        elif repair.changed and self._live.schemas[self._version].apply_defaults(clone(obj)):
+            with suppress(ConversionFailed):  # An entry names a version that nothing converts.
+                reply = self._apply_nothing(obj)
+        if repair.changed or not repair.entries:
+            reply = self._patch(reply, repair)
+            if any(map(is_of_a_migration, entries_of(reply))) and not self._dry_run:
+                reply = self._patch(reply, repair)
         if repair.entries and not entries_of(reply):
             raise Refused("it does not fit its schema's types, so any write drops its managedFields")
         repair.has_new_generation = reply["metadata"].get("generation") != obj["metadata"].get("generation")
         return repair
+
+    def _apply_nothing(self, obj: Object) -> Object:
+        # With the uid, it cannot create an object that has been deleted meanwhile.
+        metadata = {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}
+        nothing = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+        return self._cluster.apply(self._path(obj), nothing, dryRun="All" if self._dry_run else None)
+
+    def _patch(self, obj: Object, repair: Repair) -> Object:
+        metadata = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+        if repair.changed:
+            no_owner = {"manager": MANAGER, "operation": "Update", "apiVersion": obj["apiVersion"]}
+            metadata["managedFields"] = repair.entries or [
+                no_owner | {"fieldsType": "FieldsV1", "fieldsV1": NO_FIELD}
+            ]
+        return self._cluster.merge(
+            self._path(obj), {"metadata": metadata}, dryRun="All" if self._dry_run else None
+        )
 
     def _path(self, obj: Object) -> str:
         return urls.one_object(self._live, self._version, obj)

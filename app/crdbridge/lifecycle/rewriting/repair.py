@@ -2,11 +2,17 @@
 
 from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
-from crdbridge.state.managed_fields import entries_of, is_stale, version_in, without_entries
+from crdbridge.state.managed_fields import (
+    entries_of,
+    is_of_a_migration,
+    is_stale,
+    version_in,
+    without_entries,
+)
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.crd import Crd, in_version_order
 from crdbridge_converters.errors import ConversionError
@@ -271,23 +277,25 @@ class Repairer:
 
         To store an entry at another version the apiserver calls the webhook, and erases all if that fails.
         """
-        live, order, entries = self.live, in_version_order(self.live.versions), entries_of(obj)
+        live, order = self.live, in_version_order(self.live.versions)
+        entries = [entry for entry in entries_of(obj) if not is_of_a_migration(entry)]
+        unmoved = Repair(entries, changed=entries != entries_of(obj))
         others = [entry for entry in entries if version_in(entry) != self.version]
         leaving = {version_in(entry) for entry in others if self.without_webhook or is_stale(entry, live)}
         # Likely to go. Their clients may still write, so until then an entry moves only if that is free.
         outgoing = {*order[: order.index(live.storage)], *live.stored_versions} - {live.storage}
         if not leaving and not (others and outgoing.issuperset(map(version_in, others))):
-            return Repair(entries)
-        translated = list(zip(others, self._translate(obj, others), strict=True))
+            return unmoved
+        translated = list(zip(others, self._translate(obj, entries, others), strict=True))
         if not leaving and not all(result.is_exact for _, result in translated):
-            return Repair(entries)
+            return unmoved
         dropped = frozenset(
             (version_in(entry), entry.get("manager", ""), as_path(field))
             for entry, result in translated
             for field in result.dropped
         )
         if dropped and not self.may_drop:
-            return Repair(entries, deferred=True, must_wait=self.without_webhook)
+            return replace(unmoved, deferred=True, must_wait=self.without_webhook)
         if harmed := frozenset((manager, name) for name, manager, _ in dropped if name not in leaving):
             return Repair(entries, harmed=harmed)
         moved = [
@@ -297,8 +305,8 @@ class Repairer:
         here = [entry for entry in entries if entry not in others]
         return Repair(merged(here + moved), changed=True, dropped=dropped)
 
-    def _translate(self, obj: Object, others: list[Object]) -> list[Translated]:
-        claimed = {field for entry in entries_of(obj) if entry not in others for field in _fields(entry)}
+    def _translate(self, obj: Object, entries: list[Object], others: list[Object]) -> list[Translated]:
+        claimed = {field for entry in entries if entry not in others for field in _fields(entry)}
         schema = self.live.versions[self.version].schema
         translator = Translator(obj, self.version, schema, self.pipeline, claimed)
         return translator.translate([(version_in(entry), _fields(entry)) for entry in others])
