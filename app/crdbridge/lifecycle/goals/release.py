@@ -81,7 +81,7 @@ class Release:
         return self._upgrade(state, now, live, wanted)
 
     def _make_room(self, live: Crd, wanted: Crd, going: list[str]) -> RemoveVersion:
-        """A replica is unready while the CRD lists a version that it lacks, so it removes those not in use."""
+        """A replica is unready while the CRD lists a version that it lacks, so it removes unused ones."""
         now, then = (
             rearranged(each, each.versions.keys() - going, each.served, each.storage)
             for each in (live, wanted)
