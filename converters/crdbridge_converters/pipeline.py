@@ -1,6 +1,8 @@
 """A checked registry, compiled against a set of schemas."""
 
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
+from typing import TypeVar
 
 import msgspec
 
@@ -22,6 +24,8 @@ from crdbridge_converters.schema.paths import generic
 from crdbridge_converters.schema.pruning import pruned_places
 from crdbridge_converters.values import TOO_DEEP, Object, clone, encode, name_of, show, too_deep
 
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 Ends = tuple[str, str]
 """A source version and a target version."""
 
@@ -145,6 +149,10 @@ class Pipeline:
         if managed is not None:
             obj["metadata"]["managedFields"] = managed
         return obj
+
+    def map(self, work: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R]:
+        """For work that converts. A pipeline that asks a server does many items at once."""
+        return map(work, items)
 
     def expect_unambiguous(self, obj: Object) -> None:
         """Raises AmbiguousItems if a read at any version would not know which item has a carried value.

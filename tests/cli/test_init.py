@@ -13,7 +13,7 @@ from crdbridge.documents.reading import files_in, read_crds
 from crdbridge.loader.apps import load_app
 from crdbridge.loader.resource import registry_of
 from crdbridge.loader.rules_schema import json_schema
-from crdbridge.scaffold.project import plan, write
+from crdbridge.scaffold.project import convertible_crds, plan, write
 from crdbridge.scaffold.undecided import undecided_lines
 from crdbridge_converters.errors import InputError
 from tests.support.corpus import CORPUS, needs_corpus
@@ -48,7 +48,9 @@ def init(tmp_path):
 
 def project(folder, text, app):
     (folder / "given.yaml").write_text(text)
-    write(plan(str(folder / "given.yaml"), rules_file=app == "rules.yaml"), folder / "project")
+    write(
+        plan(convertible_crds(str(folder / "given.yaml")), rules_file=app == "rules.yaml"), folder / "project"
+    )
     return folder / "project"
 
 
@@ -420,7 +422,7 @@ def test_every_corpus_crd_loads_with_none_and_with_all_of_its_suggestions(tmp_pa
             continue
         if expected:
             folder = tmp_path / str(index)
-            write(plan(file, rules_file=app == "rules.yaml"), folder)
+            write(plan(convertible_crds(file), rules_file=app == "rules.yaml"), folder)
             assert len(load_app(str(folder))) == expected, file
             accepted = accept_all(folder, app)
             assert (len(accepted), rules_left(accepted)) == (expected, []), file

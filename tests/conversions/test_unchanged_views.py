@@ -11,7 +11,7 @@ from crdbridge.loader.resource import pipeline_of, registry_of
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.views.changed_views import changed_views
 from crdbridge.safety.views.todays_views import views_once_written
-from crdbridge.verify.valid_objects import valid_objects
+from crdbridge.verify.valid_objects import examples
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
 from tests.support.conversions import CASES, CONVERTERS, resource_of
@@ -26,7 +26,9 @@ GENERATED = int(os.environ.get("GENERATED", "75"))
 def objects_of(case):
     pipeline = pipeline_of(resource_of(case, carry=True))
     files = [*(CASES / case).glob("samples/*"), *(CASES / case).glob("golden/*/*")]
-    generated = list(valid_objects(pipeline, pipeline.versions))
+    generated = [
+        obj for obj, _ in examples(stored_at(pipeline.crd, pipeline.storage, pipeline.versions), pipeline, [])
+    ]
     chosen = Random(case).sample(generated, min(GENERATED, len(generated)))
     return [each.value for each in read_objects(sorted(files))] + chosen
 

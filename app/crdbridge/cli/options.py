@@ -22,6 +22,18 @@ Kubeconfig = Annotated[
 Context = Annotated[
     str | None, typer.Option(metavar="NAME", help="The kubeconfig's context.", rich_help_panel=CLUSTER)
 ]
+WEBHOOK_HELP = "A URL, or `cluster` for the one that the live CRD names."
+WebhookCa = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The webhook's certificate authority, in PEM.")
+]
+
+
+def expect_webhook_for(webhook: str | None, ca: str | None, *cluster_flags: str | None) -> None:
+    """`cluster_flags` are those that nothing but a webhook in a cluster would use."""
+    if ca is not None and webhook is None:
+        raise InputError("--webhook-ca is for a webhook, and none is given")
+    if any(cluster_flags) and webhook != "cluster":
+        raise InputError("--kubeconfig and --context say which cluster to read, and nothing here reads one")
 
 
 def seconds(flag: str, text: str) -> float:

@@ -36,13 +36,13 @@ class Display:
         self._clear()
         show_findings(findings)
 
-    def advance(self, done: int, total: int) -> None:
+    def advance(self, done: int, total: int | None = None) -> None:
         if self._bar.console.is_terminal:
             self._bar.start()
             self._bar.update(self._task, completed=done, total=total)
         elif done == total or time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
             self._said = time.monotonic()
-            say(f"{done:,} of {total:,} objects")
+            say(f"{done:,} objects" if total is None else f"{done:,} of {total:,} objects")
 
     def wait(self, seconds: float) -> None:
         time.sleep(seconds)

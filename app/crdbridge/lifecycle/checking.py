@@ -25,7 +25,6 @@ from crdbridge.safety.dry_run import known_refusal
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.sandbox import sandbox
 from crdbridge.safety.views.comparison import Views
-from crdbridge.safety.views.todays_views import views_once_written
 from crdbridge.state.crd_state import State
 from crdbridge.state.live_crds import find_crd, serves_v1beta1, wait_established
 from crdbridge.state.liveness import LiveLeases
@@ -34,10 +33,11 @@ from crdbridge_converters.crd import V1, V1BETA1, Crd
 from crdbridge_converters.errors import CrdbridgeError, InputError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
-from crdbridge_converters.values import Object, dig, name_of, same, show
+from crdbridge_converters.values import Object, dig, same, show
 
 Progress = Callable[[int, int], None]
-_Examples = list[tuple[str | Object, Views]]
+Example = tuple[str | Object, Views]
+"""A given object's name, or a generated object, with its views today."""
 _STRICT = {"fieldValidation": "Strict"}
 """Or a misspelt keyword would be dropped unseen."""
 _COMPARED = (("spec",), ("metadata", "labels"), ("metadata", "annotations"))
@@ -48,8 +48,10 @@ class OldApp:
     app: str
     file: str | None
     """The old CRDs, if they are not the APP's own."""
-    generate: Callable[[Pipeline, list[str]], Iterable[Object]]
-    """Makes valid objects of these versions."""
+    examples: Callable[[Crd, Pipeline, list[Object]], Iterable[Example]]
+    """Of the given objects, and of generated ones."""
+    converting: Callable[[Registry, Crd], Pipeline] = Pipeline
+    """What converts today. A running webhook may stand in for the APP's own converters."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class _Today:
 
     crds: dict[str, Crd]
     cluster: Cluster | None = None
-    views: dict[str, _Examples] = field(default_factory=dict)
+    views: dict[str, list[Example]] = field(default_factory=dict)
     without_carry: frozenset[str] = frozenset()
 
 
@@ -134,14 +136,15 @@ def _of_old_app(old: OldApp, documents: list[Document]) -> _Today:
     with separate_imports():
         registries = registries_in(old.app)
         crds = _crds_in(old.file) if old.file else {name: each.crd for name, each in registries.items()}
-        views: dict[str, _Examples] = {}
-        for name, registry in _converting(old.app, registries, crds).items():
-            crd, pipeline = crds[name], Pipeline(registry, crds[name])
-            given = [each.value for each in documents if _is_object_of(crd, each.value)]
-            views[name] = [(name_of(obj), views_once_written(crd, pipeline, obj)) for obj in given]
-            for obj in old.generate(pipeline, crd.served):
-                views[name].append((obj, views_once_written(crd, pipeline, obj)))
-    without_carry = frozenset(name for name, registry in registries.items() if not registry.carry)
+        pipelines = {
+            name: old.converting(registry, crds[name])
+            for name, registry in _converting(old.app, registries, crds).items()
+        }
+        views = {}
+        for name, pipeline in pipelines.items():
+            given = [each.value for each in documents if _is_object_of(crds[name], each.value)]
+            views[name] = list(old.examples(crds[name], pipeline, given))
+    without_carry = frozenset(name for name, pipeline in pipelines.items() if not pipeline.registry.carry)
     return _Today(crds, views=views, without_carry=without_carry)
 
 
@@ -150,7 +153,7 @@ def _is_object_of(crd: Crd, obj: Object) -> bool:
     return crd.version_of(obj) is not None and isinstance(obj.get("metadata") or {}, dict)
 
 
-def _with_progress(examples: _Examples, progress: Progress) -> Iterator[tuple[str | Object, Views]]:
+def _with_progress(examples: list[Example], progress: Progress) -> Iterator[Example]:
     for done, example in enumerate(examples, 1):
         yield example
         progress(done, len(examples))

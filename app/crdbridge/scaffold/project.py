@@ -3,7 +3,7 @@
 import keyword
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
@@ -38,6 +38,13 @@ Uncomment the rules that are right, from the top: a rule uses the paths that
 those above it leave. What is "likely" is a guess, so check each one.
 """
 
+_LEARNED = """\
+Conversions between versions, learned from a running webhook. Rules run both ways.
+
+The webhook agreed with each rule on every object that was tried, apart from zero
+values that Go adds or leaves out. What starts with TO DO is yours to write.
+"""
+
 _TEST = """\
 import crdbridge.testing
 
@@ -67,11 +74,22 @@ class Project:
     app: str
     """The file that has the steps."""
     files: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Convertible:
+    """The CRDs of a file that have several versions, by the names that their files get in a project."""
+
+    files: dict[str, Crd]
+    texts: dict[str, str]
     skipped: list[str]
-    """The CRDs that have one version."""
 
 
-def plan(file: str, *, rules_file: bool = False) -> Project:
+Steps = Callable[[Crd], Iterable[tuple[str, str, list[str]]]]
+"""Each step's two versions, and the lines of its rules in YAML."""
+
+
+def convertible_crds(file: str) -> Convertible:
     objects = [obj for document in read_documents(file) for obj in document.objects()]
     found = _distinct_crds(objects, file)
     chosen = [(obj, crd) for obj, crd in found if len(crd.versions) > 1]
@@ -88,16 +106,22 @@ def plan(file: str, *, rules_file: bool = False) -> Project:
         crds[name] = crd
         is_whole_file = len(objects) == 1 and not obj.prefix
         texts[name] = obj.text.plain().content if is_whole_file else dump_value(obj.value)
+    return Convertible(crds, texts, single)
+
+
+def plan(source: Convertible, *, rules_file: bool = False, learned: Steps | None = None) -> Project:
+    """Without `learned` steps, the rules are suggestions in comments."""
+    crds, texts = source.files, dict(source.texts)
     app = "rules.yaml" if rules_file else "converters.py"
     if rules_file:
-        texts |= {app: _rules_text(crds), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")}
+        texts |= {app: _rules_text(crds, learned), SHIPPED.name: SHIPPED.read_text(encoding="utf-8")}
     else:
         texts[app] = _converters_text(crds)
     texts[f"test_{Path(app).stem}.py"] = _TEST.format(app=app)
     flags = [_SET_FILE.format(key=name.replace(".", r"\."), file=name) for name in (app, *crds)]
     texts["values.yaml"] = _VALUES.format(flags="\n".join(flags))
     files = {name: text.encode() for name, text in texts.items()}
-    return Project(_plain_name(chosen[0][1]), app, files, single)
+    return Project(_plain_name(next(iter(crds.values()))), app, files)
 
 
 def _distinct_crds(objects: list[Document], file: str) -> list[tuple[Document, Crd]]:
@@ -121,17 +145,23 @@ def _plain_name(crd: Crd) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", str(crd.plural or crd.kind).lower()))[:63] or "resources"
 
 
-def write(project: Project, folder: Path) -> list[Path]:
-    """All the files or none. A CRD that is already there, as with `--out .`, is left as it is."""
+def new_files(project: Project, folder: Path) -> dict[Path, bytes]:
+    """Raises InputError if one is taken. A CRD that is already there, as with `--out .`, is left out."""
     files = {folder / name: content for name, content in project.files.items()}
+    crd = folder / "crd.yaml"
+    if os.path.isfile(crd) and read_text(crd).plain().content.encode() == files.get(crd):
+        del files[crd]
+    if taken := [str(path) for path in files if os.path.lexists(path)]:
+        raise InputError(f"will not overwrite {', '.join(taken)}: choose another folder with --out")
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise InputError(f"{folder} is not a folder: choose another with --out")
+    return files
+
+
+def write(project: Project, folder: Path) -> list[Path]:
+    """All the files or none."""
+    files = new_files(project, folder)
     try:
-        crd = folder / "crd.yaml"
-        if crd.is_file() and read_text(crd).plain().content.encode() == files.get(crd):
-            del files[crd]
-        if taken := [str(path) for path in files if os.path.lexists(path)]:
-            raise InputError(f"will not overwrite {', '.join(taken)}: choose another folder with --out")
-        if os.path.lexists(folder) and not folder.is_dir():
-            raise InputError(f"{folder} is not a folder: choose another with --out")
         with ExitStack() as undo:
             for parent in (*reversed(folder.parents), folder):
                 if not parent.exists():
@@ -168,17 +198,17 @@ def _converters_text(crds: dict[str, Crd]) -> str:
     return "\n".join([*waiver, f'"""{_ADVICE}"""\n', *imports, *lines, ""])
 
 
-def _rules_text(crds: dict[str, Crd]) -> str:
+def _rules_text(crds: dict[str, Crd], learned: Steps | None) -> str:
     """`crds` is by file name."""
     documents: list[str] = []
     for file, crd in crds.items():
         lines = [f"# yaml-language-server: $schema=./{SHIPPED.name}"]
         if not documents:
-            lines += ["", *(f"# {line}".rstrip() for line in _ADVICE.splitlines())]
+            lines += ["", *(f"# {line}".rstrip() for line in (_LEARNED if learned else _ADVICE).splitlines())]
         lines += [f"crd: {file}", *_left_out(crd), "steps:"]
-        for low, high, suggestions in _steps(crd):
-            lines += [f"  - between: {flow([low, high])}", "    rules:"]
-            lines += [f"      {line}" for line in step_lines(suggestions, as_yaml, commented=True)]
+        suggested = ((*ends, step_lines(each, as_yaml, commented=True)) for *ends, each in _steps(crd))
+        for *ends, body in learned(crd) if learned else suggested:
+            lines += [f"  - between: {flow(ends)}", "    rules:", *(f"      {line}" for line in body)]
         documents.append("\n".join([*lines, ""]))
     return "---\n".join(documents)
 

@@ -13,6 +13,7 @@ from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import MAX_LENGTH, Path, is_under, render
 
 _FEWEST_GROUPED = 3
+_LONG_RULE = 100
 Form = Callable[["RuleCall"], list[str]]
 
 
@@ -85,7 +86,9 @@ def grouped(differences: list[Suggestion]) -> list[Suggestion]:
     for prefixes, keys in by_places.items():
         if len(prefixes) > 1 and len(prefixes) * len(keys) >= _FEWEST_GROUPED:
             remarks, rules = zip(*(relative[key] for key in keys), strict=True)
-            remark = " ".join([f"In {len(prefixes)} places:", *dict.fromkeys(remarks)])
+            remark = (
+                " ".join([f"In {len(prefixes)} places:", *dict.fromkeys(remarks)]) if any(remarks) else ""
+            )
             groups.append(Suggestion(remark, RuleCall("under", {"paths": list(prefixes)}, rules=rules)))
             taken.update(*(places[key] for key in keys))
     return [each for index, each in enumerate(suggestions) if index not in taken] + groups
@@ -152,7 +155,17 @@ def as_yaml(rule: RuleCall) -> list[str]:
         inner = [f"      {line}" for each in rule.rules for line in as_yaml(each)]
         return [f"- {rule.name}:", "    paths:", *paths, "    rules:", *inner]
     options = {keys_of(name)[0]: value for name, value in (rule.positional | rule.options).items()}
-    return [f"- {rule.name}: {flow(options)}"]
+    if len(line := f"- {rule.name}: {flow(options)}") <= _LONG_RULE or not isinstance(
+        options.get("path"), list
+    ):
+        return [line]
+    paths = [f"      - {flow([path])[1:-1]}" for path in options.pop("path")]
+    return [
+        f"- {rule.name}:",
+        *(f"    {flow({key: options[key]})[1:-1]}" for key in options),
+        "    path:",
+        *paths,
+    ]
 
 
 def step_lines(suggestions: list[Suggestion], form: Form, *, commented: bool) -> list[str]:
@@ -160,7 +173,7 @@ def step_lines(suggestions: list[Suggestion], form: Form, *, commented: bool) ->
     lines = []
     last = None
     for suggestion in suggestions:
-        if suggestion.remark != last:
+        if suggestion.remark and suggestion.remark != last:
             lines += wrapped_remark(suggestion.remark) if commented else [remark(suggestion.remark)]
         if suggestion.rule:
             lines += [f"# {line}" if commented else line for line in form(suggestion.rule)]

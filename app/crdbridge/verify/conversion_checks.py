@@ -13,6 +13,7 @@ from crdbridge.verify.differing_fields import (
     has_effect,
     is_covered,
     is_declared,
+    leaves,
     run_without_carry,
     without_carry,
 )
@@ -24,16 +25,16 @@ from crdbridge_converters.errors import ConversionError, ConverterBug
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of, path_of_error
 from crdbridge_converters.schema.node import ANYTHING
-from crdbridge_converters.schema.paths import Path, render, walk
+from crdbridge_converters.schema.paths import Path, render
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
-from crdbridge_converters.schema.validation import violations
+from crdbridge_converters.schema.validation import Violation, violations
 from crdbridge_converters.values import Object, canonical, clone, dig, same, show
 
 
 class ConversionChecks:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self.carried = CarryChecks(pipeline)
+        self._carried = CarryChecks(pipeline)
 
     def faults(self, sample: Sample, outputs: dict[str, Object] | None = None) -> list[Fault]:
         """`outputs` gets the object at each version that it converts to."""
@@ -94,7 +95,7 @@ class ConversionChecks:
         if sample.whole:
             found += self._round_trip(sample, route, output)
             if len(route) == 1 and self._pipeline.registry.carry:
-                found += self.carried.faults(route[0], sample.obj, output)
+                found += self._carried.faults(route[0], sample.obj, output)
         return found
 
     def _output(self, sample: Sample, route: list[Direction], output: Object) -> Iterator[Fault]:
@@ -102,15 +103,22 @@ class ConversionChecks:
         for place in pruned_places(schema, output):
             message = f"converting from {sample.version} writes this field, which {target} does not declare"
             yield Fault(Id.UNDECLARED_FIELD, target, field_at(schema, place), message=message)
-        if schema.has_defaults:
-            output = as_stored(schema, output)
-        for broken in violations(schema, output, partial=not sample.whole):
+        for broken in self._violations(
+            sample, route, as_stored(schema, output) if schema.has_defaults else output
+        ):
             path = field_at(schema, broken.place)
             message = f"after converting from {sample.version}, the value {broken.message}"
             if broken.keyword == "type":
                 yield Fault(Id.WRONG_TYPE, target, path, message=message)
             elif sample.whole:
                 yield Fault(Id.INVALID_OUTPUT, target, path, message=message)
+
+    def _violations(self, sample: Sample, route: list[Direction], output: Object) -> list[Violation]:
+        return violations(route[-1].target_schema, output, partial=not sample.whole)
+
+    def confirm(self, fault: Fault) -> Fault | None:
+        """The fault as it is to be reported, now that every object has been seen."""
+        return self._carried.confirm(fault) if fault.id == Id.CARRIED_ONLY else fault
 
     def _incomplete(self, sample: Sample, route: list[Direction]) -> Iterator[Fault]:
         """The label does not say why, so go there and back again without carry."""
@@ -125,15 +133,14 @@ class ConversionChecks:
         if fault.id in (Id.CONVERTER_CRASH, Id.PARTIAL_OBJECT_REFUSED):
             yield fault
         elif sample.whole:
-            yield _cannot_return(fault, target)
+            yield self._cannot_return(fault, target)
 
     def _round_trip(self, sample: Sample, route: list[Direction], output: Object) -> Iterator[Fault]:
         schema, target = route[0].source_schema, route[-1].target
         try:
             returned = self._pipeline.convert(clone(output), sample.version)
         except ConversionError as error:
-            fault = self._failure(sample, error, target)
-            yield fault if fault.id == Id.CONVERTER_CRASH else _cannot_return(fault, target)
+            yield self._cannot_return(self._failure(sample, error, target), target)
             return
         schema.apply_defaults(returned)
         if same(returned, sample.obj):
@@ -157,10 +164,13 @@ class ConversionChecks:
             message = f"through {target}, {change}"
             yield Fault(Id.ROUND_TRIP_DIFFERS, sample.version, render(path), message=message)
 
-
-def _cannot_return(fault: Fault, target: str) -> Fault:
-    message = f"the object cannot come back from {target}: {fault.message}"
-    return replace(fault, id=Id.ROUND_TRIP_DIFFERS, message=message)
+    def _cannot_return(self, fault: Fault, target: str) -> Fault:
+        message = f"the object cannot come back from {target}: {fault.message}"
+        return (
+            fault
+            if fault.id == Id.CONVERTER_CRASH
+            else replace(fault, id=Id.ROUND_TRIP_DIFFERS, message=message)
+        )
 
 
 def _declared(direction: Direction) -> list[Path]:
@@ -223,9 +233,7 @@ class CarryChecks:
         if returned is None:
             return
         mapped = self._mapped[direction]
-        for place, value in walk(obj):
-            if isinstance(value, dict | list) and value:
-                continue
+        for place, value in leaves(obj):
             path = path_of(direction.source_schema, place)
             if path in mapped or value is None:
                 continue

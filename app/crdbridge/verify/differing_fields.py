@@ -6,7 +6,7 @@ from typing import Any
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
-from crdbridge_converters.schema.paths import Path, covered, without_picks
+from crdbridge_converters.schema.paths import Path, covered, walk, without_picks
 from crdbridge_converters.values import Object, Place, clone, dig, same
 
 ABSENT: Any = object()
@@ -27,6 +27,11 @@ def differences(left: Any, right: Any, place: Place = ()) -> Iterator[tuple[Plac
             yield from differences(one, other, (*place, index))
     elif not same(left, right):
         yield place, left, right
+
+
+def leaves(obj: Object) -> Iterator[tuple[Place, Any]]:
+    """The values that have nothing in them."""
+    return ((place, value) for place, value in walk(obj) if not (isinstance(value, dict | list) and value))
 
 
 def without_carry(obj: Object) -> Object:

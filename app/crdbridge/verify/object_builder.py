@@ -20,10 +20,13 @@ _TRIES = 12
 _FITTED_TRIES = 3
 _KEYS = ("a", "b", "example.com/c")
 _KEY_SCHEMA = Schema({"type": "string"})
+_MOST_KEYS = 30
 _EDITS = 24
 _FAILURES_TO_GIVE_UP = 6
 _NAME = ("metadata", "name")
 _NAME_SCHEMA = Schema({"type": "string", "format": "k8s-long-name"})
+
+Picked = Sequence[tuple[Schema, Any]]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,8 @@ class ObjectBuilder:
         names = (name for name in field_values.of(Schema({"type": "string"} | rule)) if name)
         self._metadata = {"name": next(names, "a")} | ({"namespace": "default"} if crd.namespaced else {})
         self._accepted: dict[Schema, list[Any]] = {}
-        self._picked: list[tuple[Schema, Any]] = []
+        self.picked: list[tuple[Schema, Any]] = []
+        """The values of the last object."""
         self._partial = self._varied = False
         self._fitter = _CelFitter(schema, field_values, random, lambda node: clone(self._value(node)))
 
@@ -73,7 +77,7 @@ class ObjectBuilder:
             wanted.node, wanted.values = request.node, request.values
         self._partial, self._varied = partial, varied
         for attempt in range(_TRIES):
-            self._picked = []
+            self.picked = []
             body = self._object(self._schema, root)
             metadata = self._metadata | (body.get("metadata") or {})
             obj: Object = clone(self._head | {"metadata": {}} | body | self._head | {"metadata": metadata})
@@ -83,15 +87,15 @@ class ObjectBuilder:
                 return obj
             may_fit = not partial and attempt < _FITTED_TRIES and has_rules(self._schema)
             if may_fit and (fitted := self._fitter.fit(obj, [each.path for each in requests])):
-                self._picked = []
+                self.picked = []
                 # A rule on the name would otherwise have to be searched for in every object.
                 self._metadata["name"] = fitted["metadata"]["name"]
                 return fitted
         return None
 
-    def accept(self) -> None:
-        """The last object converted. Its values are preferred from now on, since a refusal hides all else."""
-        for node, value in self._picked:
+    def accept(self, picked: Picked) -> None:
+        """An object converted. Its values are preferred from now on, since a refusal hides all else."""
+        for node, value in picked:
             if value not in (accepted := self._accepted.setdefault(node, [])):
                 accepted.append(value)
 
@@ -99,7 +103,7 @@ class ObjectBuilder:
         if len(values) != 1 and node in self._accepted and self._random.random() < 0.9:
             values = self._accepted[node]
         value = self._random.choice(values) if values else None
-        self._picked.append((node, value))
+        self.picked.append((node, value))
         return value
 
     def _value(self, node: Schema, wanted: _Wanted | None = None) -> Any:
@@ -242,6 +246,9 @@ class _CelFitter:
                 break
             culprit = self.random.choice(broken)
             places = list(self._mentioned(culprit.rule, culprit.place, dig(obj, *culprit.place)))
+            if rekeyed := self._with_listed_keys(obj, places, culprit):
+                obj, broken = rekeyed, broken_rules(self.schema, rekeyed)
+                continue
             if turn < _EDITS // 2:
                 places = [place for place in places if not self._is_requested(place, requested)]
             if not places:
@@ -254,6 +261,25 @@ class _CelFitter:
             if len(still_broken) <= len(broken) + (turn % 4 == 3):
                 obj, broken = edited, still_broken
         return None if broken else obj
+
+    def _with_listed_keys(self, obj: Object, places: list[Place], culprit: BrokenRule) -> Object | None:
+        """For a rule such as `self.all(k, k in ['cpu', 'memory'])`: its maps get keys that satisfy it."""
+        maps = [place for place in reversed(places) if self._node(place).values and dig(obj, *place)]
+
+        def with_keys(keys: list[str]) -> Object:
+            edited: Object = clone(obj)
+            for place in maps:
+                dig(edited, *place[:-1])[place[-1]] = dict(
+                    zip(keys, dig(edited, *place).values(), strict=False)
+                )
+            return edited
+
+        hinted = self.field_values.hinted(_KEY_SCHEMA, culprit.rule) if maps else []
+        keys = [
+            key for key in hinted[:_MOST_KEYS] if culprit not in broken_rules(self.schema, with_keys([key]))
+        ]
+        rekeyed = with_keys(self.random.sample(keys, len(keys)))
+        return rekeyed if keys and not keyword_violations(self.schema, rekeyed) else None
 
     def _node(self, place: Place) -> Schema:
         return _NAME_SCHEMA if place == _NAME else self.schema.at(path_of(self.schema, place)) or ANYTHING

@@ -8,7 +8,7 @@ from random import Random
 from crdbridge.verify.differing_fields import ABSENT, edited, run_without_carry
 from crdbridge.verify.field_priorities import FieldPriorities
 from crdbridge.verify.field_values import FieldValues, size
-from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder
+from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder, Picked
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of
@@ -38,6 +38,7 @@ class Sample:
     """Valid by its schema, or stored. The partial objects of server-side apply are not."""
     name: str | None = None
     """Of a real object."""
+    picked: Picked = ()
 
 
 class Generator:
@@ -84,7 +85,7 @@ class Generator:
             if (obj := self.builder.build(requests, varied=varied)) is not None:
                 self._reached.update(path_of(self._schema, place) for place, _ in walk(obj))
                 self._reached.update(each.path for each in requests if select(obj, each.path))
-                yield Sample(obj, self._version)
+                yield Sample(obj, self._version, picked=self.builder.picked)
 
     def _with_siblings(self) -> Iterator[list[FieldRequest]]:
         """Every field beside its siblings: empty, false or 0, and then not."""

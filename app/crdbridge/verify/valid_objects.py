@@ -1,25 +1,30 @@
-"""Generated objects that a client could write, for `check --old-app`."""
+"""Objects that a client could write, and their views, for `check --old-app` and `--old-webhook`."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
+from crdbridge.lifecycle.checking import Example
+from crdbridge.safety.views.comparison import Views
+from crdbridge.safety.views.todays_views import views_once_written
 from crdbridge.verify.field_values import FieldValues
-from crdbridge.verify.samples import Generator
-from crdbridge_converters.errors import ConversionError
+from crdbridge.verify.samples import Generator, Sample
+from crdbridge.verify.webhook_pipeline import GoFieldValues, WebhookPipeline
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.values import Object, clone, encode
+from crdbridge_converters.values import Object, encode, name_of
 
 
-def valid_objects(pipeline: Pipeline, versions: list[str], seed: int = 0) -> Iterator[Object]:
-    """Each once, and the smallest of a version first."""
-    field_values = FieldValues(seed)
-    for version in versions:
-        generator = Generator(pipeline, version, field_values, seed)
-        objects = []
-        for sample in generator.samples():
-            if sample.whole:
-                objects.append(sample.obj)
-                with suppress(ConversionError):
-                    pipeline.convert(clone(sample.obj), pipeline.storage)
-                    generator.builder.accept()
-        yield from sorted(objects, key=lambda obj: len(encode(obj)))
+def examples(crd: Crd, pipeline: Pipeline, given: list[Object]) -> Iterator[Example]:
+    """The given ones by name. Then generated ones, with the smallest of a version first."""
+    yield from pipeline.map(lambda obj: (name_of(obj), views_once_written(crd, pipeline, obj)), given)
+
+    def viewed(sample: Sample) -> tuple[Sample, Views]:
+        return sample, views_once_written(crd, pipeline, sample.obj)
+
+    field_values = (GoFieldValues if isinstance(pipeline, WebhookPipeline) else FieldValues)(seed=0)
+    for version in crd.served:
+        generator, found = Generator(pipeline, version, field_values, seed=0), []
+        for sample, views in pipeline.map(viewed, (each for each in generator.samples() if each.whole)):
+            found.append((sample.obj, views))
+            if views:
+                generator.builder.accept(sample.picked)
+        yield from sorted(found, key=lambda each: len(encode(each[0])))

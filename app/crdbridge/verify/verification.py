@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from time import sleep, time
 
 from crdbridge.catalogue import Id
@@ -11,6 +12,7 @@ from crdbridge.verify.conversion_checks import ConversionChecks
 from crdbridge.verify.crd_paths import wrong_paths
 from crdbridge.verify.faults import FIXES, Fault, finding_of
 from crdbridge.verify.field_values import FieldValues, size
+from crdbridge.verify.object_builder import ObjectBuilder
 from crdbridge.verify.real_objects import GoldenPairs, golden_findings, real_faults
 from crdbridge.verify.samples import Generator, Sample, inherited_objects, shrink
 from crdbridge.verify.step_checks import differing_defaults, drifting_values, idle_rules, ignored_edits
@@ -39,10 +41,10 @@ class Verification:
     def run(self, given: Iterable[Object], stored: Iterable[Object], goldens: GoldenPairs) -> list[Finding]:
         """`given` and `stored` are real objects, from files and from a cluster."""
         for objects, is_stored in ((given, False), (stored, True)):
-            for obj in objects:
-                if self._pipeline.crd.version_of(obj) is not None:
-                    self.given += 1
-                    self._note(*real_faults(self._pipeline, self._checks, obj, stored=is_stored))
+            tried = partial(real_faults, self._pipeline, self._checks, stored=is_stored)
+            for faults, sample in self._pipeline.map(tried, filter(self._pipeline.crd.version_of, objects)):
+                self.given += 1
+                self._note(faults, sample)
         self._try_generated()
         found = [self._finding(*each) for each in self._confirmed()]
         order = [id.value for id in FIXES]
@@ -57,27 +59,33 @@ class Verification:
         for version in self._pipeline.versions:
             generator = Generator(self._pipeline, version, self._field_values, self._seed)
             directions = [each for each in self._pipeline.directions.values() if each.source == version]
-            for sample in generator.samples():
+            for sample, faults, outputs in self._pipeline.map(self._tried, generator.samples()):
                 self.generated += 1
-                outputs: dict[str, Object] = {}
-                self._note(self._checks.faults(sample, outputs), sample)
+                self._note(faults, sample)
                 self._converted.append((sample, outputs))
                 if len(outputs) == len(self._pipeline.versions) - 1:
-                    generator.builder.accept()
+                    generator.builder.accept(sample.picked)
             for rule in uncompilable_rules(self._pipeline.schemas[version]):
                 where = render(rule.place) or None
                 self._note([Fault(Id.CEL_NOT_EVALUATED, version, where, rule.rule.text, rule.message)])
             for path in generator.unreached():
                 message = "no valid object with this field could be generated, so it was not tested"
                 self._note([Fault(Id.NOT_GENERATED, version, render(path), message=message)])
-            for direction in directions:
-                for fault, shown in differing_defaults(direction, generator.builder, self._pipeline.storage):
-                    self._note([fault], shown)
-                self._note(wrong_paths(self._pipeline.crd, direction, generator.builder))
-                self._try_losses(direction)
+            self._try_steps(generator.builder, directions)
         for step in self._pipeline.registry.steps.values():
             self._note(idle_rules(self._pipeline, step, (each for each, _ in self._converted)))
         self._try_again_later()
+
+    def _tried(self, sample: Sample) -> tuple[Sample, list[Fault], dict[str, Object]]:
+        outputs: dict[str, Object] = {}
+        return sample, self._checks.faults(sample, outputs), outputs
+
+    def _try_steps(self, builder: ObjectBuilder, directions: list[Direction]) -> None:
+        for direction in directions:
+            for fault, shown in differing_defaults(direction, builder, self._pipeline.storage):
+                self._note([fault], shown)
+            self._note(wrong_paths(self._pipeline.crd, direction, builder))
+            self._try_losses(direction)
 
     def _try_losses(self, direction: Direction) -> None:
         """Look further at the objects that would not come back without carry."""
@@ -102,9 +110,10 @@ class Verification:
         """A timestamp in whole seconds is the same twice in a row."""
         if any(step.functions for step in self._pipeline.registry.steps.values()):
             sleep(1 - time() % 1)
-        for sample, outputs in self._converted[:: 1 + len(self._converted) // _REPEATED]:
-            for target, output in outputs.items():
-                self._note(self._checks.repeat(sample, target, output), sample)
+        some = self._converted[:: 1 + len(self._converted) // _REPEATED]
+        again = ((sample, target, output) for sample, outputs in some for target, output in outputs.items())
+        for faults, sample in self._pipeline.map(lambda each: (self._checks.repeat(*each), each[0]), again):
+            self._note(faults, sample)
 
     def _note(self, faults: Iterable[Fault], sample: Sample | None = None) -> None:
         for fault in faults:
@@ -119,7 +128,7 @@ class Verification:
         not_deterministic = any(fault.id == Id.NOT_DETERMINISTIC for fault in self._smallest)
         reported = set()
         for fault, sample in sorted(self._smallest.values(), key=lambda each: _rank(each[1])):
-            shown = self._checks.carried.confirm(fault) if fault.id == Id.CARRIED_ONLY else fault
+            shown = self._checks.confirm(fault)
             if fault.id == Id.PARTIAL_OBJECT_REFUSED and (fault.version, fault.path, fault.cause) in refused:
                 continue
             # What such a converter loses differs from run to run, and says nothing new.

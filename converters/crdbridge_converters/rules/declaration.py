@@ -11,7 +11,7 @@ from crdbridge_converters.rules.expression import Expression
 from crdbridge_converters.rules.fields import ABSENT, SCALARS, Fields, holder, value_at
 from crdbridge_converters.rules.scope import for_each, for_each_with_variables, split_scope
 from crdbridge_converters.rules.shape import Shape
-from crdbridge_converters.rules.under import Under
+from crdbridge_converters.rules.under import for_each_path
 from crdbridge_converters.schema.paths import Every, Path, covered, render
 from crdbridge_converters.values import NotJson, Object, checked_clone, clone, same
 
@@ -136,11 +136,11 @@ def simple_removal(fields: Fields) -> Action:
 
 def only(path: str | Sequence[str], version: str, carry: bool = True, *, when: When = None) -> Rule:
     """Say that only `version` has these fields. They are carried at the other, unless `carry` is false."""
-    if not isinstance(path, str):
-        if not isinstance(path, list | tuple) or not path:
-            raise refusal("only needs a path, or a list of one or more")
-        return Under(rules=tuple(only(each, version, carry, when=when) for each in path), is_one_rule=True)
-    return Only(path=parse_field(path), version=version, carry=carry, when=conditions(when))
+    return for_each_path(
+        "only",
+        path,
+        lambda each: Only(path=parse_field(each), version=version, carry=carry, when=conditions(when)),
+    )
 
 
 class Fill(Declaration):

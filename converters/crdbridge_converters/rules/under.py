@@ -1,6 +1,6 @@
 """`under`: the same rules in several places."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from crdbridge_converters.errors import RegistryError
@@ -41,3 +41,12 @@ def under(paths: str | Sequence[str], *rules: Rule, when: When = None) -> Rule:
         if not isinstance(rule, Rule):
             raise refusal(f"under takes rules from crdbridge.rules, not {rule!r}")
     return Under(prefixes=tuple(map(parse_path, listed)), rules=rules, when=conditions(when))
+
+
+def for_each_path(name: str, paths: str | Sequence[str], rule: Callable[[str], Rule]) -> Rule:
+    """For a rule that takes a path, or a list of them."""
+    if isinstance(paths, str):
+        return rule(paths)
+    if not isinstance(paths, list | tuple) or not paths:
+        raise refusal(f"{name} needs a path, or a list of one or more")
+    return Under(rules=tuple(map(rule, paths)), is_one_rule=True)

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from crdbridge_converters.values import Place, same
@@ -202,3 +203,7 @@ def place_of(document: Any, container: Any) -> Place:
 
 def is_under(inner: Path, outer: Path) -> bool:
     return inner != outer and inner[: len(outer)] == outer
+
+
+def common_start(paths: Iterable[Path]) -> Path:
+    return tuple(each[0] for each in takewhile(lambda each: len(set(each)) == 1, zip(*paths, strict=False)))

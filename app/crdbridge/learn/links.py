@@ -1,0 +1,175 @@
+"""Which leaves of a step's first version go with which of its second."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from crdbridge.learn.probing import KEY, Example, Observer, Probe, place_in, values_at
+from crdbridge.verify.differing_fields import edited
+from crdbridge.verify.field_values import valid
+from crdbridge_converters.schema.paths import Every, Path, common_start, select
+
+
+@dataclass(eq=False)
+class Link:
+    """Mostly one leaf at each end. Where one end has several, they are the parts of the other's string."""
+
+    lows: list[Path]
+    highs: list[Path]
+    up: list[Example]
+    down: list[Example]
+    is_copied: bool = False
+    """The value is the same at both ends."""
+    separator: str | None = None
+    """Between the parts in the string."""
+
+    @property
+    def is_one_way(self) -> bool:
+        return not any(select(each.answer, path) for each in self.down for path in self.lows)
+
+    @property
+    def is_changed(self) -> bool:
+        return self.lows != self.highs or not self.is_copied
+
+
+class Links:
+    def __init__(self, observer: Observer, low: str, high: str) -> None:
+        self._observer, self.low, self.high = observer, low, high
+        self.up, self.down = observer.probes(low, high), observer.probes(high, low)
+        self.keys = {
+            effect[:-2]: probe.path
+            for probe in (*self.up.values(), *self.down.values())
+            for effect in probe.effects
+            if effect[-1] == KEY
+        }
+        """For a map that is a list at the other version, the leaf of the items that gives its keys."""
+        self.all = list(self._links())
+
+    def _links(self) -> Iterator[Link]:
+        """In the order of the first version's schema."""
+        targets = {path: dict.fromkeys(probe.effects) for path, probe in self.up.items()}
+        for probe in self.down.values():
+            for path in probe.effects:
+                if not (path in self.up and self.up[path].is_copied):
+                    targets.setdefault(path, {})[probe.path] = None
+        targets = {
+            low: highs for low, highs in targets.items() if not any(KEY in each for each in (low, *highs))
+        }
+        sources = defaultdict(list)
+        for low, highs in targets.items():
+            sources[tuple(highs)].append(low)
+        gathered: dict[tuple[Path, ...], Link | None] = {
+            highs: self._gathered(lows, highs[0]) for highs, lows in sources.items() if len(highs) == 1
+        }
+        for low, highs in targets.items():
+            if link := gathered.get(tuple(highs)):
+                yield from [link] if low == sources[tuple(highs)][0] else []
+            elif highs:
+                yield self._spread(low, list(highs)) or self._link([low], list(highs))
+
+    def _link(self, lows: list[Path], highs: list[Path]) -> Link:
+        ups, downs = (
+            [probes[path] for path in paths if path in probes]
+            for probes, paths in ((self.up, lows), (self.down, highs))
+        )
+
+        def examples(there: list[Probe], back: list[Probe], paths: list[Path]) -> list[Example]:
+            found = [each for probe in there for each in probe.examples]
+            found += [each for probe in back for each in probe.returned]
+            return [each for each in found if any(select(each.obj, path) for path in paths)]
+
+        link = Link(lows, highs, examples(ups, downs, lows), examples(downs, ups, highs))
+        if len(lows) == len(highs) == 1:
+            copies = (probe.is_copied or not probe.effects for probe in (*ups, *downs))
+            link.is_copied = all(copies) and bool(ups and ups[0].effects)
+            if (lows[0][-1] is Every.ITEM) != (highs[0][-1] is Every.ITEM):
+                self._add_two_items(link)
+        return link
+
+    def _add_two_items(self, link: Link) -> None:
+        """They show whether the other end holds the first item, or all of them in one string."""
+        is_list_low = link.lows[0][-1] is Every.ITEM
+        (path,), (other,) = (link.lows, link.highs) if is_list_low else (link.highs, link.lows)
+        examples, probe = (link.up, self.up.get(path)) if is_list_low else (link.down, self.down.get(path))
+        if probe and probe.examples and len(items := self._distinct([probe, probe])) == 2:
+            first = probe.examples[0]
+            obj = edited(first.obj, place_in(first.obj, path)[:-1], items)
+            if example := self._observer.example(obj, first.target):
+                examples.append(example)
+                link.separator = _separator(items, select(example.answer, other))
+
+    def _gathered(self, lows: list[Path], high: Path) -> Link | None:
+        """Several leaves that make one string: as its parts, or as the JSON of the object that has them."""
+        if len(lows) > 1 and (found := self._parts(self.up, lows, high)):
+            link = self._link(found[0], [high])
+            link.separator = found[1]
+            link.up.append(found[2])
+            return link
+        return self._as_json(self._link(lows, [high]), link_is_up=True) if len(lows) > 1 else None
+
+    def _spread(self, low: Path, highs: list[Path]) -> Link | None:
+        """As `_gathered`, the other way round."""
+        if len(highs) > 1 and (found := self._parts(self.down, highs, low)):
+            link = self._link([low], found[0])
+            link.separator = found[1]
+            link.down.append(found[2])
+            return link
+        return self._as_json(self._link([low], highs), link_is_up=False) if len(highs) > 1 else None
+
+    def _as_json(self, link: Link, link_is_up: bool) -> Link | None:
+        parts, (whole,), examples = (
+            (link.lows, link.highs, link.up) if link_is_up else (link.highs, link.lows, link.down)
+        )
+        texts = [text for each in examples for text in values_at(each.answer, whole)]
+        holder = common_start(parts)
+        while holder[-1:] == (Every.ITEM,) and holder.count(Every.ITEM) > whole.count(Every.ITEM):
+            holder = holder[:-1]
+        if not holder or not texts or not all(isinstance(text, str) and text[0] in "[{" for text in texts):
+            return None
+        parts[:] = [holder]
+        return link
+
+    def _parts(
+        self, probes: dict[Path, Probe], parts: list[Path], whole: Path
+    ) -> tuple[list[Path], str, Example] | None:
+        """The parts in the string's order, its separator, and the example that shows both."""
+        if not all(path in probes and probes[path].examples for path in parts):
+            return None
+        values = dict(zip(parts, self._distinct([probes[path] for path in parts]), strict=False))
+        first = probes[parts[0]].examples[0]
+        example = (
+            self._observer.holding(values, first.source, first.target) if len(values) == len(parts) else None
+        )
+        if example is None or not (texts := select(example.answer, whole)):
+            return None
+        ordered = sorted(parts, key=lambda path: str(texts[0]).find(str(values[path])))
+        separator = _separator([values[path] for path in ordered], texts)
+        return (ordered, separator, example) if separator else None
+
+    def _distinct(self, probes: list[Probe]) -> list[Any]:
+        """A value for each, such that none is a part of another. There are fewer if that cannot be done."""
+        chosen: list[Any] = []
+        for number, probe in enumerate(probes, 11):
+            options = [
+                str(number),
+                number,
+                f"p{chr(86 + number)}",
+                *self._observer.field_values.of(probe.node),
+            ]
+            for value in valid(probe.node, options):
+                if (
+                    type(value) in (str, int)
+                    and value
+                    and not any(str(value) in str(each) or str(each) in str(value) for each in chosen)
+                ):
+                    chosen.append(value)
+                    break
+        return chosen
+
+
+def _separator(parts: list[Any], texts: list[Any]) -> str | None:
+    if len(texts) != 1 or not isinstance(texts[0], str):
+        return None
+    separator = texts[0].removeprefix(str(parts[0])).partition(str(parts[1]))[0]
+    return separator if separator and separator.join(map(str, parts)) == texts[0] else None

@@ -1,0 +1,82 @@
+"""`fill` and `omit_zero`: the fields that a webhook adds or leaves out, whatever else the object holds."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from crdbridge.learn.probing import Example
+from crdbridge.scaffold.suggestions import RuleCall
+from crdbridge.verify.webhook_pipeline import is_zero, without_zeros
+from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.paths import Path, select
+from crdbridge_converters.values import Object, Place, same
+
+Results = list[tuple[Example, Object]]
+"""Each example, with what the rules so far make of it."""
+_Field = tuple[str, Path]
+
+
+def presence_rules(rules: Pipeline, results: Results, is_open: Callable[[Path], bool]) -> Iterator[RuleCall]:
+    """A zero that is added or left out in both directions is only Go's way, and gets no rule."""
+    added, omitted = defaultdict[_Field, list[Any]](list), defaultdict[_Field, list[Any]](list)
+    for example, result in results:
+        schema = rules.schemas[example.target]
+        for found, having, lacking in ((added, example.answer, result), (omitted, result, example.answer)):
+            for place, value in _only_in(having, lacking):
+                found[example.target, path_of(schema, place)].append(value)
+
+    def counterpart(version: str, path: Path) -> _Field | None:
+        (back,) = (each for each in rules.directions.values() if each.source == version)
+        return (back.target, back.follow(path)) if back.has_place_for(path) else None
+
+    def holders(version: str, path: Path) -> Iterator[tuple[Object, Object]]:
+        """The objects that would hold the field: by the rules, and by the webhook."""
+        for example, result in results:
+            ours, theirs = (
+                select(each, path[:-1]) if example.target == version else []
+                for each in (result, example.answer)
+            )
+            if len(ours) == len(theirs):
+                yield from (
+                    pair
+                    for pair in zip(ours, theirs, strict=True)
+                    if all(type(each) is dict for each in pair)
+                )
+
+    undone = set()
+    for (version, path), (value, *others) in added.items():
+        other, name = counterpart(version, path), str(path[-1])
+        is_required = name in getattr(rules.schemas[version].at(path[:-1]), "raw", {}).get("required", ())
+        is_habit = is_zero(value) and (
+            isinstance(value, dict) or not (is_required or (other and other not in added))
+        )
+        if is_habit or not others or path[0] == "metadata" or name != path[-1] or is_open(path):
+            continue
+        if all(same(theirs.get(name), value) for ours, theirs in holders(version, path) if name not in ours):
+            is_undone = other is None or any(same(value, each) for each in omitted.get(other, ()))
+            undone.add(other if is_undone else None)
+            arguments = {"version": version, "value": without_zeros(value)}
+            yield RuleCall("fill", {"path": path}, arguments, {} if is_undone else {"one_way": True})
+    for (version, path), values in omitted.items():
+        other, name = counterpart(version, path), str(path[-1])
+        has_zero = any(not value and not isinstance(value, dict) for value in values)
+        if not has_zero or other in omitted or (version, path) in undone or name != path[-1] or is_open(path):
+            continue
+        if all(name not in theirs for ours, theirs in holders(version, path) if not ours.get(name, True)):
+            yield RuleCall("omit_zero", {"path": path}, {"version": version})
+
+
+def _only_in(having: Any, lacking: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """The outermost fields."""
+    if having == lacking:
+        return
+    if type(having) is dict and type(lacking) is dict:
+        for name, value in having.items():
+            if name in lacking:
+                yield from _only_in(value, lacking[name], (*place, name))
+            elif value is not None:
+                yield (*place, name), value
+    elif type(having) is list and type(lacking) is list and len(having) == len(lacking):
+        for index, pair in enumerate(zip(having, lacking, strict=True)):
+            yield from _only_in(pair[0], pair[1], (*place, index))

@@ -1,0 +1,251 @@
+"""One step's rules. They are tried on fresh objects, and those that the webhook contradicts are dropped."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from crdbridge.learn.links import Link, Links
+from crdbridge.learn.planning import Plan, Trial
+from crdbridge.learn.presence import Results, presence_rules
+from crdbridge.learn.probing import KEY, Example, Observer, Probe, values_at
+from crdbridge.scaffold.suggestions import RuleCall
+from crdbridge.verify.differing_fields import ABSENT, differences, edited, leaves
+from crdbridge.verify.field_values import size
+from crdbridge.verify.samples import Sample, shrink
+from crdbridge.verify.webhook_pipeline import without_zeros
+from crdbridge_converters.crd import Crd
+from crdbridge_converters.direction import Direction
+from crdbridge_converters.errors import ConversionError
+from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.paths import Path, Where, without_picks
+from crdbridge_converters.values import Object, same
+
+NO_RULE = "no rule explains what the webhook does with"
+DROPPED = "the webhook drops what both versions can hold, and with no rule crdbridge keeps it:"
+UNTESTED = "no object that converts could be made with"
+
+
+@dataclass
+class OpenQuestion:
+    """Fields that are left to a person."""
+
+    reason: str
+    paths: list[Path]
+    example: Example | None = None
+    nearest: list[RuleCall] = field(default_factory=list)
+    """Rules that hold for most objects, but not for the example."""
+
+
+class LearnedStep:
+    def __init__(self, observer: Observer, low: str, high: str, given: list[Object]) -> None:
+        self._observer, self.low, self.high = observer, low, high
+        versions = [
+            each | {"storage": each["name"] == low}
+            for each in observer.crd.spec["versions"]
+            if each["name"] in (low, high)
+        ]
+        self._crd = Crd(observer.crd.raw | {"spec": observer.crd.spec | {"versions": versions}})
+        self._links = Links(observer, low, high)
+        self._probes = {low: self._links.up, high: self._links.down}
+        self._contradicted: dict[Link, OpenQuestion] = {}
+        self._unruled: list[OpenQuestion] = []
+        self._plan_rules()
+        self._examples = [
+            each
+            for probes in self._probes.values()
+            for probe in probes.values()
+            for each in probe.examples[:1]
+        ]
+        for source, target in ((low, high), (high, low)):
+            self._examples += observer.generated(self._trial(self.rules).pipeline, source, target)
+            self._examples += observer.examples(
+                (each for each in given if self._crd.version_of(each) == source), target
+            )
+        self._examples.sort(key=lambda each: size(each.obj))
+        while not self._holds():
+            self._plan_rules()
+
+    @property
+    def changed(self) -> set[Path]:
+        """The leaves, of either version, that the webhook does not simply copy."""
+        probes = [probe for each in self._probes.values() for probe in each.values()]
+        changed = {
+            each.path
+            for each in probes
+            if each.examples and not (each.is_copied and each.effects == [each.path])
+        }
+        return changed | self.left_open
+
+    @property
+    def left_open(self) -> set[Path]:
+        return {path for each in self.questions for path in each.paths}
+
+    def loses(self, rule: RuleCall) -> bool:
+        """Is it an `only`, with a value that does not come back from the webhook?"""
+        probes = self._probes[rule.arguments["version"]].values() if rule.name == "only" else ()
+        return any(not each.survives and _overlap(each.path, rule.paths[0]) for each in probes)
+
+    def _trial(self, rules: list[RuleCall]) -> Trial:
+        return Trial(self._crd, self.low, self.high, rules)
+
+    def _plan_rules(self) -> None:
+        links = self._links
+        self._plan = plan = Plan(
+            self._observer, self._crd, links, [each for each in links.all if each not in self._contradicted]
+        )
+        self.questions = [*self._contradicted.values(), *self._unruled]
+        for link, best in plan.unexplained.items():
+            example = best.wrong[0] if best else [*link.up, *link.down, None][0]
+            self.questions.append(
+                OpenQuestion(NO_RULE, link.lows + link.highs, example, best.outer + best.own if best else [])
+            )
+        only = {
+            each.source: list(self._only_rules(each))
+            for each in self._trial(plan.rules).pipeline.directions.values()
+        }
+        self.rules = [*only[self.low], *plan.rules, *only[self.high]]
+
+    def _only_rules(self, direction: Direction) -> Iterator[RuleCall]:
+        """For the outermost fields that have no effect on the other version. It also notes open questions."""
+        version, probes = direction.source, self._probes[direction.source]
+        is_low = version == self.low
+        linked = {path for link in self._plan.of for path in (link.lows if is_low else link.highs)}
+        linked |= {path for path in self._links.keys.values() if self._is_indexed(path)}
+        picked = (
+            path[: at + 1] for rule in self._plan.rules for path in rule.paths for at in range(len(path))
+        )
+        linked |= {(*without_picks(path), path[-1].field) for path in picked if isinstance(path[-1], Where)}
+        named = linked | self.left_open
+        above_named = {path[:length] for path in named for length in range(len(path) + 1)}
+        taken = {path for link in self._plan.of for path in (link.highs if is_low else link.lows)}
+        alone: list[Probe] = []
+        for path, probe in probes.items():
+            if path in above_named or any(path[:length] in named for length in range(1, len(path))):
+                continue
+            there = direction.target_schema.at(direction.follow(path))
+            has_place = (
+                there and there.type_name == probe.node.type_name and direction.follow(path) not in taken
+            )
+            example = next(iter(probe.examples), None)
+            if probe.effects:
+                self.questions.append(
+                    OpenQuestion(
+                        NO_RULE, [path, *(each for each in probe.effects if KEY not in each)], example
+                    )
+                )
+            elif has_place and example and values_at(example.obj, path):
+                self.questions.append(OpenQuestion(DROPPED, [path], example))
+            elif not has_place and not example:
+                self.questions.append(OpenQuestion(UNTESTED, [path]))
+            elif not has_place:
+                alone.append(probe)
+        kept = named | (probes.keys() - {each.path for each in alone})
+        above_kept = {path[:length] for path in kept for length in range(len(path) + 1)}
+        outermost = (
+            next(
+                (
+                    path
+                    for length in range(1, len(each.path))
+                    if (path := each.path[:length]) not in above_kept and not direction.has_place_for(path)
+                ),
+                each.path,
+            )
+            for each in alone
+        )
+        for path in dict.fromkeys(outermost):
+            while not isinstance(path[-1], str):
+                path = path[:-1]
+            yield RuleCall("only", {"path": path}, {"version": version})
+
+    def _is_indexed(self, key: Path) -> bool:
+        return any(rule.name == "index" and rule.arguments["by"] == key[-1] for rule in self._plan.rules)
+
+    def _is_open(self, path: Path) -> bool:
+        return any(_overlap(path, each) for question in self.questions for each in question.paths)
+
+    def _holds(self) -> bool:
+        """If not, what is wrong has been noted, and the next plan does without it."""
+        trial = self._trial(self.rules)
+        results = self._results(trial)
+        if more := list(presence_rules(trial.pipeline, results, self._is_open)):
+            first, last = (
+                [each for each in more if each.arguments["version"] == end] for end in (self.low, self.high)
+            )
+            self.rules = [*first, *self.rules, *last]
+            results = self._results(trial := self._trial(self.rules))
+        holds = len(results) == len(self._examples)
+        for example, result in results:
+            if result == example.answer:
+                continue
+            for place, _, _ in differences(without_zeros(result), without_zeros(example.answer)):
+                path = path_of(self._crd.schemas[example.target], place)
+                if not self._is_open(path):
+                    holds = False
+                    self._note_difference(trial, example, path)
+        return holds
+
+    def _results(self, trial: Trial) -> Results:
+        """A rule contradicts the webhook if it refuses what the webhook converts."""
+        results = []
+        for example in self._examples:
+            try:
+                results.append((example, trial.result(example)))
+            except ConversionError as error:
+                blamed = trial.rules[error.origin.line :][:1] if error.origin else []
+                links = [link for link, rules in self._plan.of.items() if blamed and blamed[0] in rules]
+                if not any(link in self._contradicted for link in links):
+                    self._contradict(
+                        links or [link for link, rules in self._plan.of.items() if rules], example
+                    )
+        return results
+
+    def _note_difference(self, trial: Trial, example: Example, path: Path) -> None:
+        def differs(sample: Sample) -> bool:
+            smaller = self._observer.example(sample.obj, example.target)
+            return smaller is not None and not trial.agrees(smaller, [path])
+
+        schema = self._crd.schemas[example.source]
+        smallest = shrink(
+            Sample(example.obj, example.source), schema, self._observer.field_values, differs
+        ).obj
+        example = self._observer.example(smallest, example.target) or example
+        causes = []
+        for place, _ in leaves(smallest):
+            other = (
+                self._observer.example(edited(smallest, place, ABSENT), example.target)
+                if place[0] not in ("apiVersion", "kind", "metadata")
+                else None
+            )
+            if other and not same(values_at(other.answer, path), values_at(example.answer, path)):
+                causes.append(path_of(schema, place))
+        question = OpenQuestion(NO_RULE, list(dict.fromkeys([*causes, path])), example)
+        self._unruled.append(question)
+        self.questions.append(question)
+        for link, rules in self._plan.of.items():
+            sources, targets = (link.lows, link.highs)[:: 1 if example.source == self.low else -1]
+            if (
+                rules
+                and any(_overlap(path, each) for each in targets)
+                and any(values_at(smallest, each) for each in sources)
+            ):
+                self._contradict([link, *self._sharing_a_skipped_rule(trial, example, rules)], example)
+
+    def _sharing_a_skipped_rule(
+        self, trial: Trial, example: Example, rules: list[RuleCall]
+    ) -> Iterator[Link]:
+        """If the webhook puts nothing at all where a rule does, the rule is wrong for every link in there."""
+        for rule in rules:
+            written = rule.paths[0 if example.target == self.low else -1]
+            with suppress(ConversionError):
+                if values_at(trial.result(example), written) and not values_at(example.answer, written):
+                    yield from (link for link, others in self._plan.of.items() if rule in others)
+
+    def _contradict(self, links: list[Link], example: Example) -> None:
+        for link in links:
+            self._contradicted.setdefault(
+                link, OpenQuestion(NO_RULE, link.lows + link.highs, example, self._plan.of[link])
+            )
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one[: len(other)] == other[: len(one)]
