@@ -7,7 +7,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.serving import write_certificate
+from crdbridge import ConversionError
+from tests.support.serving import cli, write_certificate
 
 
 class Refusal(Exception):
@@ -75,3 +76,25 @@ def omitting_zeros(value):
             name: kept for name, each in value.items() if (kept := omitting_zeros(each)) or name == "metadata"
         }
     return [omitting_zeros(each) for each in value] if isinstance(value, list) else value
+
+
+def converting_with(resource):
+    """A Resource as a black box."""
+
+    def convert(obj, version):
+        try:
+            return resource.convert(obj, version)
+        except ConversionError as error:
+            raise Refusal(error.reason) from None
+
+    return convert
+
+
+def run_against(answer, folder, *command, definition=None):
+    """A command, in which WEBHOOK stands for a webhook that answers so. `definition` becomes crd.yaml."""
+    if definition:
+        (folder / "crd.yaml").write_text(json.dumps(definition))
+    with serving(answer, folder) as url:
+        return cli(
+            *(url if each == "WEBHOOK" else each for each in command), "--webhook-ca", "ca.crt", cwd=folder
+        )

@@ -5,8 +5,11 @@ from contextlib import contextmanager
 
 from tests.controller.installation import encoded, stanza
 from tests.support.any_webhook import reviewing, serving
+from tests.support.schemas import BOOLEAN, INTEGER, STRING, fields
 
 DATA = "cluster.x-k8s.io/conversion-data"
+V1 = fields(cron=STRING, retries=INTEGER, paused=BOOLEAN)
+V2 = fields(schedule=STRING, retries=INTEGER, paused=BOOLEAN, tier=STRING)
 
 
 def _spec(retries, **omitted_if_empty):
@@ -15,7 +18,7 @@ def _spec(retries, **omitted_if_empty):
 
 
 def convert(obj, version):
-    spec, annotations = obj.get("spec") or {}, obj["metadata"].setdefault("annotations", {})
+    spec, annotations = obj.get("spec") or {}, obj.setdefault("metadata", {}).setdefault("annotations", {})
     shared = {"retries": spec.get("retries"), "paused": spec.get("paused")}
     if version == "v1":
         annotations[DATA] = json.dumps({"spec": spec})

@@ -128,6 +128,9 @@ class Webhook:
             raise WebhookError(f"{self.name} gave no answer in {_TIMEOUT} s") from None
         except Unreachable as error:
             hint = ". Name its certificate authority with --webhook-ca" * ("CERTIFICATE_VERIFY" in str(error))
+            hint += ". It answered until now, so an object may have stopped it: see its log" * bool(
+                self._answered
+            )
             raise WebhookError(f"{error}{hint}") from None
         is_slow = time.monotonic() - started > _SLOW_SECONDS + objects / 50
         self._slow = self._slow + 1 if is_slow else 0

@@ -96,6 +96,22 @@ def part_rules(link: Link, olds: list[Path], news: list[Path]) -> Iterator[RuleC
             yield RuleCall("split" if splits else "join", places, {"sep": separator}, options)
 
 
+def index_rules(link: Link, old: Path, new: Path, in_old: Path, in_new: Path) -> Iterator[RuleCall]:
+    """Between a list and a map. `in_old` and `in_new` lead from the two to the link's leaves."""
+    map_is_new = in_new[0] is Every.VALUE
+    (in_list, in_map), (listed, mapped) = (
+        each[:: 1 if map_is_new else -1] for each in ((in_old, in_new), (link.lows[0], link.highs[0]))
+    )
+    holds_one_field = in_list[1:] and not any(isinstance(each, str) for each in in_map[1:2])
+    options = {"value": in_list[1]} if holds_one_field else {}
+    for example in (link.down if map_is_new else link.up)[:1]:
+        keys = [key for entries in select(example.obj, mapped[: -len(in_map)]) for key in entries]
+        for item in select(example.answer, listed[: len(listed) - len(in_list) + 1])[:1]:
+            for by, value in item.items() if isinstance(item, dict) else ():
+                if str(value) in keys and by != options.get("value"):
+                    yield RuleCall("index", {"from_": old, "to": new}, {"by": by}, options)
+
+
 def picks(examples: list[Example], leaf: Path, written: Path) -> Iterator[Path]:
     """`written`, with its last `[]` as each pick that matches the item in which the webhook puts the leaf."""
     inside = leaf[::-1].index(Every.ITEM)

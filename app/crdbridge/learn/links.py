@@ -37,13 +37,6 @@ class Links:
     def __init__(self, observer: Observer, low: str, high: str) -> None:
         self._observer, self.low, self.high = observer, low, high
         self.up, self.down = observer.probes(low, high), observer.probes(high, low)
-        self.keys = {
-            effect[:-2]: probe.path
-            for probe in (*self.up.values(), *self.down.values())
-            for effect in probe.effects
-            if effect[-1] == KEY
-        }
-        """For a map that is a list at the other version, the leaf of the items that gives its keys."""
         self.all = list(self._links())
 
     def _links(self) -> Iterator[Link]:
@@ -79,7 +72,7 @@ class Links:
             found += [each for probe in back for each in probe.returned]
             return [each for each in found if any(select(each.obj, path) for path in paths)]
 
-        link = Link(lows, highs, examples(ups, downs, lows), examples(downs, ups, highs))
+        link = Link([*lows], [*highs], examples(ups, downs, lows), examples(downs, ups, highs))
         if len(lows) == len(highs) == 1:
             copies = (probe.is_copied or not probe.effects for probe in (*ups, *downs))
             link.is_copied = all(copies) and bool(ups and ups[0].effects)

@@ -228,7 +228,7 @@ class Plan:
             if kinds[0] == kinds[1]:
                 yield two_ended("move", source, target, **_direction(link))
             else:
-                yield from self._index(link, old, new, old_end, new_end)
+                yield from candidates.index_rules(link, source, target, old[old_end:], new[new_end:])
         extra = new.count(Every.ITEM) - old.count(Every.ITEM)
         if extra > 0 and kinds[1] == (Every.ITEM,) and new_end < len(new) - 1:
             pairs = [(each, target) for each in olds[::-1] if len(each) < old_end]
@@ -241,22 +241,6 @@ class Plan:
             for pair in pairs
             if min(map(len, pair)) > 1 and self._most_go(link, before, *pair)
         )
-
-    def _index(self, link: Link, old: Path, new: Path, old_end: int, new_end: int) -> Iterator[RuleCall]:
-        map_is_new = new[new_end] is Every.VALUE
-        in_item, in_entry = (old[old_end + 1 :], new[new_end + 1 :])[:: 1 if map_is_new else -1]
-        maps = (
-            [new[:new_end]]
-            if map_is_new
-            else [each for each in self._links.keys if _is_in(link.lows[0], each)]
-        )
-        for key in filter(None, map(self._links.keys.get, maps)):
-            options = (
-                {"value": in_item[0]}
-                if in_item and not any(isinstance(each, str) for each in in_entry[:1])
-                else {}
-            )
-            yield RuleCall("index", {"from_": old[:old_end], "to": new[:new_end]}, {"by": key[-1]}, options)
 
     def _most_go(
         self, link: Link, before: list[RuleCall], source: Path, target: Path, whole: bool = False

@@ -9,7 +9,9 @@ from crdbridge.scaffold.suggestions import RuleCall
 from crdbridge.verify.webhook_pipeline import is_zero, without_zeros
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.node import ANYTHING
 from crdbridge_converters.schema.paths import Path, select
+from crdbridge_converters.schema.validation import violations
 from crdbridge_converters.values import Object, Place, same
 
 Results = list[tuple[Example, Object]]
@@ -47,10 +49,10 @@ def presence_rules(rules: Pipeline, results: Results, is_open: Callable[[Path], 
     undone = set()
     for (version, path), (value, *others) in added.items():
         other, name = counterpart(version, path), str(path[-1])
-        is_required = name in getattr(rules.schemas[version].at(path[:-1]), "raw", {}).get("required", ())
-        is_habit = is_zero(value) and (
-            isinstance(value, dict) or not (is_required or (other and other not in added))
-        )
+        parent, node = (rules.schemas[version].at(each) or ANYTHING for each in (path[:-1], path))
+        is_one_sided = name in parent.raw.get("required", ()) or (other and other not in added)
+        # An empty object matters where the apiserver then fills it with defaults.
+        is_habit = is_zero(value) and not (node.has_defaults if isinstance(value, dict) else is_one_sided)
         if is_habit or not others or path[0] == "metadata" or name != path[-1] or is_open(path):
             continue
         if all(same(theirs.get(name), value) for ours, theirs in holders(version, path) if name not in ours):
@@ -58,9 +60,13 @@ def presence_rules(rules: Pipeline, results: Results, is_open: Callable[[Path], 
             undone.add(other if is_undone else None)
             arguments = {"version": version, "value": without_zeros(value)}
             yield RuleCall("fill", {"path": path}, arguments, {} if is_undone else {"one_way": True})
+    is_go = any(counterpart(*field) in omitted for field in omitted)
     for (version, path), values in omitted.items():
         other, name = counterpart(version, path), str(path[-1])
-        has_zero = any(not value and not isinstance(value, dict) for value in values)
+        node = rules.schemas[version].at(path) or ANYTHING
+        # To Go's clients an empty text or list is the same as none, unless the schema refuses it.
+        zeros = [value for value in values if not value and not isinstance(value, dict)]
+        has_zero = any(not is_go or value == 0 or violations(node, value) for value in zeros)
         if not has_zero or other in omitted or (version, path) in undone or name != path[-1] or is_open(path):
             continue
         if all(name not in theirs for ours, theirs in holders(version, path) if not ours.get(name, True)):

@@ -16,6 +16,7 @@ from crdbridge.verify.samples import Generator
 from crdbridge.verify.webhook_pipeline import GoFieldValues, WebhookPipeline, is_zero, without_zeros
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
+from crdbridge_converters.rules.narrowing import bounds_of
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Every, Path, select
@@ -25,7 +26,10 @@ from crdbridge_converters.values import Object, Place, decode, dig, same
 
 KEY = "\0key"
 """After a map's path, it stands for the map's keys."""
+_HEAD = ("apiVersion", "kind", "metadata")
 _TRIES = 30
+_UNDER_TWO_NAMES = 50
+_MOST_AROUND, _IN_CONTEXT = 20, 800
 _RESPELLED = "90s"
 """Go writes it as 1m30s, so it shows a duration even where the schema says only `string`."""
 
@@ -54,6 +58,10 @@ class Probe:
     """The answers, converted back."""
     survives: bool = True
     """It comes back, if only through the webhook's own annotations."""
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.examples) and not (self.is_copied and self.effects == [self.path])
 
     def is_copied_to(self, path: Path) -> bool:
         return all(same(select(each.obj, self.path), select(each.answer, path)) for each in self.examples)
@@ -114,9 +122,14 @@ class Observer:
 
         def named() -> Iterator[tuple[Object, Picked]]:
             for number, sample in enumerate(takewhile(lambda each: each.whole, generator.samples())):
-                for name in sample.obj["metadata"].keys() & {"name", "namespace"} if number % 2 else ():
-                    sample.obj["metadata"][name] = f"other-{name}"
-                yield sample.obj, sample.picked
+                metadata = sample.obj["metadata"]
+                other = metadata | {
+                    name: f"other-{name}" for name in ("name", "namespace") if name in metadata
+                }
+                for each in (
+                    (metadata, other) if number < _UNDER_TWO_NAMES else [(metadata, other)[number % 2]]
+                ):
+                    yield sample.obj | {"metadata": each}, sample.picked
 
         found = []
         for example, picked in self._webhook.map(
@@ -127,11 +140,44 @@ class Observer:
                 found.append(example)
         return found
 
+    def in_context(self, probes: list[Probe], source: str, target: str) -> list[Example]:
+        """Each leaf among others, since what a webhook does with it may depend on a field around it."""
+        schema, builder, random = self.crd.schemas[source], self._builders[source], Random(self._seed)
+
+        def fields_in(parent: Path, but: Path) -> list[FieldRequest]:
+            children = (schema.at(parent) or ANYTHING).properties.items()
+            fields = [
+                ((*parent, name), node) for name, node in children if name not in (but[len(parent)], *_HEAD)
+            ]
+            return [
+                FieldRequest(path, node, self._not_zero.of(node))
+                for path, node in random.sample(fields, min(len(fields), _MOST_AROUND))
+            ]
+
+        def requests() -> Iterator[list[FieldRequest]]:
+            for probe in probes:
+                path = probe.path
+                own = FieldRequest(path, probe.node, self._not_zero.of(probe.node))
+                for other in fields_in(path[:-1], path):
+                    for value in (
+                        other.values if "enum" in other.node.raw or other.node.type == "boolean" else ()
+                    ):
+                        yield [own, other.with_values([value])]
+                for _ in range(min(_MOST_AROUND, 1 + _IN_CONTEXT // len(probes))):
+                    around = (each for length in range(len(path)) for each in fields_in(path[:length], path))
+                    yield [own, *(each for each in around if random.random() < 0.4)]
+
+        return self.examples(filter(None, map(builder.build, requests())), target)
+
     def probes(self, source: str, target: str) -> dict[Path, Probe]:
         """For each leaf, in the schema's order. The less a leaf's value changes, the less is asked."""
         nodes = dict(self.crd.schemas[source].walk())
         parents = {path[:-1] for path in nodes}
         probes = {path: Probe(path, node) for path, node in nodes.items() if path not in parents}
+        for path, probe in list(probes.items()):
+            other = self.crd.schemas[target].at(path)
+            if other and other.properties and self.field_values.of(probe.node) == [{}]:
+                del probes[path]  # It is the parent of the other version's fields, and has none itself.
         self._find_first_examples(list(probes.values()), source, target)
         reached = [each for each in probes.values() if each.examples]
         self._vary(reached, self._few_values)
@@ -139,6 +185,12 @@ class Observer:
             probe.effects = [probe.path] if probe.is_copied_to(probe.path) else []
         changed = [each for each in reached if not each.effects]
         self._find_effects(changed)
+        self._vary([each for each in reached if len(each.effects) == 1], self._past_bounds)
+        changed += [
+            each
+            for each in reached
+            if each.effects == [each.path] and each not in changed and not each.is_copied
+        ]
         converted = [each for each in changed if each.effects and not each.is_copied]
         self._vary(converted, lambda probe: self.field_values.of(probe.node))
         self._find_effects(converted)
@@ -176,6 +228,12 @@ class Observer:
         extremes = [min(numbers), max(numbers)] if numbers else []
         other = self.crd.schemas[probe.examples[0].target].at(probe.path) or ANYTHING
         return valid(probe.node, [_RESPELLED, *extremes, *other.raw.get("enum", ())]) or values[:2]
+
+    def _past_bounds(self, probe: Probe) -> list[Any]:
+        least, most = bounds_of(self.crd.schemas[probe.examples[0].target].at(probe.effects[0]) or ANYTHING)
+        return valid(
+            probe.node, [bound + step for bound, step in ((least, -1), (most, 1)) if bound is not None]
+        )
 
     def _vary(self, probes: list[Probe], values: Callable[[Probe], list[Any]]) -> None:
         def variants() -> Iterator[tuple[Probe, Object]]:
@@ -295,7 +353,7 @@ def _is_copy_of(obj: Object, text: str) -> bool:
         kept = decode(text)
     except (msgspec.DecodeError, RecursionError):
         return False
-    if not isinstance(kept, dict) or kept.keys().isdisjoint(obj.keys() - {"apiVersion", "kind", "metadata"}):
+    if not isinstance(kept, dict) or kept.keys().isdisjoint(obj.keys() - _HEAD):
         return False
     return all(
         same(value, dig(obj, *place)) for place, value in leaves(without_zeros(kept)) if place and value

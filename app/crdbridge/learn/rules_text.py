@@ -108,10 +108,14 @@ def _folded(suggestions: list[Suggestion]) -> Iterator[Suggestion]:
 
 
 def _questions(questions: list[OpenQuestion]) -> Iterator[str]:
-    """Those deep in one field are one comment, with the first one's example."""
+    """Those with one example, or deep in one field, are one comment."""
     groups: dict[tuple[str, Path], list[OpenQuestion]] = {}
+    by_example: dict[Example | None, Path] = {}
     for each in questions:
-        groups.setdefault((each.reason, each.paths[0][:_DEPTH_OF_A_COMMENT]), []).append(each)
+        start = tuple(name for name in each.paths[0] if isinstance(name, str))[:_DEPTH_OF_A_COMMENT]
+        groups.setdefault(
+            (each.reason, by_example.setdefault(each.example, start) if each.example else start), []
+        ).append(each)
     for (reason, _), group in groups.items():
         first = next((each for each in group if each.nearest), group[0])
         paths = dict.fromkeys(render(path) for each in group for path in each.paths)

@@ -17,11 +17,12 @@ from crdbridge_converters.crd import Crd
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.field_paths import path_of
-from crdbridge_converters.schema.paths import Path, Where, without_picks
-from crdbridge_converters.values import Object, same
+from crdbridge_converters.schema.paths import Every, Path, Where, select, without_picks
+from crdbridge_converters.values import Object, Place, same
 
 NO_RULE = "no rule explains what the webhook does with"
 DROPPED = "the webhook drops what both versions can hold, and with no rule crdbridge keeps it:"
+OWN_ANNOTATION = "no rule reads or writes what the webhook keeps in"
 UNTESTED = "no object that converts could be made with"
 
 
@@ -58,6 +59,8 @@ class LearnedStep:
         ]
         for source, target in ((low, high), (high, low)):
             self._examples += observer.generated(self._trial(self.rules).pipeline, source, target)
+            changed = [each for each in self._probes[source].values() if each.is_changed]
+            self._examples += observer.in_context(changed, source, target)
             self._examples += observer.examples(
                 (each for each in given if self._crd.version_of(each) == source), target
             )
@@ -68,11 +71,8 @@ class LearnedStep:
     @property
     def changed(self) -> set[Path]:
         """The leaves, of either version, that the webhook does not simply copy."""
-        probes = [probe for each in self._probes.values() for probe in each.values()]
         changed = {
-            each.path
-            for each in probes
-            if each.examples and not (each.is_copied and each.effects == [each.path])
+            path for probes in self._probes.values() for path, probe in probes.items() if probe.is_changed
         }
         return changed | self.left_open
 
@@ -96,6 +96,9 @@ class LearnedStep:
         self.questions = [*self._contradicted.values(), *self._unruled]
         for link, best in plan.unexplained.items():
             example = best.wrong[0] if best else [*link.up, *link.down, None][0]
+            if holders := [end for end in (link.lows, link.highs) if _are_annotations(end)]:
+                self.questions.append(OpenQuestion(OWN_ANNOTATION, holders[0], example))
+                continue
             self.questions.append(
                 OpenQuestion(NO_RULE, link.lows + link.highs, example, best.outer + best.own if best else [])
             )
@@ -110,7 +113,8 @@ class LearnedStep:
         version, probes = direction.source, self._probes[direction.source]
         is_low = version == self.low
         linked = {path for link in self._plan.of for path in (link.lows if is_low else link.highs)}
-        linked |= {path for path in self._links.keys.values() if self._is_indexed(path)}
+        keys = {(Every.ITEM, rule.arguments["by"]) for rule in self._plan.rules if rule.name == "index"}
+        linked |= {path for path in probes if path[-2:] in keys and direction.follow(path)[-1] is Every.VALUE}
         picked = (
             path[: at + 1] for rule in self._plan.rules for path in rule.paths for at in range(len(path))
         )
@@ -127,7 +131,7 @@ class LearnedStep:
                 there and there.type_name == probe.node.type_name and direction.follow(path) not in taken
             )
             example = next(iter(probe.examples), None)
-            if probe.effects:
+            if not _are_annotations(probe.effects):
                 self.questions.append(
                     OpenQuestion(
                         NO_RULE, [path, *(each for each in probe.effects if KEY not in each)], example
@@ -157,9 +161,6 @@ class LearnedStep:
                 path = path[:-1]
             yield RuleCall("only", {"path": path}, {"version": version})
 
-    def _is_indexed(self, key: Path) -> bool:
-        return any(rule.name == "index" and rule.arguments["by"] == key[-1] for rule in self._plan.rules)
-
     def _is_open(self, path: Path) -> bool:
         return any(_overlap(path, each) for question in self.questions for each in question.paths)
 
@@ -168,18 +169,23 @@ class LearnedStep:
         trial = self._trial(self.rules)
         results = self._results(trial)
         if more := list(presence_rules(trial.pipeline, results, self._is_open)):
+            # A parent is filled before its fields, and the rules run backwards going down.
+            more.sort(key=lambda each: len(each.paths[0]))
             first, last = (
                 [each for each in more if each.arguments["version"] == end] for end in (self.low, self.high)
             )
-            self.rules = [*first, *self.rules, *last]
+            self.rules = [*first[::-1], *self.rules, *last]
             results = self._results(trial := self._trial(self.rules))
         holds = len(results) == len(self._examples)
         for example, result in results:
             if result == example.answer:
                 continue
-            for place, _, _ in differences(without_zeros(result), without_zeros(example.answer)):
-                path = path_of(self._crd.schemas[example.target], place)
-                if not self._is_open(path):
+            for place, ours, _ in differences(without_zeros(result), without_zeros(example.answer)):
+                path = self._leaf_at(example.target, place)
+                is_written_wrongly = (
+                    ours is not ABSENT and not isinstance(ours, list) and self._writing(example, path)
+                )
+                if is_written_wrongly or not self._is_open(path):
                     holds = False
                     self._note_difference(trial, example, path)
         return holds
@@ -199,10 +205,33 @@ class LearnedStep:
                     )
         return results
 
+    def _leaf_at(self, version: str, place: Place) -> Path:
+        """Its path, but nothing inside what the schema leaves open."""
+        path = path_of(self._crd.schemas[version], place)
+        return next(
+            (path[:length] for length in range(len(path)) if path[:length] in self._probes[version]), path
+        )
+
+    def _writing(self, example: Example, path: Path) -> list[Link]:
+        """The links whose rules bring a value of the example to this path."""
+        found = []
+        for link, rules in self._plan.of.items():
+            sources, targets = (link.lows, link.highs)[:: 1 if example.source == self.low else -1]
+            is_there = (
+                rules and link not in self._contradicted and any(_overlap(path, each) for each in targets)
+            )
+            if is_there and any(select(example.obj, each) for each in sources):
+                found.append(link)
+        return found
+
     def _note_difference(self, trial: Trial, example: Example, path: Path) -> None:
         def differs(sample: Sample) -> bool:
             smaller = self._observer.example(sample.obj, example.target)
-            return smaller is not None and not trial.agrees(smaller, [path])
+            return (
+                smaller is not None
+                and not trial.agrees(smaller, [path])
+                and bool(self._writing(smaller, path) or not self._is_open(path))
+            )
 
         schema = self._crd.schemas[example.source]
         smallest = shrink(
@@ -217,18 +246,15 @@ class LearnedStep:
                 else None
             )
             if other and not same(values_at(other.answer, path), values_at(example.answer, path)):
-                causes.append(path_of(schema, place))
+                causes.append(self._leaf_at(example.source, place))
+        causes = [each for each in causes if each in self._probes[example.source]]
         question = OpenQuestion(NO_RULE, list(dict.fromkeys([*causes, path])), example)
         self._unruled.append(question)
         self.questions.append(question)
-        for link, rules in self._plan.of.items():
-            sources, targets = (link.lows, link.highs)[:: 1 if example.source == self.low else -1]
-            if (
-                rules
-                and any(_overlap(path, each) for each in targets)
-                and any(values_at(smallest, each) for each in sources)
-            ):
-                self._contradict([link, *self._sharing_a_skipped_rule(trial, example, rules)], example)
+        for link in self._writing(example, path):
+            self._contradict(
+                [link, *self._sharing_a_skipped_rule(trial, example, self._plan.of[link])], example
+            )
 
     def _sharing_a_skipped_rule(
         self, trial: Trial, example: Example, rules: list[RuleCall]
@@ -245,6 +271,10 @@ class LearnedStep:
             self._contradicted.setdefault(
                 link, OpenQuestion(NO_RULE, link.lows + link.highs, example, self._plan.of[link])
             )
+
+
+def _are_annotations(paths: list[Path]) -> bool:
+    return all(path[:2] == ("metadata", "annotations") for path in paths)
 
 
 def _overlap(one: Path, other: Path) -> bool:

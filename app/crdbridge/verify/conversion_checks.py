@@ -24,7 +24,7 @@ from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError, ConverterBug
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.field_paths import path_of, path_of_error
-from crdbridge_converters.schema.node import ANYTHING
+from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Path, render
 from crdbridge_converters.schema.pruning import as_stored, pruned_places
 from crdbridge_converters.schema.validation import Violation, violations
@@ -103,9 +103,7 @@ class ConversionChecks:
         for place in pruned_places(schema, output):
             message = f"converting from {sample.version} writes this field, which {target} does not declare"
             yield Fault(Id.UNDECLARED_FIELD, target, field_at(schema, place), message=message)
-        for broken in self._violations(
-            sample, route, as_stored(schema, output) if schema.has_defaults else output
-        ):
+        for broken in self._violations(sample, schema, output):
             path = field_at(schema, broken.place)
             message = f"after converting from {sample.version}, the value {broken.message}"
             if broken.keyword == "type":
@@ -113,8 +111,9 @@ class ConversionChecks:
             elif sample.whole:
                 yield Fault(Id.INVALID_OUTPUT, target, path, message=message)
 
-    def _violations(self, sample: Sample, route: list[Direction], output: Object) -> list[Violation]:
-        return violations(route[-1].target_schema, output, partial=not sample.whole)
+    def _violations(self, sample: Sample, schema: Schema, output: Object) -> list[Violation]:
+        stored = as_stored(schema, output) if schema.has_defaults else output
+        return violations(schema, stored, partial=not sample.whole)
 
     def confirm(self, fault: Fault) -> Fault | None:
         """The fault as it is to be reported, now that every object has been seen."""

@@ -1,6 +1,7 @@
 """`verify --webhook`. A webhook names no line and no field, so its faults are told apart by objects."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from time import sleep, time
@@ -8,7 +9,7 @@ from time import sleep, time
 from crdbridge.catalogue import Id
 from crdbridge.findings import Finding
 from crdbridge.verify.conversion_checks import ConversionChecks
-from crdbridge.verify.differing_fields import ABSENT, differences, edited, leaves
+from crdbridge.verify.differing_fields import ABSENT, differences, edited, is_covered, leaves
 from crdbridge.verify.faults import Fault, field_at
 from crdbridge.verify.object_builder import ObjectBuilder
 from crdbridge.verify.samples import Sample, shrink
@@ -16,6 +17,7 @@ from crdbridge.verify.verification import Verification
 from crdbridge.verify.webhook_pipeline import (
     GoFieldValues,
     WebhookPipeline,
+    is_unset,
     is_zero,
     same_to_go,
     without_zeros,
@@ -23,8 +25,9 @@ from crdbridge.verify.webhook_pipeline import (
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.field_paths import path_of
+from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Path, parse, render, walk
-from crdbridge_converters.schema.validation import Violation, violations
+from crdbridge_converters.schema.validation import Violation
 from crdbridge_converters.values import Object, clone, dig, show
 
 _VALUES_IN_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"|\'[^\']*\'|-?\d+')
@@ -39,23 +42,20 @@ _FIXES = {
 class WebhookChecks(ConversionChecks):
     def __init__(self, pipeline: WebhookPipeline) -> None:
         super().__init__(pipeline)
-        self._kept: set[tuple[str, str, Path]] = set()
-        """The source, the target and the path of each field in which something came back."""
+        self._kept, self._lost = (defaultdict[tuple[str, str], set[Path]](set) for _ in range(2))
+        """By source and target, the fields that came back in some object, and those lost in some."""
 
     def _failure(self, sample: Sample, error: ConversionError, target: str) -> Fault:
         cause = _TOLD_APART + _VALUES_IN_TEXT.sub("", error.reason)
         return replace(super()._failure(sample, error, target), cause=cause)
 
-    def _violations(self, sample: Sample, route: list[Direction], output: Object) -> list[Violation]:
+    def _violations(self, sample: Sample, schema: Schema, output: Object) -> list[Violation]:
         """Not those of a zero that Go adds, or of one that it leaves out."""
-        found = super()._violations(sample, route, output)
-        if found:
-            without = violations(route[-1].target_schema, without_zeros(output), partial=not sample.whole)
-            has_zero = without_zeros(sample.obj) != sample.obj
-            found = [
-                each for each in found if each in without and not (has_zero and each.keyword == "required")
-            ]
-        return found
+        if not (found := super()._violations(sample, schema, output)):
+            return []
+        without = super()._violations(sample, schema, without_zeros(output, is_unset))
+        has_zero = without_zeros(sample.obj) != sample.obj
+        return [each for each in found if each in without and not (has_zero and each.keyword == "required")]
 
     def _round_trip(self, sample: Sample, route: list[Direction], output: Object) -> Iterator[Fault]:
         source, target, schema = sample.version, route[-1].target, route[0].source_schema
@@ -64,32 +64,36 @@ class WebhookChecks(ConversionChecks):
         except ConversionError as error:
             yield self._cannot_return(self._failure(sample, error, target), target)
             return
+        answered = clone(returned)
         schema.apply_defaults(returned)
         for place, value in leaves(sample.obj):
             if not is_zero(value) and not is_zero(dig(returned, *place)):
-                path = path_of(schema, place)
-                self._kept.update((source, target, path[: length + 1]) for length in range(len(path)))
+                self._kept[source, target].add(path_of(schema, place))
         for place, before, after in differences(without_zeros(sample.obj), without_zeros(returned)):
-            is_own_annotation = before is ABSENT and place[:2] == ("metadata", "annotations")
-            if is_own_annotation or same_to_go(before, after):
+            given = dig(sample.obj, *place)
+            # The webhook's own annotation is no fault, nor is a default in an empty struct that Go adds.
+            is_harmless = place[:2] == ("metadata", "annotations") or is_zero(dig(answered, *place))
+            if (given in (None, "") and is_harmless) or same_to_go(before, after):
                 continue
-            was = show(dig(sample.obj, *place)) if dig(sample.obj, *place) is not None else "absent"
+            was = "absent" if given is None else show(given)
             change = (
                 "comes back changed" if sample.name else f"{was} comes back as {show(dig(returned, *place))}"
             )
             message = f"through {target}, {'it is lost' if after is ABSENT else change}"
+            self._lost[source, target].update([path_of(schema, place)] if after is ABSENT else [])
             cause = _LOST + target if after is ABSENT else ""
             yield Fault(Id.ROUND_TRIP_DIFFERS, source, field_at(schema, place), cause, message)
 
     def confirm(self, fault: Fault) -> Fault:
-        """A loss is reported at the outermost field in which nothing ever comes back."""
+        """A loss is reported at the outermost field in which everything gets lost."""
         if not fault.cause.startswith(_LOST):
             return fault
         path, ends = parse(fault.path or ""), (fault.version, fault.cause.removeprefix(_LOST))
-        outer = (path[:length] for length in range(2, len(path)))
-        return replace(
-            fault, path=render(next((each for each in outer if (*ends, each) not in self._kept), path))
-        )
+        for length in range(2, len(path)):
+            inside = (each for each in self._kept[ends] if each[:length] == path[:length])
+            if all(is_covered(each, self._lost[ends]) for each in inside):
+                return replace(fault, path=render(path[:length]))
+        return fault
 
 
 class WebhookVerification(Verification):

@@ -25,6 +25,7 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 NO_LINE = Origin("", 0)
 _FIRST_BATCH, _LARGEST_BATCH = 4, 128
+_LARGE = 2**16
 _QUANTITIES = ("0", "2", "250m", "2Gi", "1500M")
 
 
@@ -113,19 +114,23 @@ def is_zero(value: Any) -> bool:
     return all(map(is_zero, value.values())) if isinstance(value, dict) else value is ABSENT or not value
 
 
-def without_zeros(value: Any) -> Any:
+def is_unset(value: Any) -> bool:
+    """Zero, or how Go writes an unset duration, quantity or time: `0s`, `0` and the year 1."""
+    return all(map(is_unset, value.values())) if isinstance(value, dict) else None in _meanings(value)
+
+
+def without_zeros(value: Any, is_left_out: Callable[[Any], bool] = is_zero) -> Any:
     if isinstance(value, dict):
-        return {name: without_zeros(each) for name, each in value.items() if not is_zero(each)}
-    return [without_zeros(each) for each in value] if isinstance(value, list) else value
+        return {
+            name: without_zeros(each, is_left_out) for name, each in value.items() if not is_left_out(each)
+        }
+    return [without_zeros(each, is_left_out) for each in value] if isinstance(value, list) else value
 
 
-def same_to_go(left: Any, right: Any) -> bool:
-    """Go writes a duration, a quantity and a time in one way, and an unset one as `0s`, `0` or the year 1."""
-    if isinstance(left, dict) or isinstance(right, dict):
-        return is_zero(left) and is_zero(right)
-    meanings = [_meanings(left), _meanings(right)]
-    is_respelled = isinstance(right, str) and not meanings[0].isdisjoint(meanings[1])
-    return same(left, right) or is_respelled or all(None in each for each in meanings)
+def same_to_go(sent: Any, returned: Any) -> bool:
+    """Go writes a duration, a quantity and a time in one way, however they were spelled."""
+    is_respelled = isinstance(returned, str) and not _meanings(sent).isdisjoint(_meanings(returned))
+    return same(sent, returned) or is_respelled or (is_unset(sent) and is_unset(returned))
 
 
 def _meanings(value: Any) -> set[object]:
@@ -144,14 +149,17 @@ def _seconds(time: str) -> int:
 
 
 class GoFieldValues(FieldValues):
-    """Of Kubernetes' own types, only what Go keeps as it is. It can take minutes to parse `1e999999999`."""
+    """Of Kubernetes' own types, only what Go keeps as it is, and nothing that is likely to stop a webhook.
+
+    Go takes minutes to parse the quantity `1e999999999`, and a count of 2**31 - 1 can use up its memory.
+    """
 
     def _of(self, node: Schema) -> list[Any]:
-        values = super()._of(node)
+        values = [_LARGE if same(value, INT32[-1]) else value for value in super()._of(node)]
         if "[KMGTPE]i" in str(node.raw.get("pattern")):
             return valid(node, _QUANTITIES) or values
         if node.raw.get(INT_OR_STRING):
-            return [value for value in values if type(value) is not int or value in INT32]
+            values = [value for value in values if type(value) is not int or value in INT32]
         if format_of(node.raw) == "datetime":
-            return [value for value in values if "." not in str(value)]
-        return values
+            values = [value for value in values if "." not in str(value)]
+        return valid(node, values) if _LARGE in values else values
