@@ -95,7 +95,8 @@ def test_the_pods_may_edit_the_one_webhook_configuration_unless_the_hook_is_off(
     assert rule["resourceNames"] == [one(rendered, "MutatingWebhookConfiguration")["metadata"]["name"]]
     assert "create" not in rule["verbs"]
     off = helm.template(admission={"enabled": False})
-    assert "--no-admission" in off and "admissionregistration" not in off and "namespaces" not in off
+    assert "--no-admission" in off and "namespaces" not in off
+    assert rule_for(one(objects(off), "ClusterRole"), "mutatingwebhookconfigurations")["verbs"] == ["list"]
 
 
 def test_the_uninstall_hook_runs_unless_it_is_turned_off(helm):

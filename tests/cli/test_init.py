@@ -66,7 +66,7 @@ def accept_all(folder, app="converters.py"):
 
 
 def rules_left(resources):
-    lines = [line for each in resources for line in undecided_lines(registry_of(each))]
+    lines = [line for each in resources for line in undecided_lines(registry_of(each), "")]
     return [line for line in lines if line and not line.startswith("##")]
 
 

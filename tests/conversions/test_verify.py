@@ -36,6 +36,7 @@ WAIVERS = {
         "default-differs:spec.peerPort": "only v1beta2 has the default",
         "keyless-carry:spec.nodeSelectors": NO_KEY,
     },
+    "osm-meshconfig": {"default-differs:spec.sidecar": "upstream gives the new fields no default either"},
     "prometheus-alertmanagerconfig": {
         "invalid-output:spec.receivers": "each version requires fields that the other does not",
         "carried-only:spec.route.routes": "the schema leaves child routes open, and unknown keys are dropped",

@@ -1,22 +1,25 @@
 """The guide, with its own rules, commands and flags, against a webhook that behaves like a Go one."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from crdbridge.controlplane import tools
+from tests.chart.helm import Helm
 from tests.controller.installation import held
-from tests.support.api import CRDS, HOOKS
+from tests.support.api import HOOKS
 from tests.support.fleet import Fleet
-from tests.support.go_webhook import DATA, go_webhook
+from tests.support.go_webhook import DATA, V1, V2, go_webhook
 from tests.support.load import Load
-from tests.support.schemas import BOOLEAN, INTEGER, STRING, crd, fields, widget
-from tests.support.serving import cli, established, until
+from tests.support.schemas import crd, widget
+from tests.support.serving import established, until
 
 GUIDE = (Path(__file__).resolve().parents[2] / "docs" / "moving-from-go.md").read_text()
-V1 = fields(cron=STRING, retries=INTEGER, paused=BOOLEAN)
-V2 = fields(schedule=STRING, retries=INTEGER, paused=BOOLEAN, tier=STRING)
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
@@ -57,18 +60,33 @@ class Widgets:
 
 @pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_plane, tmp_path, storage):
-    (port, inherit), (first_check, second_check) = blocks("yaml"), blocks("sh")
-    differences, flags = blocks("")
-    rules, other = tmp_path / "rules.yaml", {"v1": "v2", "v2": "v1"}[storage]
+    verify, learn, compare, keep, stop_injection, go_back = blocks("sh")
+    (learned,), (flags,) = blocks("yaml"), blocks("text")
+    rules, other = tmp_path / "widgets" / "rules.yaml", {"v1": "v2", "v2": "v1"}[storage]
+    path = os.pathsep.join([str(tools.kubernetes(None)), os.path.dirname(sys.executable), os.defpath])
+    env = {"PATH": path, "HOME": str(tmp_path), "KUBECONFIG": str(control_plane.kubeconfig)}
 
-    def run(command):
-        return cli(*command.split()[1:], "--kubeconfig", control_plane.kubeconfig, cwd=tmp_path)
+    def run(script):
+        script = script.replace("widgets.example.com", fleet.crd_name)
+        done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def release_operator(*crds):
+        chart = tmp_path / "operator"
+        (chart / "templates").mkdir(parents=True, exist_ok=True)
+        (chart / "Chart.yaml").write_text("{apiVersion: v2, name: operator, version: 1.0.0}")
+        (chart / "templates" / "crd.yaml").write_text("".join(map(json.dumps, crds)))
+        Helm(tmp_path).run(
+            "upgrade", "--install", fleet.name, chart, "--kubeconfig", control_plane.kubeconfig
+        )
 
     with go_webhook(tmp_path) as go, Fleet(control_plane, "--settle", "2s") as fleet:
         definition = crd(storage, fleet.group, v1=V1, v2=V2)
         (tmp_path / "crd.yaml").write_text(json.dumps(definition))
         definition["spec"]["conversion"] = go
-        fleet.api.post(CRDS, json=definition).raise_for_status()
+        definition["metadata"]["annotations"] = {"cert-manager.io/inject-ca-from": "operators/serving"}
+        release_operator(definition)
         established(control_plane, fleet.crd_name)
         widgets = Widgets(fleet)
         for number in range(4):
@@ -78,23 +96,24 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
         before, go_copy = widgets.views(), widgets.get("v1", "gold-0")
         assert DATA in go_copy["metadata"]["annotations"]
 
-        rules.write_text(port)
-        checked = run(first_check)
-        assert checked.returncode == 1, checked.stdout + checked.stderr
-        real_loss, zero_value = differences.splitlines()
-        assert zero_value in checked.stdout
-        assert (real_loss if storage == "v1" else DATA) in checked.stdout
+        assert run(verify) == "0 errors, 0 warnings\n"
+        run(learn)
+        assert (right := rules.read_text()).endswith(learned)
+        assert run(compare).count("0 errors") == 2
 
+        run(keep)
+        release_operator()
+        run(stop_injection)
+        assert widgets.views() == before
+
+        rules.write_text(right.partition("      - inherit")[0])
         replica = fleet.launch(rules, *flags.split())
         replica.logged("listening")
         until(lambda: "views" in held(replica), explain=replica.log)
         assert fleet.crd()["spec"]["conversion"] == go
         replica.kill()
 
-        rules.write_text(port + inherit)
-        checked = run(second_check)
-        assert checked.returncode == 0, checked.stdout + checked.stderr
-
+        rules.write_text(right)
         with Load(control_plane, fleet.group) as load:
             load.add("v1", lambda n: {"cron": f"c{n}", "retries": n + 1})
             load.add("v2", lambda n: {"schedule": f"s{n}", "retries": n + 1, "tier": f"t{n}"})
@@ -119,11 +138,9 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
         widgets.patch("v2", "gold-1", retries=4)
         our_copy = widgets.get("v1", "gold-2")
         replica.kill()
-        back = {"metadata": {"annotations": {"crdbridge/owner": None}}, "spec": {"conversion": go}}
-        fleet.api.patch(
-            f"{CRDS}/{fleet.crd_name}", content=json.dumps(back), headers=MERGE
-        ).raise_for_status()
+        run(go_back)
         fleet.api.delete(f"{HOOKS}/crdbridge.default.{fleet.name}")  # As the uninstall does.
+        release_operator(definition)
         until(lambda: fleet.api.get(widgets.path(other, "plain-0")).is_success)
         until(lambda: fleet.api.put(widgets.path("v1", "gold-2"), json=our_copy).is_success)
         lost = [n for n in (1, 2, 3) if "tier" not in widgets.get("v2", f"gold-{n}")["spec"]]

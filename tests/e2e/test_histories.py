@@ -200,13 +200,14 @@ class Store:
         self._cluster, self._group = cluster, group
 
     def create(self, obj):
-        self._cluster.create(self._objects(obj["apiVersion"]), obj)
+        self._cluster.request("POST", self._objects(obj["apiVersion"]), obj, fieldManager="user")
 
     def read(self, name, version):
         return self._cluster.get(f"{self._objects(f'{self._group}/{version}')}/{name}")
 
     def replace(self, obj):
-        self._cluster.replace(f"{self._objects(obj['apiVersion'])}/{obj['metadata']['name']}", obj)
+        path = f"{self._objects(obj['apiVersion'])}/{obj['metadata']['name']}"
+        self._cluster.request("PUT", path, obj, fieldManager="user")
 
     def _objects(self, api_version):
         return f"/apis/{api_version}/namespaces/default/widgets"

@@ -165,7 +165,12 @@ STALLS = {
     "another is about to add one": (live(), OLD, replica(THREE, needs=["v3"]), f"retire {NAME} v3"),
     "rollback past the stored version": (live(THREE), OLD, NEW, f"retire {NAME} v3 --storage v2"),
     "removal": (live(), replica("v2"), OLD, f"retire {NAME} v1"),
-    "removal of a cleaned version": (live(unserved=["v1"], cleaned="v1"), replica("v2"), OLD, None),
+    "removal of a cleaned version": (
+        live(unserved=["v1"], cleaned="v1"),
+        replica("v2"),
+        OLD,
+        f"retire {NAME} v1",
+    ),
     "no one converts it": (live(THREE), OLD, OLD, None),
     "only a stalled replica does": (live(THREE), OLD, replica(THREE, state=STALLED), None),
     "a draining replica does": (live(THREE), OLD, replica(THREE, state=DRAINING), "v3 --storage v2"),

@@ -106,12 +106,15 @@ def test_file_that_the_release_superseded_counts_as_a_rollback(cluster):
     assert written(cluster.get(CRD)) == written(before)
 
 
-def test_upgrade_waits_for_the_releases_lease_and_then_drops_the_version_that_it_cleaned(cluster):
+def test_upgrade_drops_the_version_that_the_release_cleaned_and_waits_for_its_lease(cluster):
     before = cluster.install()
     lease = cluster.add_lease("lease")
     replica = cluster.serve("third", "2.0.0", "--no-migrate")
+    until(replica.ready, explain=replica.log)
     until_held(replica, "rollout")
-    assert written(cluster.get(CRD)) == written(before)
+    assert [version["name"] for version in cluster.get(CRD)["spec"]["versions"]] == ["v2", "v3"]
+    release = "crdbridge/release"
+    assert cluster.get(CRD)["metadata"]["annotations"][release] == before["metadata"]["annotations"][release]
     # As the release's replicas leave. A Lease that vanishes without a drain would count for its duration.
     draining = cluster.get(lease)
     annotations = draining["metadata"]["annotations"]
@@ -122,7 +125,7 @@ def test_upgrade_waits_for_the_releases_lease_and_then_drops_the_version_that_it
     cluster.api.delete(lease).raise_for_status()
     done = cluster.wait("third", "2.0.0")
     assert done.returncode == 0, done.stderr
-    assert [version["name"] for version in cluster.get(CRD)["spec"]["versions"]] == ["v2", "v3"]
+    assert cluster.get(CRD)["metadata"]["annotations"][release] == "2.0.0"
 
 
 def test_wait_and_doctor_read_the_releases_leases(cluster):

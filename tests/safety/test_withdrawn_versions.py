@@ -118,6 +118,7 @@ def test_one_waiver_lasts_through_both_and_owner_references_only_warn(carrying):
     expect_warning_in_log(replica)
     assert "harm" not in [each.get("reason") for each in replica.records()]
     assert "crdbridge/allow" not in site.annotations()
+    site.api.delete(f"/api/v1/namespaces/default/configmaps/{site.name}").raise_for_status()
     site.expect_healthy(replica, v1={"a": "x"})
 
 

@@ -51,8 +51,8 @@ def test_a_time_is_left_for_the_apiserver_to_respell_where_both_versions_embed()
 
 
 def test_init_suggests_no_rule_for_what_both_versions_hold():
-    old, new = Crd(crd(v1=OPEN, v2=EMBEDDED)).schemas.values()
-    assert Comparison("v1", "v2").differences(old, new) == []
+    both = Crd(crd(v1=OPEN, v2=EMBEDDED))
+    assert Comparison(both, "v1", "v2").differences(*both.schemas.values()) == []
 
 
 def test_verify_sees_that_one_version_asks_for_more():

@@ -119,7 +119,8 @@ def test_stuck_conversion_is_logged_while_healthz_answers_and_then_fails_the_pro
         bystander.send(body)
     finally:
         release.touch()
-    record = next(record for record in server.records() if "blocking" in record["message"])
+    # On a busy machine, an earlier test's review may have been logged too.
+    record = [record for record in server.records() if "blocking" in record["message"]][-1]
     line = next(n for n, text in enumerate(APP.read_text().splitlines(), 1) if "while not" in text)
     assert (record["object"], record["step"]) == ("Widget ns/w", "v1 -> v2")
     assert record["line"] == f"strained_app.py:{line}"

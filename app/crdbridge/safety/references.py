@@ -56,7 +56,7 @@ class References:
     """One reading of every kind that we may list. `seconds` bounds it."""
 
     def __init__(self, cluster: Cluster, seconds: float = float("inf")) -> None:
-        self._cluster, self._timeout = cluster, min(seconds, _SECONDS)
+        self._cluster, self._timeout = cluster, min(seconds or _SECONDS, _SECONDS)
         self._whole: list[tuple[str, Object]] = []
         self._unread: list[str] = []
         self.dependents: dict[tuple[str, str], dict[tuple[str, str], _Dependents]] = defaultdict(dict)

@@ -54,7 +54,9 @@ class Client(Cluster):
     def request(self, method, path, body=None, *_, **query):
         api = self.world.api
         if "customresourcedefinitions" in path:
-            return self._read_crd() if method == "GET" else self._write_crd(method, body)
+            return (
+                self._read_crd() if method == "GET" or query.get("dryRun") else self._write_crd(method, body)
+            )
         if "leases" in path:
             return {"items": [self._lease(*each) for each in self.world.leases().items()]}
         path = path.replace("/namespaces/default", "")

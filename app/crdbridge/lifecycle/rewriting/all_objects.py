@@ -104,13 +104,15 @@ class Rewriter:
         elif repair.changed and self._live.schemas[self._version].apply_defaults(clone(obj)):
             with suppress(ConversionFailed):  # An entry names a version that nothing converts.
                 reply = self._apply_nothing(obj)
+        applied = reply
         if repair.changed or not repair.entries:
             reply = self._patch(reply, repair)
             if any(map(is_of_a_migration, entries_of(reply))) and not self._dry_run:
                 reply = self._patch(reply, repair)
         if repair.entries and not entries_of(reply):
             raise Refused("it does not fit its schema's types, so any write drops its managedFields")
-        repair.has_new_generation = reply["metadata"].get("generation") != obj["metadata"].get("generation")
+        first = reply if applied is obj else applied
+        repair.has_new_generation = first["metadata"].get("generation") != obj["metadata"].get("generation")
         return repair
 
     def _apply_nothing(self, obj: Object) -> Object:
