@@ -237,7 +237,7 @@ def test_suggested_rules_convert_and_leave_nothing_undecided(tmp_path, app, vers
     (resource,) = accept_all(folder, app)
     obj = {"apiVersion": f"init.test/{source}", "kind": "Widget", "metadata": {}, "spec": given}
     assert resource.convert(obj, target) == {**obj, "apiVersion": f"init.test/{target}", "spec": expected}
-    assert "nothing is undecided" in next(undecided_lines(registry_of(resource)))
+    assert "nothing is undecided" in next(undecided_lines(registry_of(resource), app))
 
 
 @pytest.mark.parametrize(

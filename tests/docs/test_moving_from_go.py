@@ -98,7 +98,8 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
 
         assert run(verify) == "0 errors, 0 warnings\n"
         run(learn)
-        assert (right := rules.read_text()).endswith(learned)
+        right = rules.read_text()
+        assert right.endswith(learned)
         assert run(compare).count("0 errors") == 2
 
         run(keep)
