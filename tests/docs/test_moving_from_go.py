@@ -60,7 +60,7 @@ class Widgets:
 
 @pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_plane, tmp_path, storage):
-    verify, learn, compare, keep, stop_injection, go_back = blocks("sh")
+    verify, learn, compare, keep, go_back = blocks("sh")
     (learned,), (flags,) = blocks("yaml"), blocks("text")
     rules, other = tmp_path / "widgets" / "rules.yaml", {"v1": "v2", "v2": "v1"}[storage]
     path = os.pathsep.join([str(tools.kubernetes(None)), os.path.dirname(sys.executable), os.defpath])
@@ -104,7 +104,6 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
 
         run(keep)
         release_operator()
-        run(stop_injection)
         assert widgets.views() == before
 
         rules.write_text(right.partition("      - inherit")[0])
@@ -125,6 +124,7 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
             load.check()
         assert fleet.crd()["spec"]["conversion"]["webhook"]["clientConfig"]["url"] == fleet.url
         assert widgets.views() == before
+        assert "cert-manager.io/inject-ca-from" not in fleet.crd()["metadata"]["annotations"]
 
         go_copy["spec"]["cron"] = "@hourly"
         widgets.put("v1", go_copy)

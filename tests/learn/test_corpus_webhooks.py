@@ -53,12 +53,13 @@ def test_all_but_the_computed_fields_are_learned_and_no_rule_is_wrong_on_fresh_o
     wrong, compared = {}, 0
     for source, target in pipeline.directions:
         for sample in Generator(pipeline, source, FieldValues(77), 77).samples():
+            # No answer shows an annotation that the webhook reads and never writes.
+            if not sample.whole or "annotations" in sample.obj["metadata"]:
+                continue
             try:
-                expected = original.convert(sample.obj, target) if sample.whole else None
+                expected = original.convert(sample.obj, target)
             except ConversionError:
                 continue
-            if expected is None:
-                break
             compared += 1
             got, schema = learned.convert(sample.obj, target), pipeline.schemas[target]
             for each in (expected, got):

@@ -25,7 +25,7 @@ from tests.lifecycle.simulation.releases import successor
 from tests.lifecycle.simulation.tasks import Task
 from tests.lifecycle.simulation.world import USER, World
 
-SCHEDULES = int(os.environ.get("SCHEDULES", "40"))
+SCHEDULES = int(os.environ.get("SCHEDULES", "60"))
 EVENTS = 40
 MOST_PODS = 4
 
