@@ -4,7 +4,7 @@ import json
 import random
 from copy import deepcopy
 from functools import partial
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 from crdbridge_converters.carry.entry import PREFIX
@@ -21,6 +21,7 @@ LIKE = ONE_VERSION, TWO_VERSIONS, OWNERS_VERSION = (
 )
 """What a history must equal, at every write. It moves to the next only if it must, and never back."""
 DIFFERENT = "different"
+EMPTIED = "as on one version, until an apply emptied an object, which only the converted one accepts"
 DEFAULTED = INTEGER | {"default": 1}
 RULES = [{"between": ["v1", "v2"], "rules": [{"move": {"from": "spec.cron", "to": "spec.schedule"}}]}]
 
@@ -329,7 +330,8 @@ class History:
         try:
             self._make(writes.first())
             for _ in range(TURNS - 1):
-                self._make(writes.next(self._reference.steps()))
+                if self._make(writes.next(self._reference.steps())) == EMPTIED:
+                    return Ending(EMPTIED)
         except AssertionError as error:
             return Ending(DIFFERENT, f"seed {self._seed}\n{error}")
         finally:
@@ -338,29 +340,42 @@ class History:
         return Ending(f"refused: {self._refusals[0]}" if self._refusals else self._reference.like)
 
     def _make(self, write):
+        """Gives EMPTIED if the two objects have parted ways, since only one took the write."""
         response = self._subject.write(write)
         if response.is_error and (cause := next((each for each in CAUSES if each in response.text), None)):
             self._refusals.append(cause)
             assert self._subject.views() == self._reference.views(), self._told(response)
-            return
+            return None
         self._made.append(write)
         expected = self._reference.write(write)
         for like in LIKE[LIKE.index(self._reference.like) + 1 :]:
             if not self._agrees(response, expected):
                 expected = self._replay(like)
+        if not self._agrees(response, expected) and self._differs_only_in_nulls(response, expected):
+            return EMPTIED
         assert self._agrees(response, expected), self._told(response, expected)
-        if response.status_code == INVALID:
+        if response.is_error and expected.is_success:
             self._made.pop()
             self._replay(self._reference.like)
             assert self._subject.views() == self._reference.views(), self._told(response)
+        return None
 
     def _agrees(self, response, expected):
-        if response.status_code == INVALID and expected.is_success:
+        if response.status_code in (INVALID, CONFLICT) and expected.is_success:
             # The apiserver refuses a null of its own making, unless the field is nullable.
             causes = response.json().get("details", {}).get("causes", [{}])
-            return {cause.get("field") for cause in causes} <= set(_nulls(expected.json()))
+            return {cause.get("field", "").lstrip(".") for cause in causes} <= set(_nulls(expected.json()))
         is_same_answer = _code(response) == _code(expected) in (OK, CONFLICT)
         return is_same_answer and self._subject.views() == self._reference.views()
+
+    def _differs_only_in_nulls(self, response, expected):
+        """With a field that is not nullable, the reference would have refused this write."""
+        nulls = list(_nulls(expected.json())) if response.is_success and expected.is_success else []
+        views = [self._subject.views(), self._reference.views()]
+        for view, path in product(views[0] + views[1], nulls):
+            part, _, name = path.partition(".")
+            view[part] = {key: value for key, value in view[part].items() if name and key != name}
+        return bool(nulls) and views[0] == views[1]
 
     def _replay(self, like):
         """Starts the reference anew. Returns its response to the last write."""

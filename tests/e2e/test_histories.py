@@ -77,7 +77,7 @@ def test_history_ends_as_it_would_with_no_webhook_or_is_refused_with_the_cause(
         print(f"{number:6} {kind}")
     assert not counts[DIFFERENT], "\n\n".join([each.story for each in endings if each.story][:5])
     refused = sum(counts[f"refused: {cause}"] for cause in histories.CAUSES)
-    assert refused <= 1 + len(seeds) // 100
+    assert refused <= 1 + HISTORIES // 100
 
 
 @pytest.mark.parametrize("storage", SCHEMAS)
@@ -263,3 +263,11 @@ def test_history_across_releases_ends_as_the_model_does(control_plane, tmp_path)
                 history = histories[change]
                 until(partial(agrees, history, release), 10, partial(history.check, release))
                 history.live_through(release, writes=2)
+
+
+def test_apply_that_empties_an_object_with_a_stored_default_succeeds(groups):
+    api, names = groups
+    subject = Subject(api, names["v2"], "emptied-default")
+    make(subject, "apply", "v1", "a", {"probe": {"port": 1, "delay": 2}})
+    make(subject, "apply", "v1", "a", {"probe": {}})
+    assert subject.get("v2")["spec"]["probe"] == {"period": 1}

@@ -10,13 +10,12 @@ from typing import Any
 import msgspec
 
 from crdbridge.verify.differing_fields import ABSENT, edited, leaves, without_carry
-from crdbridge.verify.field_values import valid
+from crdbridge.verify.field_values import just_out_of_bounds, valid
 from crdbridge.verify.object_builder import FieldRequest, ObjectBuilder, Picked
 from crdbridge.verify.samples import Generator
 from crdbridge.verify.webhook_pipeline import GoFieldValues, WebhookPipeline, is_zero, without_zeros
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
-from crdbridge_converters.rules.narrowing import bounds_of
 from crdbridge_converters.schema.field_paths import path_of
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Every, Path, select
@@ -230,10 +229,8 @@ class Observer:
         return valid(probe.node, [_RESPELLED, *extremes, *other.raw.get("enum", ())]) or values[:2]
 
     def _past_bounds(self, probe: Probe) -> list[Any]:
-        least, most = bounds_of(self.crd.schemas[probe.examples[0].target].at(probe.effects[0]) or ANYTHING)
-        return valid(
-            probe.node, [bound + step for bound, step in ((least, -1), (most, 1)) if bound is not None]
-        )
+        other = self.crd.schemas[probe.examples[0].target].at(probe.effects[0]) or ANYTHING
+        return valid(probe.node, just_out_of_bounds(other))
 
     def _vary(self, probes: list[Probe], values: Callable[[Probe], list[Any]]) -> None:
         def variants() -> Iterator[tuple[Probe, Object]]:

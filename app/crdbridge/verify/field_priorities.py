@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any
 
 from crdbridge.verify.converter_reads import Read, constants_of, reads_of_rules, step_of
-from crdbridge.verify.field_values import FieldValues, constraints, valid
+from crdbridge.verify.field_values import FieldValues, constraints, just_out_of_bounds, valid
 from crdbridge.verify.object_builder import FieldRequest
 from crdbridge_converters.carry.entry import PREFIX
 from crdbridge_converters.metadata import PARTS, problem_with
@@ -86,6 +86,7 @@ class FieldPriorities:
         values = [value for read in self._reads_of(path) for value in read.literals]
         for other in filter(None, self._counterparts(path)):
             values += other.raw.get("enum") or ()
+            values += just_out_of_bounds(other)
         if self._function_names(path) and node.type in ("string", "integer"):
             values += self._compared_with[:_MAX_CONSTANTS]
         return values

@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from crdbridge.verify.converter_reads import cel_literal
+from crdbridge_converters.rules.narrowing import bounds_of
 from crdbridge_converters.schema.cel_text import CelRule, rules_of
 from crdbridge_converters.schema.comparison.patterns import (
     Characters,
@@ -83,6 +84,10 @@ def size(value: Any) -> tuple[int, bytes]:
 def constraints(node: Schema) -> Object:
     """What a node asks of its own value, apart from its children's."""
     return {key: value for key, value in node.raw.items() if key not in _NOT_CONSTRAINTS}
+
+
+def just_out_of_bounds(node: Schema) -> list[Any]:
+    return [bound + step for bound, step in zip(bounds_of(node), (-1, 1), strict=True) if bound is not None]
 
 
 class FieldValues:

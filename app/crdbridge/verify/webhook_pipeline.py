@@ -25,7 +25,6 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 NO_LINE = Origin("", 0)
 _FIRST_BATCH, _LARGEST_BATCH = 4, 128
-_LARGE = 2**16
 _QUANTITIES = ("0", "2", "250m", "2Gi", "1500M")
 
 
@@ -155,11 +154,11 @@ class GoFieldValues(FieldValues):
     """
 
     def _of(self, node: Schema) -> list[Any]:
-        values = [_LARGE if same(value, INT32[-1]) else value for value in super()._of(node)]
+        values = [value for value in super()._of(node) if value != INT32[-1]]
         if "[KMGTPE]i" in str(node.raw.get("pattern")):
             return valid(node, _QUANTITIES) or values
         if node.raw.get(INT_OR_STRING):
             values = [value for value in values if type(value) is not int or value in INT32]
         if format_of(node.raw) == "datetime":
             values = [value for value in values if "." not in str(value)]
-        return valid(node, values) if _LARGE in values else values
+        return values

@@ -101,13 +101,14 @@ def _needed(not_stored: list[str], carries: bool) -> str:
         f" && e.manager == request.options.fieldManager && !{new}.managedFields.exists(n,"
         " n.operation == 'Apply' && has(n.manager) && n.manager == e.manager && n.fieldsV1 == e.fieldsV1))"
     )
+    is_converted = f"request.resource.version in {not_stored}"
     # A loop over thousands of annotations takes the apiserver a second, so cheap tests come first.
     unchanged = f"has({old}.annotations) && has({new}.annotations) && {old}.annotations == {new}.annotations"
     updates += [
         f"!({unchanged}) && ({any_carried(old, differs('k'))} || {any_carried(new, differs('k'))})",
         f"{has_key(old, 'labels', repr(INCOMPLETE))} && !{has_key(new, 'labels', repr(INCOMPLETE))}",
         f"({edits}) && {any_carried(old, unseen)}",
-        f"{applies_other_fields} && ({spans_versions} || {any_carried(old, 'true')})",
+        f"{applies_other_fields} && ({is_converted} || {spans_versions} || {any_carried(old, 'true')})",
         # Its manager would own annotations that are never stored, and be in conflict with carry's.
         f"{to_status} && !has({old}.annotations) && has({new}.annotations)",
     ]

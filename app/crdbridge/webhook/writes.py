@@ -17,10 +17,10 @@ from crdbridge_converters.carry.outlines import OUTLINE, Outline
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.node import CEL
-from crdbridge_converters.schema.paths import Path, generic, walk
+from crdbridge_converters.schema.paths import Path, generic, select, walk
 from crdbridge_converters.schema.transition_rules import refused_changes
 from crdbridge_converters.schema.validation import violations
-from crdbridge_converters.values import Object, clone, dig, name_of, same
+from crdbridge_converters.values import Object, Place, clone, dig, name_of, same
 
 Entries = dict[str, Entry]
 """By annotation."""
@@ -73,7 +73,9 @@ class Write:
         applied = [each.get("fieldsV1") for each in entries_of(sent) if each.get("manager") == self._manager]
         for place in nulls:
             # So do defaults that it sets, which were not carried through its manager's earlier version.
-            if any(dig(fields, *(f"f:{name}" for name in place)) for fields in applied):
+            if any(dig(fields, *(f"f:{name}" for name in place)) for fields in applied) or self._has_default(
+                place
+            ):
                 sent = clone(sent)
                 dig(sent, *place[:-1])[place[-1]] = {}
         for version in self._carried_for(sent) if nulls else ():
@@ -83,6 +85,21 @@ class Write:
                     if dig(returned, *place) == {}:
                         dig(sent, *place[:-1])[place[-1]] = {}
         return sent
+
+    def _has_default(self, place: Place) -> bool:
+        """Does the stored object have one in there? No annotation shows it, and no manager gave it up."""
+        storage, path = self._pipeline.storage, generic(place)
+        for direction in self._pipeline.route_between(self._version, storage):
+            path = direction.follow(path)
+        node = self._pipeline.schemas[storage].at(path)
+        if not node or not node.has_defaults or not self._old.get("kind"):
+            return False
+        stored = self._convert(self._old, storage)
+        self._pipeline.schemas[storage].apply_defaults(stored)
+        fields = [field for each in select(stored, path) if isinstance(each, dict) for field in each.items()]
+        return any(
+            name in node.properties and node.properties[name].is_default(value) for name, value in fields
+        )
 
     def _carried_for(self, *objects: Object) -> list[str]:
         """The other versions that these have carried values of."""
