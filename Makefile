@@ -6,7 +6,7 @@ FLOORS := .tools/floors
 # The tests start hundreds of Pythons, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run lint quick test soak pods bench floors
+.PHONY: run lint quick test soak pods bench floors manifests kubernetes-versions
 
 run: .venv/.installed
 	@$(BIN)/crdbridge dev $(EXAMPLE)/converters.py -- sh -ec '\
@@ -50,6 +50,16 @@ floors:
 # Each test starts where the one before it ended, so the first failure stops them.
 pods: .venv/.installed
 	$(BIN)/pytest -x -s -v --tb=short tests/pods
+
+# The main end-to-end tests on the oldest Kubernetes that the chart allows, and on one between.
+kubernetes-versions: .venv/.installed
+	for version in 1.23 1.28; do \
+		KUBERNETES=$$version $(BIN)/pytest -n 2 --dist loadfile $(patsubst %,tests/e2e/test_%.py,rotation rollouts upgrades attached_crd) || exit; \
+	done
+
+# After a change to the chart. The kustomize base and the OLM bundle are made from this rendering.
+manifests: .venv/.installed
+	$(BIN)/python -m tests.chart.rendered
 
 bench: .venv/.installed
 	$(BIN)/python -m bench $(ARGS)

@@ -1,5 +1,7 @@
 import os
 
+from crdbridge.controlplane import tools
+
 pytest_plugins = ["tests.support.quick"]
 # It needs root. `make pods` names it, and so collects it.
 collect_ignore = ["pods"]
@@ -11,6 +13,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.startswith(("KUBERNETES_SERVICE_", "KUBERNETES_MASTER", "HELM_KUBE", "CRDBRIDGE_")):
             del os.environ[name]
+    # For `make kubernetes-versions`.
+    tools.DEFAULT_VERSION = os.environ.get("KUBERNETES", tools.DEFAULT_VERSION)
 
 
 def pytest_collection_modifyitems(items):

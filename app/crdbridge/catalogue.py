@@ -46,6 +46,9 @@ class Id(StrEnum):
     CRD_OMITTED = _warning("the old file has a CRD that the new one lacks")
     CRD_REFUSED = _error("the apiserver refuses the CRD, in a dry run or with `--exact`")
     CRD_NOT_TRIED = _info("you may not patch the CRD, so the apiserver gave no dry run")
+    BUNDLE_GAP = _error(
+        "OLM would serve or store a version before any pod converts it. It says how to split the bundle"
+    )
     CRD_OWNED = _warning("`apply` is writing a CRD that a `serve` installation owns")
     STANZA_KEPT = _warning("the file has strategy `None`, and `apply` keeps the live webhook")
     SCOPE_CHANGED = _error("Namespaced to Cluster, or the reverse")

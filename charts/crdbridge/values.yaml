@@ -20,6 +20,7 @@ apps: []
 
 crds:
   # apply: install and upgrade the CRDs. attach: write only their spec.conversion.
+  # observe: another controller writes them, as Crossplane does for an XRD.
   mode: apply
   # For RBAC: the CRDs that the chart cannot read from `files`, being gzipped or in the image.
   names: []
@@ -36,7 +37,7 @@ admission:
   # The pods may then edit one MutatingWebhookConfiguration, and so could widen it to any resource.
   enabled: true
 
-# The hook that fails an install, upgrade or rollback whose CRDs are held back.
+# The hooks that fail an install, upgrade or rollback which is held back, and say why.
 wait:
   enabled: true
   # Keep it below Helm's own --timeout.
@@ -53,6 +54,10 @@ drainSeconds: 15
 allow: []
 # More flags for `crdbridge serve`.
 extraArgs: []
+# For the webhook's pods and the hooks' pods, which all load the converters.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 # "::" for IPv6 or dual-stack pods.
 host: 0.0.0.0

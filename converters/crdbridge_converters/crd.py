@@ -10,6 +10,7 @@ from crdbridge_converters.errors import InputError
 from crdbridge_converters.schema.node import CEL, LIST_KEYS, Schema
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, Place, dig, show
+from crdbridge_converters.xrd import XRD, OwnField, own_fields, rendered
 
 KIND = "CustomResourceDefinition"
 V1 = "apiextensions.k8s.io/v1"
@@ -65,6 +66,11 @@ class Crd:
     """Read-only. Fragments are fine, as long as they name a version."""
 
     def __init__(self, raw: Object) -> None:
+        """An XRD gives the CRD of its composite resource."""
+        self.claim: Crd | None = None
+        if raw.get("kind") == XRD:
+            self.claim = Crd(rendered(raw, is_claim=True)) if dig(raw, "spec", "claimNames") else None
+            raw = rendered(raw, is_claim=False)
         if raw.get("kind", KIND) != KIND:
             raise CrdError(f"is {show(raw['kind'])}, not {KIND}", ("kind",))
         spec = _typed(raw, {"spec": dict, "metadata": dict}, ()).get("spec") or {}
@@ -115,6 +121,20 @@ class Crd:
             scale = _typed(subresources, {"scale": dict}, (*place, "subresources")).get("scale") or {}
             served = entry.get("served") is not False
             yield Version(entry["name"], served, entry.get("storage") is True, schema, status, scale)
+
+    @cached_property
+    def xrd(self) -> Object | None:
+        """The reference to the XRD that Crossplane makes this CRD from, if it does."""
+        owners = dig(self.raw, "metadata", "ownerReferences") or ()
+        return next((each for each in owners if dig(each, "kind") == XRD), None)
+
+    @cached_property
+    def crossplanes_fields(self) -> list[OwnField]:
+        """They are the same at every version, and no converter sees them."""
+        has_claims = (
+            dig(self.schemas[self.storage].raw, "properties", "spec", "properties", "crossplane") is None
+        )
+        return own_fields(self.xrd.get("name") != self.name, has_claims) if self.xrd else []
 
     @cached_property
     def established(self) -> bool:

@@ -85,7 +85,7 @@ class Pipeline:
         self._short_cuts = {
             (route[0].back.api_version, target): LosslessRoute(route)
             for (_, target), route in self._current.routes.items()
-            if route and registry.carry and not upcoming
+            if route and registry.carry and not upcoming and not self.crd.xrd
         }
 
     def convert_json(self, data: msgspec.Raw, obj: Object, target: str, notes: list[str]) -> bytes:
@@ -119,6 +119,7 @@ class Pipeline:
         namespace, name = (
             (metadata.get("namespace"), metadata.get("name")) if type(metadata) is dict else ("", "")
         )
+        set_aside = []
         try:
             route = self._route(obj, target)
             if not is_shallow and too_deep(obj):
@@ -127,6 +128,9 @@ class Pipeline:
                 return obj
             # Half of a typical object, and nothing that a converter may change.
             managed = metadata.pop("managedFields", None)
+            for part, field in self.crd.crossplanes_fields:
+                if type(obj.get(part)) is dict and field in obj[part]:
+                    set_aside.append((part, field, obj[part].pop(field)))
             compiled = self._current
             if self._upcoming and self._has_upcoming_field(obj, route[0].source):
                 compiled = self._upcoming
@@ -146,6 +150,8 @@ class Pipeline:
         except ConversionError as error:
             error.subject = f"{self.crd.kind} {name_of({'metadata': {'namespace': namespace, 'name': name}})}"
             raise
+        for part, field, value in set_aside:
+            obj[part] = (obj.get(part) or {}) | {field: value}
         if managed is not None:
             obj["metadata"]["managedFields"] = managed
         return obj

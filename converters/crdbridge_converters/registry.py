@@ -93,7 +93,7 @@ class Registry:
                 raise RegistryError(f"between takes rules from crdbridge.rules, not {rule!r}", origin)
         rules = tuple(each for rule in rules for each in rule.expanded())
         for rule in rules:
-            _check_may_change(rule)
+            _check_may_change(rule, self.crd)
             if rule.version not in (None, low, high):
                 raise RegistryError(f"{rule.version} is neither {low} nor {high}", rule.origin)
         step.low, step.high, step.rules = low, high, rules
@@ -240,9 +240,11 @@ def _look_up_reads(rule: Rule, way: Way, shape: Shape, reads: _Reads) -> None:
                     reads.setdefault((expression, variable, fields), unknown)
 
 
-def _check_may_change(rule: Rule) -> None:
+def _check_may_change(rule: Rule, crd: Crd) -> None:
     """Not before its step has it, since `under` may yet put its paths further down."""
     for path in rule.paths():
+        if path[:2] in crd.crossplanes_fields:
+            raise RegistryError(f"{render(path)}: this is Crossplane's own, and stays as it is", rule.origin)
         fixed_metadata = path[0] == "metadata" and path[1:2] not in (("labels",), ("annotations",))
         if fixed_metadata or path[0] in ("apiVersion", "kind"):
             reason = "of apiVersion, kind and metadata, only labels and annotations may change"

@@ -37,7 +37,8 @@ class Helm:
         return error if fails else output
 
     def template(self, *flags, **values):
-        """The chart with its rules example, and `values` over that."""
+        """The chart with its rules example, and `values` over that, as for a cluster that runs hooks."""
+        flags = ("--api-versions=batch/v1/Job", *flags)
         return self.run("template", "r", CHART, "-n", "ops", "-f", RULES_VALUES, *flags, values=values)
 
     def render(self, *flags, **values):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from base64 import b64decode
 from contextlib import ExitStack
 
@@ -34,6 +35,7 @@ class Node:
         self.group = f"{self.name}.io"
         self.pods, self.started = [], []
         self._jobs = set()
+        self.more_flags = []
 
     def __enter__(self):
         self._stack = ExitStack()
@@ -59,22 +61,60 @@ class Node:
         return process
 
     def deploy(self, verb, *args, **values):
-        """Runs Helm until it waits for its hook."""
+        """Runs Helm until it waits for its last hook. Gives the hook before that, if it fails."""
         if verb != "rollback":
             args = (CHART, *args)
             values["migrate"] = {"settle": "1s"} | values.get("migrate", {})
             local = {"name": self.name, "host": "127.0.0.1", "service": {"port": self.proxy.port}}
             values = local | {"image": {"repository": "crdbridge"}, "drainSeconds": 2} | values
         self._running = self.helm(verb, *args, values=values)
-        self._await_job("wait")
-        # No kube-proxy runs, so the Service's name must lead to the proxy.
+        if "--no-hooks" in args:
+            assert self.helm_status() == 0
+            return self.expose(self.name)
+        if verb == "upgrade":
+            self.await_job("check")
+            if (checked := self.run_job()).returncode:
+                return checked
+        self.await_job("wait")
+        return self.expose(self.name)
+
+    def expose(self, service):
+        """No kube-proxy runs, so the Service's name must lead to the proxy."""
         spec = {"type": "ExternalName", "externalName": "localhost", "clusterIP": "", "clusterIPs": None}
-        self.kubectl("patch", "service", self.name, "--type=merge", "-p", json.dumps({"spec": spec}))
+        self.kubectl("patch", "service", service, "--type=merge", "-p", json.dumps({"spec": spec}))
 
     def begin_uninstall(self):
         """Runs Helm until it waits for its hook."""
         self._running = self.helm("uninstall")
-        self._await_job("detach")
+        self.await_job("detach")
+
+    def report_ready(self):
+        """As the controllers would, for Helm's --wait."""
+        deployment = self.get("deployment", self.name)
+        count, pod = deployment["spec"]["replicas"], deployment["spec"]["template"]
+        counts = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), count)
+        owner = {"apiVersion": "apps/v1", "kind": "Deployment", "controller": True}
+        owner |= {key: deployment["metadata"][key] for key in ("name", "uid")}
+        metadata = {"name": self.name, "labels": pod["metadata"]["labels"], "ownerReferences": [owner]}
+        spec = {"replicas": count, "selector": deployment["spec"]["selector"], "template": pod}
+        replica_set = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec}
+        self.kubectl("create", "-f", "-", input=json.dumps(replica_set))
+        conditions = [
+            {"type": "Available", "status": "True"},
+            {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"},
+        ]
+        rolled_out = {"updatedReplicas": count, "conditions": conditions}
+        for kind, status in (("replicaset", counts), ("deployment", counts | rolled_out)):
+            status = status | {"observedGeneration": self.get(kind, self.name)["metadata"]["generation"]}
+            self.kubectl(
+                "patch",
+                kind,
+                self.name,
+                "--subresource=status",
+                "--type=merge",
+                "-p",
+                json.dumps({"status": status}),
+            )
 
     def stop_pods(self):
         for pod in self.pods:
@@ -87,6 +127,8 @@ class Node:
     def start_pod(self, deployment=None):
         args, env = self._container(deployment or self.get("deployment", self.name))
         assert args.pop(0) == "serve"
+        args = [re.sub(r"^(--service=[^:]*).*", rf"\1:{self.proxy.port}", arg) for arg in args]
+        args = [arg.replace("--host=0.0.0.0", "--host=127.0.0.1") for arg in args] + self.more_flags
         # Pods here share one address, so each gets free ports instead.
         pod = Serve(*(arg for arg in args if not arg.startswith(("--port=", "--admin-port="))), env=env)
         self._stack.callback(pod.kill)
@@ -94,9 +136,9 @@ class Node:
         self.started.append(pod)
         return pod
 
-    def roll(self):
+    def roll(self, name=None):
         """A rolling update with maxSurge 1 and maxUnavailable 0."""
-        deployment = self.get("deployment", self.name)
+        deployment = self.get("deployment", name or self.name)
         old, self.pods = self.pods, []
         for index in range(deployment["spec"]["replicas"]):
             pod = self.start_pod(deployment).wait_ready()
@@ -109,7 +151,16 @@ class Node:
             self.proxy.remove(pod.port)
 
     def run_hook(self):
-        """Runs the Job's command and records its outcome. Gives that process, and Helm's exit status."""
+        """Gives the Job's process, and Helm's exit status."""
+        return self.run_job(), self.helm_status()
+
+    def helm_status(self):
+        print(*self._running.communicate(timeout=60))
+        return self._running.returncode
+
+    def run_job(self, job=None):
+        """Runs its command, and records the outcome."""
+        self._job = job or self._job
         args, env = self._container(self._job)
         done = cli(*args, env=env)
         if done.returncode:
@@ -122,10 +173,9 @@ class Node:
         }
         patch = ["--subresource=status", "--type=merge", "-p", json.dumps({"status": status})]
         self.kubectl("patch", "job", self._job["metadata"]["name"], *patch)
-        print(*self._running.communicate(timeout=60))
-        return done, self._running.returncode
+        return done
 
-    def _await_job(self, hook):
+    def await_job(self, hook):
         self._job = until(lambda: self._new_job(hook), 60)
         self._jobs.add(self._job["metadata"]["uid"])
 
@@ -150,5 +200,11 @@ class Node:
         token = self.kubectl("create", "token", pod["serviceAccountName"]).strip()
         config["users"][0]["user"] = {"token": token}
         (folder / "kubeconfig").write_text(json.dumps(config))
-        args = [arg.replace("/etc/", f"{folder}/etc/") for arg in args_of(workload)]
-        return args, os.environ | {"KUBECONFIG": str(folder / "kubeconfig")}
+        own = {"metadata.namespace": self.name, "spec.serviceAccountName": pod["serviceAccountName"]}
+        env = {
+            each["name"]: each.get("value") or own[each["valueFrom"]["fieldRef"]["fieldPath"]]
+            for each in container.get("env", ())
+        }
+        args = [re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], arg) for arg in args_of(workload)]
+        args = [re.sub(r"^([^/]*)(/(etc|tmp)/)", rf"\1{folder}\2", arg) for arg in args]
+        return args, os.environ | env | {"KUBECONFIG": str(folder / "kubeconfig")}

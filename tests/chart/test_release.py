@@ -84,17 +84,20 @@ def test_install_upgrade_stall_and_rollback_fail_no_request(plane, helm, tmp_pat
 
             # v1 is still served, so a release without it must be held back.
             working = node.get("deployment", node.name)
-            node.deploy("upgrade", release="3.0.0", files=files(node, "v2", "v3"), wait={"timeout": "3s"})
+            early = {"release": "3.0.0", "files": files(node, "v2", "v3"), "wait": {"timeout": "1s"}}
+            hook = node.deploy("upgrade", "--wait", **early)
+            assert node.helm_status() == 1
+            assert f"cannot convert widgets.{node.group} v1" in hook.stderr
+            assert node.get("deployment", node.name)["spec"] == working["spec"]
+
+            node.deploy("upgrade", "--no-hooks", **early)
             stalled = node.start_pod()
             stalled.logged("v1", 60)
-            hook, helm_status = node.run_hook()
-            assert (hook.returncode, helm_status) == (1, 1)
-            assert f"widgets.{node.group}" in hook.stderr and "v1" in hook.stderr
             assert versions(node) == ["v1", "v2", "v3"]
             # An evicted pod of the old ReplicaSet comes back with its own files.
             assert node.start_pod(working).wait_ready().admin("/version").json()["release"] == "2.0.0"
 
-            node.deploy("rollback")
+            node.deploy("rollback", "2")
             assert pod_of(node.get("deployment", node.name)) == pod_of(working)
             stalled.stop()
             succeeds(node)

@@ -1,17 +1,12 @@
 """The guide, with its own rules, commands and flags, against a webhook that behaves like a Go one."""
 
 import json
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-from crdbridge.controlplane import tools
 from tests.chart.helm import Helm
 from tests.controller.installation import held
+from tests.support import pages
 from tests.support.api import HOOKS
 from tests.support.fleet import Fleet
 from tests.support.go_webhook import DATA, V1, V2, go_webhook
@@ -19,13 +14,8 @@ from tests.support.load import Load
 from tests.support.schemas import crd, widget
 from tests.support.serving import established, until
 
-GUIDE = (Path(__file__).resolve().parents[2] / "docs" / "moving-from-go.md").read_text()
+GUIDE = "docs/moving-from-go.md"
 MERGE = {"Content-Type": "application/merge-patch+json"}
-
-
-def blocks(language):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", GUIDE, re.MULTILINE | re.DOTALL)
-    return [text for written_in, text in found if written_in == language]
 
 
 class Widgets:
@@ -60,17 +50,12 @@ class Widgets:
 
 @pytest.mark.parametrize("storage", ["v1", "v2"])
 def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_plane, tmp_path, storage):
-    verify, learn, compare, keep, go_back = blocks("sh")
-    (learned,), (flags,) = blocks("yaml"), blocks("text")
+    verify, learn, compare, keep, go_back = pages.blocks(GUIDE)
+    (learned,), (flags,) = pages.blocks(GUIDE, "yaml"), pages.blocks(GUIDE, "text")
     rules, other = tmp_path / "widgets" / "rules.yaml", {"v1": "v2", "v2": "v1"}[storage]
-    path = os.pathsep.join([str(tools.kubernetes(None)), os.path.dirname(sys.executable), os.defpath])
-    env = {"PATH": path, "HOME": str(tmp_path), "KUBECONFIG": str(control_plane.kubeconfig)}
 
     def run(script):
-        script = script.replace("widgets.example.com", fleet.crd_name)
-        done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return pages.run(script.replace("widgets.example.com", fleet.crd_name), tmp_path, control_plane)
 
     def release_operator(*crds):
         chart = tmp_path / "operator"
@@ -96,7 +81,7 @@ def test_guide_moves_a_crd_with_no_failed_request_and_no_changed_view(control_pl
         before, go_copy = widgets.views(), widgets.get("v1", "gold-0")
         assert DATA in go_copy["metadata"]["annotations"]
 
-        assert run(verify) == "0 errors, 0 warnings\n"
+        assert run(verify).endswith("0 errors, 0 warnings\n")
         run(learn)
         right = rules.read_text()
         assert right.endswith(learned)

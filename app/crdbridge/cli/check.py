@@ -54,6 +54,9 @@ def command(
     exact: Annotated[
         bool, typer.Option("--exact", help="Have a local kube-apiserver judge each object.")
     ] = False,
+    olm: Annotated[
+        bool, typer.Option("--olm", help="OLM installs it, and so changes the CRD before the pods.")
+    ] = False,
     allow: Allow = None,
     output: Output = "text",
     kubeconfig: Kubeconfig = None,
@@ -94,5 +97,5 @@ def command(
         if app and old_webhook is not None:
             webhooks = Webhooks(old_webhook, webhook_ca, kubeconfig, context, display)
             against = OldApp(app, old, examples, lambda registry, crd: webhooks.pipeline(crd, registry))
-        findings = check_files(new_file, against, objects or [], app, exact, allowed, display.advance)
+        findings = check_files(new_file, against, objects or [], app, exact, allowed, display.advance, olm)
     report(findings, output)

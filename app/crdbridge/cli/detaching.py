@@ -113,17 +113,20 @@ class Detaching:
 
     def _unhook(self, name: str, installation: tuple[str, str] | None) -> str:
         """Takes the CRD out of the admission hook, now that no replica puts it back. Says what is left."""
-        # The CRD names no owner if an earlier run was cut off just here.
-        selector: Object = {"labelSelector": LABEL}
+        # The CRD names no owner if an earlier run was cut off just here, and kustomize picks its own name.
+        selectors: list[Object] = [] if self.owner and installation else [{"labelSelector": LABEL}]
         if installation:
-            selector = {"fieldSelector": f"metadata.name={hooks.name_for(*installation)}"}
+            selectors.insert(0, {"fieldSelector": f"metadata.name={hooks.name_for(*installation)}"})
 
         def attempt() -> None:
-            for live in self.cluster.request("GET", urls.mutating_webhooks(), **selector)["items"]:
-                entries, whose = hooks.entries_in(live), hooks.installation_of(live)
-                if whose and entries.pop(name, None):
+            lists = (
+                self.cluster.request("GET", urls.mutating_webhooks(), **each)["items"] for each in selectors
+            )
+            for live in next(filter(None, lists), ()):
+                entries = hooks.entries_in(live)
+                if hooks.installation_of(live) and entries.pop(name, None):
                     with suppress(NotFound):
-                        hooks.write(self.cluster, whose, live, entries)
+                        hooks.write(self.cluster, live, entries)
 
         try:
             on_conflict(self.cluster.clock, attempt)

@@ -15,8 +15,6 @@ from crdbridge_converters.errors import InputError
 if TYPE_CHECKING:
     from crdbridge.cli.webhooks import Webhooks
 
-_MOST_LISTED = 10
-
 
 def command(
     crd_file: Annotated[
@@ -91,7 +89,9 @@ def _list_undecided(app: str) -> None:
     ADDS_MISSING_STEPS.set(True)
     with redirect_stdout(sys.stderr):  # A converter's print() must not end up among the rules.
         resources = load_app(app)
-    lines = [line for resource in resources for line in undecided_lines(registry_of(resource), app)]
+    # An XRD's claim has the steps of its composite resource.
+    registries = {id(each.steps): each for each in map(registry_of, reversed(resources))}
+    lines = [line for registry in reversed(registries.values()) for line in undecided_lines(registry, app)]
     text = "\n".join(lines).rstrip() or "## There are no steps."
     sys.stdout.buffer.write(f"{printable(text)}\n".encode())
 
@@ -119,6 +119,7 @@ def _write_project(crd_file: str, out: Path | None, *, rules_file: bool) -> None
 
 
 def _learn(crd_file: str, out: Path | None, webhooks: "Webhooks", objects: list[str], seed: int) -> None:
+    from crdbridge.findings import first_few
     from crdbridge.learn.rules_text import Learner
     from crdbridge.scaffold.project import convertible_crds, new_files, plan, write
     from crdbridge.verify.real_objects import read_given
@@ -145,9 +146,10 @@ def _learn(crd_file: str, out: Path | None, webhooks: "Webhooks", objects: list[
     app, lost = shlex.quote(str(folder / empty.app)), list(dict.fromkeys(learner.lost))
     lines = [f"wrote {path}" for path in written]
     if lost:
-        more = f" and {len(lost) - _MOST_LISTED} more" * (len(lost) > _MOST_LISTED)
-        some = ", ".join(lost[:_MOST_LISTED])
-        lines += ["", f"The webhook loses these on a round trip, and crdbridge carries them: {some}{more}"]
+        lines += [
+            "",
+            f"The webhook loses these on a round trip, and crdbridge carries them: {first_few(lost)}",
+        ]
     lines += [
         "",
         "Next:",

@@ -48,7 +48,10 @@ def command(
         str, _release("RELEASE", "VERSION", "The semantic version of your converters.")
     ] = "0.0.0",
     crds: Annotated[
-        Literal["apply", "attach"], _release("CRDS", None, "Install the CRDs, or write only spec.conversion.")
+        Literal["apply", "attach", "observe"],
+        _release(
+            "CRDS", None, "Install the CRDs, write only spec.conversion, or leave them to OLM or Crossplane."
+        ),
     ] = "apply",
     adopt: Annotated[
         bool, _release("ADOPT", None, "Take over a CRD that names another webhook.", "--adopt")
@@ -63,6 +66,19 @@ def command(
     admission: Annotated[
         bool, _release("ADMISSION", None, "Register the admission hook, which guards carried values.")
     ] = True,
+    admission_config: Annotated[
+        str | None,
+        _release("ADMISSION_CONFIG", "NAME", "Its configuration, if not crdbridge.NAMESPACE.NAME."),
+    ] = None,
+    unready_if_held: Annotated[
+        bool,
+        _release(
+            "UNREADY_IF_HELD",
+            None,
+            "Stay unready while the release's CRD would be held.",
+            "--unready-if-held",
+        ),
+    ] = False,
     settle: Annotated[str, _release("SETTLE", "DURATION", "How long to wait for writes in flight.")] = "60s",
     tls_cert: Annotated[Path | None, _tls("TLS_CERT", "FILE", "Someone else's certificate.")] = None,
     tls_key: Annotated[Path | None, _tls("TLS_KEY", "FILE", "Its key.")] = None,
@@ -91,7 +107,9 @@ def command(
     from crdbridge.controller.process import run
     from crdbridge.controller.settings import Settings, WebhookAddress
     from crdbridge.findings import waivers
+    from crdbridge.lifecycle.ownership import is_observed
     from crdbridge.loader.fingerprint import load_with_fingerprint
+    from crdbridge.loader.resource import registry_of
 
     if [standalone, service is not None, url is not None].count(True) != 1:
         raise InputError("give one of --service, --url and --standalone")
@@ -116,6 +134,8 @@ def command(
         drain=seconds("--drain", drain),
         migrate=migrate,
         admission=admission,
+        admission_config=admission_config,
+        unready_if_held=unready_if_held,
         settle=seconds("--settle", settle),
         max_body=_size(max_body),
         kubeconfig=kubeconfig,
@@ -125,6 +145,11 @@ def command(
     )
     logs.configure(as_json=log_format == "json")
     resources, fingerprint = load_with_fingerprint(*apps)
+    files = [registry_of(each).crd for each in resources]
+    if not standalone and is_observed(crds, files):
+        settings = replace(settings, attach=True, observe=True)
+        if not tls_cert and not all(each.xrd for each in files):
+            raise InputError("--crds observe writes no caBundle: give its owner's --tls-cert and --tls-key")
     run(resources, replace(settings, fingerprint=fingerprint))
 
 

@@ -15,7 +15,11 @@ def command(
     name: Annotated[str, _as_for_serve()] = "crdbridge",
     namespace: Annotated[str | None, _as_for_serve()] = None,
     release: Annotated[str, _as_for_serve(metavar="VERSION")] = "0.0.0",
-    crds: Annotated[Literal["apply", "attach"], _as_for_serve()] = "apply",
+    crds: Annotated[Literal["apply", "attach", "observe"], _as_for_serve()] = "apply",
+    before: Annotated[
+        bool, typer.Option("--before", help="No pod of it has started. Fail if they would stay unready.")
+    ] = False,
+    allow: Annotated[list[str] | None, _as_for_serve(metavar="ID[:PATH]...")] = None,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="When to give up.")] = "4m",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -25,15 +29,25 @@ def command(
     Example: crdbridge wait converters.py --namespace operators --release 1.4.0
     """
     from crdbridge.cluster.client import Cluster
+    from crdbridge.controller.preview import Preview
+    from crdbridge.findings import waivers
     from crdbridge.lifecycle.crd_bodies import ReleaseFile
     from crdbridge.lifecycle.goals.release import wait
-    from crdbridge.lifecycle.ownership import Installation
-    from crdbridge.loader.apps import load_app
+    from crdbridge.lifecycle.ownership import Installation, is_observed
+    from crdbridge.loader.fingerprint import load_with_fingerprint
     from crdbridge.loader.resource import registry_of
 
     version, patience = semantic(release), seconds("--timeout", timeout)
-    files = [ReleaseFile.of(registry_of(resource).crd, version) for resource in load_app(*apps)]
-    cluster = Cluster(kubeconfig, context)
-    installation = Installation(f"{namespace or cluster.namespace}/{name}", attach=crds == "attach")
-    wait(cluster, installation, files, patience)
-    print(f"Release {version} has arrived: {', '.join(file.crd.name for file in files)}")
+    resources, fingerprint = load_with_fingerprint(*apps)
+    registries, cluster = list(map(registry_of, resources)), Cluster(kubeconfig, context)
+    observe = is_observed(crds, [each.crd for each in registries])
+    installation = Installation(
+        f"{namespace or cluster.namespace}/{name}", observe or crds == "attach", observe=observe
+    )
+    if before:
+        allowed = waivers(allow, only_known=True)
+        Preview(cluster, installation, registries, version, fingerprint, allowed).expect_no_hold(patience)
+        print(f"Nothing is known to keep release {version} unready")
+        return
+    wait(cluster, installation, [ReleaseFile.of(each.crd, version) for each in registries], patience)
+    print(f"Release {version} has arrived: {', '.join(each.crd.name for each in registries)}")

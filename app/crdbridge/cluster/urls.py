@@ -16,6 +16,10 @@ def crds(name: str | None = None, api_version: str = V1) -> str:
     return f"/apis/{api_version}/customresourcedefinitions{_join(name)}"
 
 
+def xrd(api_version: str, name: str) -> str:
+    return f"/apis{_join(*api_version.split('/'), 'compositeresourcedefinitions', name)}"
+
+
 def mutating_webhooks(name: str | None = None) -> str:
     return f"/apis/{ADMISSION}/mutatingwebhookconfigurations{_join(name)}"
 

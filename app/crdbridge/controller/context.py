@@ -34,7 +34,7 @@ _CARRY_FORMAT = threading.Lock()
 """Held to choose the format that pipelines write, and to replace a pipeline."""
 _EVENT_LENGTH = 1000
 _LEASE_LENGTH = 2000
-_TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration", "admission")
+_TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration", "admission", "observed")
 """A Lease has one hold for each CRD: that of the first of these topics to have one."""
 _MISSING_STANZA = (
     "the CRD named no webhook, and until it does a write at another version loses fields. "
@@ -121,6 +121,7 @@ class WatchedCrd:
     ) -> None:
         self._catalog, self._clock, self._installation = catalog, cluster.clock, settings.installation
         self._changed = partial(changed, name)
+        self._address = settings.address.client_config if settings.address else {}
         self._compiled: object = None
         self.name = name
         catalog.pipelines[name].newest_format = 1  # Until the Leases have been read.
@@ -148,8 +149,11 @@ class WatchedCrd:
     def pipeline(self) -> Pipeline:
         return self._catalog.pipelines[self.name]
 
+    def as_recorded(self, live: Crd) -> Crd:
+        return self._installation.as_recorded(live, self._address)
+
     def _follow(self, raw: Object | None) -> None:
-        live = Crd(raw) if raw else None
+        live = self.as_recorded(Crd(raw)) if raw else None
         if live:
             self.saw_it_attached |= DETACHED not in live.annotations
             pending, notice = self._is_pending(live), pruning(live, self._clock.time())

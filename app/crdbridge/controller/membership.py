@@ -14,6 +14,7 @@ from crdbridge.controller.context import Context, HoldReports, WatchedCrd
 from crdbridge.controller.leases import Leases, Referral
 from crdbridge.controller.reconcilers import (
     MigrationReconciler,
+    ObservationReconciler,
     ProofReconciler,
     ReleaseReconciler,
     StanzaReconciler,
@@ -73,6 +74,8 @@ class Membership:
         release = ReleaseReconciler(context, lambda: self.trust.authorities)
         proof = ProofReconciler(context, self._wake_up)
         self._queues += [release.queue, proof.queue]
+        if settings.observe:
+            self._queues.append(ObservationReconciler(context).queue)
         if settings.migrate:
             self._queues.append(MigrationReconciler(context).queue)
         self._startup = Startup(context, tls, self.trust, release, proof)

@@ -1,4 +1,4 @@
-"""The four goals that a replica pursues, and how it carries out their actions."""
+"""The goals that a replica pursues, and how it carries out their actions."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from crdbridge.controller.turns import LONGEST_PAUSE, NoLongerPlanned, Reconcile
 from crdbridge.findings import Finding, errors, waive
 from crdbridge.lifecycle.actions import Action, Amend, ApplyCrd, Rewrite
 from crdbridge.lifecycle.goals.migration import AutomaticMigration
+from crdbridge.lifecycle.goals.observation import Observation
 from crdbridge.lifecycle.goals.release import Release
 from crdbridge.lifecycle.loop import Planned
 from crdbridge.lifecycle.ownership import WantedStanza, address_for, is_ours
@@ -24,7 +25,7 @@ from crdbridge.state import records, versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import stored_objects
-from crdbridge.state.managed_fields import entries_of, is_of_a_migration
+from crdbridge.state.managed_fields import entries_of, is_of_a_migration, is_stale
 from crdbridge.state.replicas import READY
 from crdbridge.state.stanza import points_at
 from crdbridge_converters.crd import Crd
@@ -171,6 +172,7 @@ class ProofReconciler(Reconciler):
             context.leases.name,
             watched.registry,
             self._earlier_releases,
+            context.settings.unready_if_held and not self._is_down(),
         )
         if state.crd or not watched.denial or not goal.may_have_something_to_prove(state):
             return goal.plan(state, now)
@@ -187,8 +189,37 @@ class ProofReconciler(Reconciler):
             self._proved[state.name] = state.versions_since
         self._changed()
 
+    def _is_down(self) -> bool:
+        """Does any kind wait for a replica? Nothing may block that recovery."""
+        states = map(self._context.state_of, self._context.crds)
+        return any(each.is_sent_to_replicas and not each.answering for each in states)
+
     def _is_proved(self, name: str) -> bool:
         return self.is_over or self._proved.get(name) == self._context.crds[name].state.versions_since
+
+
+class ObservationReconciler(Reconciler):
+    """Reports what would have been held, where another controller writes the CRD."""
+
+    topic, threads = "observed", 2
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._known: dict[str, Crd] = {}
+        self._judged: set[str] = set()
+
+    def plan(self, state: State, now: float) -> Planned:
+        name, context = state.name, self._context
+        known = state.crd and self._known.setdefault(name, state.crd)
+        return Observation(
+            context.leases.name, context.crds[name].registry, known, name in self._judged
+        ).plan(state, now)
+
+    def act(self, state: State, action: Action) -> list[Finding]:
+        assert state.crd
+        self._known[state.name] = state.crd
+        self._judged.add(state.name)
+        return []
 
 
 class MigrationReconciler(Reconciler):
@@ -199,20 +230,29 @@ class MigrationReconciler(Reconciler):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._owned: dict[str, bool] = {}
+        self._to_repair: dict[str, tuple[object, bool]] = {}
 
     def plan(self, state: State, now: float) -> Planned:
         settings, name = self._context.settings, self._context.leases.name
-        return AutomaticMigration(settings.installation.owner, name, settings.settle, self._owns_fields).plan(
-            state, now
-        )
+        return AutomaticMigration(
+            settings.installation.owner, name, settings.settle, self._has_entries_to_repair
+        ).plan(state, now)
 
-    def _owns_fields(self, crd: Crd) -> bool:
-        """The objects are read once in a replica's life."""
-        if crd.name not in self._owned and crd.established and crd.schemas[crd.storage].has_defaults:
+    def _has_entries_to_repair(self, crd: Crd) -> bool:
+        """The objects are read once in a replica's life or, for an observed CRD, once for each change."""
+        observes, occasion = self._context.settings.observe, self._occasion(crd.name)
+        if not crd.established or not (observes or crd.schemas[crd.storage].has_defaults):
+            return False
+        if self._to_repair.get(crd.name, (None,))[0] != occasion:
             entries = (each for obj in stored_objects(self._context.cluster, crd) for each in entries_of(obj))
-            self._owned[crd.name] = any(map(is_of_a_migration, entries))
-        return self._owned.get(crd.name, False)
+            self._to_repair[crd.name] = (
+                occasion,
+                any(is_of_a_migration(each) or is_stale(each, crd) for each in entries),
+            )
+        return self._to_repair[crd.name][1]
+
+    def _occasion(self, name: str) -> float:
+        return self._context.crds[name].state.versions_since if self._context.settings.observe else 0
 
     def act(self, state: State, action: Action) -> list[Finding]:
         if not isinstance(action, Rewrite):
@@ -220,10 +260,12 @@ class MigrationReconciler(Reconciler):
         context, name = self._context, state.name
         logs.info("migrating", crd=name, detail=action.description)
         registry, shows_values = context.crds[name].registry, context.settings.shows_values
-        options = RewriteOptions(_MIGRATION_RATE, registry, shows_values=shows_values)
+        options = RewriteOptions(
+            _MIGRATION_RATE, registry, shows_values=shows_values, annotates=not context.settings.observe
+        )
         outcome = AllObjects(context.cluster, action, options, _Progress(context, name, self)).rewrite()
         if not errors(outcome.findings):
-            self._owned[name] = False
+            self._to_repair[name] = self._occasion(name), False
             logs.info("migrated", crd=name, objects=outcome.objects, repaired=outcome.repaired)
         return outcome.findings
 

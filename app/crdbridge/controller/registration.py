@@ -17,6 +17,7 @@ from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.live_crds import find_crd
 from crdbridge.state.managed_fields import entries_of
+from crdbridge.state.records import OWNER
 from crdbridge.state.replicas import called
 from crdbridge.threads import WorkQueue
 from crdbridge_certs.inspecting import certificates
@@ -32,7 +33,7 @@ class Registration:
     def __init__(self, context: Context, changed: Callable[[], None]) -> None:
         self._context, self._cluster, self._changed = context, context.cluster, changed
         self._installation = (context.settings.home, context.settings.name)
-        self._name = hooks.name_for(*self._installation)
+        self._name = context.settings.admission_config or hooks.name_for(*self._installation)
         self._live: Object | None = None
         self._has_conditions = True
         self._is_refused = False
@@ -99,19 +100,24 @@ class Registration:
             if planned.get(name) != existing.get(name):
                 with suppress(Forbidden):
                     crd = find_crd(self._cluster, name)
+                    crd = crd and self._context.crds[name].as_recorded(crd)
             states[name] = replace(state, crd=crd, replicas=replicas)
         planned = self._plan(states, live)
-        if planned and live is None:
+        if live is None:
             # Empty at first: only an apply may create it, and that refuses fields that the cluster lacks.
-            hooks.write(self._cluster, self._installation, None, {}, self._ownership(None))
+            if planned:
+                hooks.create(self._cluster, self._name, self._installation[1], self._metadata(None))
             return
         if _have_conditions(planned) and not _have_conditions(existing):
-            tried = hooks.write(self._cluster, self._installation, live, planned, dryRun="All")
+            tried = hooks.write(self._cluster, live, planned, dryRun="All")
             self._has_conditions = _have_conditions(hooks.entries_in(tried))
             planned = self._plan(states, live)
         if planned != existing:
-            hooks.write(self._cluster, self._installation, live, planned, self._ownership(live))
+            hooks.write(self._cluster, live, planned, self._metadata(live))
             logs.info("wrote the admission hook", configuration=self._name, crds=sorted(planned))
+
+    def _metadata(self, live: Object | None) -> Object:
+        return {"annotations": {OWNER: self._context.settings.installation.owner}} | self._ownership(live)
 
     def _ownership(self, live: Object | None) -> Object:
         """The garbage collector then deletes it after our namespace, which takes the replicas with it."""

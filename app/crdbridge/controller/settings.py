@@ -62,7 +62,10 @@ class Settings:
     kubeconfig: str | None
     context: str | None
     allow: list[str]
+    observe: bool = False
+    unready_if_held: bool = False
     admission: bool = True
+    admission_config: str | None = None
     shows_values: bool = False
     """In logs, holds and replies. For `dev`, where they are all the user's own."""
     fingerprint: str = ""
@@ -86,7 +89,9 @@ class Settings:
     @property
     def installation(self) -> Installation:
         owner = f"{self.home}/{self.name}"
-        return Installation(owner, self.attach, self.adopt, bool(self.tls_files), self.annotations)
+        return Installation(
+            owner, self.attach, self.adopt, bool(self.tls_files), self.annotations, self.observe
+        )
 
     @property
     def identity(self) -> str:

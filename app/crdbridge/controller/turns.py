@@ -16,7 +16,16 @@ from crdbridge.catalogue import Id
 from crdbridge.cluster.api_errors import ApiError, ClusterError, Conflict, Unreachable
 from crdbridge.controller.context import Context
 from crdbridge.findings import ALLOW, Finding, annotated_waivers, errors, waiver_for
-from crdbridge.lifecycle.actions import Action, CrdWrite, Rewrite, TakeOver, TakeRequests, Wait
+from crdbridge.lifecycle.actions import (
+    Action,
+    CrdWrite,
+    Observe,
+    Rewrite,
+    TakeOver,
+    TakeRequests,
+    TakeRequestsForCrd,
+    Wait,
+)
 from crdbridge.lifecycle.loop import Planned, take_turn
 from crdbridge.lifecycle.rewriting.all_objects import VersionsChanged
 from crdbridge.safety.probe import gives_no_answer
@@ -37,6 +46,7 @@ _BETWEEN_PROBES = 2
 _LOG_EVERY = 1000
 _EXAMPLES = 3
 _MOST_WAIVERS = 12
+_OF_VIEWS = (Id.VALUE_CHANGES, Id.VALUE_DISAPPEARS, Id.WRITE_CHANGES, Id.VIEWS_NOT_COMPARED)
 
 
 @dataclass(frozen=True)
@@ -112,7 +122,7 @@ class Reconciler:
         except ApiError as error:  # It is about the CRD, so its whole text is anybody's to read.
             raise CrdbridgeError(f"the apiserver refused to write the CRD: {error}") from None
         logs.info(action.description, crd=state.name, served=written.served, storage=written.storage)
-        if state.crd and self._context.settings.attach and not state.crd.has_webhook:
+        if state.crd and self._context.settings.attach and not (state.crd.has_webhook or state.crd.xrd):
             self._context.holds.warn_of_missing_stanza(state.name)
         return []
 
@@ -203,8 +213,16 @@ def hold_for(error: Exception, reason: Reason | None, shows_values: bool) -> Hol
 
 def _hold_on(action: Action, found: list[Finding]) -> Hold:
     """`found` are the errors."""
-    if isinstance(action, TakeRequests | TakeOver):
+    is_of_its_crd = isinstance(action, TakeRequestsForCrd) and found[0].id not in _OF_VIEWS
+    if isinstance(action, TakeRequests | TakeOver) and not is_of_its_crd:
         return views_hold(action.proposal, found)
+    if isinstance(action, Observe):
+        waiving = shlex.join(word for each in found[:_MOST_WAIVERS] for word in ("--allow", waiver_for(each)))
+        message = f"{action.description} would have been held, but is another controller's to make"
+        return Hold(
+            Reason.HARM,
+            f"{message}. To accept it: {waiving}. Found: {'; '.join(map(str, found[:_EXAMPLES]))}",
+        )
     first, named = found[0], "; ".join(_place_and_message(each) for each in found[:_EXAMPLES] if each.object)
     if first.id == Id.REWRITE_FAILED:
         problem = f"storedVersions stays, since {len(found)} objects cannot be rewritten"

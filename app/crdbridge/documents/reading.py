@@ -16,6 +16,7 @@ from crdbridge.documents.parsing import Outline, Parsed, Unreadable, parse
 from crdbridge_converters.crd import KIND, Crd, CrdError
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, Place, dig, show
+from crdbridge_converters.xrd import XRD
 
 MAX_BYTES = 64 * 2**20
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -211,18 +212,19 @@ def holds_no(wanted: str, paths: Iterable[PathLike], objects: list[Document]) ->
 
 def crds_among(objects: list[Document], paths: Iterable[PathLike]) -> list[Document]:
     """Other kinds are skipped. Finding none is an error."""
-    if crds := [obj for obj in objects if obj.value.get("kind") == KIND]:
+    if crds := [obj for obj in objects if obj.value.get("kind") in (KIND, XRD)]:
         return crds
     raise holds_no(KIND, paths, objects)
 
 
 def read_crds(paths: Iterable[PathLike]) -> list[Crd]:
     paths = list(paths)
-    return [crd_in(obj) for obj in crds_among(read_objects(paths), paths)]
+    crds = map(crd_in, crds_among(read_objects(paths), paths))
+    return [each for crd in crds for each in (crd, crd.claim) if each]
 
 
 def read_crd(path: PathLike) -> Crd:
-    crds = read_crds([path])
+    crds = [crd_in(obj) for obj in crds_among(read_objects([path]), [path])]
     if len(crds) > 1:
         names = ", ".join(crd.name for crd in crds)
         raise InputError(f"{os.fspath(path)}: expected one {KIND}, but found {len(crds)}: {names}")

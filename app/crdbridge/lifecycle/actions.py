@@ -10,10 +10,13 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.lifecycle.crd_bodies import merged
 from crdbridge.safety import checks
 from crdbridge.safety.proposal import Evidence, Proposal
-from crdbridge.state import records, versions
+from crdbridge.state import records, stanza, versions
 from crdbridge.state.crd_state import State
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.values import Object
+
+_Checks = tuple[Callable[[Proposal, Evidence], checks.Findings], ...]
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Action:
     description: str
     proposal: Proposal
     """Where the goal ends, even if that takes more actions: nothing is begun that cannot be finished."""
-    must_pass: ClassVar[tuple[Callable[[Proposal, Evidence], checks.Findings], ...]]
+    must_pass: ClassVar[_Checks]
     """It has no default, so that no type goes unchecked by an oversight."""
 
     def outcome(self, state: State, now: float) -> State:
@@ -61,8 +64,27 @@ class CrdWrite(Action):
 
     def _send(self, cluster: Cluster, **query: str) -> Object:
         live = self.proposal.live
+        if live.xrd and "spec" in self.body:
+            self._send_to_xrd(cluster, live.xrd, **query)
+            return live.raw
         metadata = self.body.get("metadata", {}) | {"resourceVersion": live.revision}
         return cluster.merge(urls.crds(live.name), self.body | {"metadata": metadata}, **query)
+
+    def _send_to_xrd(self, cluster: Cluster, owner: Object, **query: str) -> None:
+        """Crossplane copies the XRD's stanza to the CRD, and would undo any other change."""
+        live, spec = self.proposal.live, self.body["spec"]
+        if spec.keys() != {"conversion"} or spec["conversion"]["strategy"] != "Webhook":
+            raise CrdbridgeError(
+                f"Crossplane writes {live.name}: make this change in the XRD {owner['name']}"
+            )
+        path = urls.xrd(owner["apiVersion"], owner["name"])
+        xrd = cluster.request("GET", path)
+        # The plan was made on the CRD, and so does not know of a bundle that is on its way there.
+        if stanza.ca_bundle(Crd(xrd)) != stanza.ca_bundle(live):
+            raise Conflict(409, {"message": f"Crossplane has yet to copy the caBundle to {live.name}"})
+        cluster.merge(
+            path, {"metadata": {"resourceVersion": xrd["metadata"]["resourceVersion"]}, "spec": spec}, **query
+        )
 
     def _result(self) -> Object:
         result: Object = merged(self.proposal.live.raw, self.body)
@@ -168,7 +190,19 @@ class RewriteOwnerReferences(Action):
 class TakeRequests(Action):
     """Have this replica become ready, beside the ones that run."""
 
-    must_pass = (checks.of_new_converters,)
+    must_pass: ClassVar[_Checks] = (checks.of_new_converters,)
+
+
+class TakeRequestsForCrd(TakeRequests):
+    """Only if the release's CRD will not be held either, so that a rollout which ends has arrived."""
+
+    must_pass = (checks.of_new_converters, checks.of_new_crd)
+
+
+class Observe(Action):
+    """Judge a change of the CRD that is another controller's to make."""
+
+    must_pass = (checks.of_observed_crd,)
 
 
 class RollBack(TakeRequests):

@@ -62,6 +62,7 @@ class _Today:
     cluster: Cluster | None = None
     views: dict[str, list[Example]] = field(default_factory=dict)
     without_carry: frozenset[str] = frozenset()
+    converted: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def check_files(
     exact: bool,
     allow: list[str],
     progress: Progress = lambda done, total: None,
+    is_for_olm: bool = False,
 ) -> list[Finding]:
     """`against` is an old file, an old APP, or connects to a cluster. `file` defaults to `app`'s CRDs."""
     documents = read_objects(objects)
@@ -125,6 +127,8 @@ def check_files(
                     offline_views=_with_progress(today.views.get(name, []), progress),
                     old_converters_carry=name not in today.without_carry,
                     progress=progress,
+                    is_for_olm=is_for_olm,
+                    converted_today=today.converted.get(name),
                 )
                 goal = Checked(new, registries.get(name), offline=today.cluster is None)
                 turn = take_turn(State(name, today.crds.get(name)), goal, 0, evidence)
@@ -145,7 +149,8 @@ def _of_old_app(old: OldApp, documents: list[Document]) -> _Today:
             given = [each.value for each in documents if _is_object_of(crds[name], each.value)]
             views[name] = list(old.examples(crds[name], pipeline, given))
     without_carry = frozenset(name for name, pipeline in pipelines.items() if not pipeline.registry.carry)
-    return _Today(crds, views=views, without_carry=without_carry)
+    converted = {name: pipeline.versions for name, pipeline in pipelines.items()}
+    return _Today(crds, views=views, without_carry=without_carry, converted=converted)
 
 
 def _is_object_of(crd: Crd, obj: Object) -> bool:
@@ -208,6 +213,8 @@ class Applied:
 
 
 def expect_applicable(file: Crd) -> None:
+    if file.xrd:
+        raise InputError(f"{file.name} is Crossplane's to write: run `crdbridge check`, then apply the XRD")
     if file.raw.get("apiVersion") not in (V1, V1BETA1):
         raise InputError(f"{file.name}: a CRD is {V1} or {V1BETA1}, not {show(file.raw.get('apiVersion'))}")
     if not dig(file.raw, "metadata", "name"):

@@ -4,11 +4,12 @@ import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from crdbridge.state import stanza
+from crdbridge.state import stanza, versions
 from crdbridge.state.holds import Hold, Reason
-from crdbridge.state.records import DETACHED, OWNER, is_detached_for_good, rank
+from crdbridge.state.records import CLEANED, DETACHED, OWNER, is_detached_for_good, rank
 from crdbridge.state.replicas import READY, STARTING, Replica, Replicas
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import Object, dig
 
 _REVIEW_VERSIONS = ["v1", "v1beta1"]
@@ -24,10 +25,33 @@ class Installation:
     adopt: bool = False
     has_given_certificate: bool = False
     extra_annotations: Mapping[str, str] = field(default_factory=dict)
+    observe: bool = False
+    """Another controller replaces the whole CRD. It implies `attach`."""
+
+    def as_recorded(self, live: Crd, address: Object) -> Crd:
+        """A record on an observed CRD would be wiped, so each reader works out what it would say."""
+        if not self.observe or not stanza.points_at(live, address):
+            return live
+        # No record vouches for managedFields, so a replica looks for stale entries at each change.
+        cleaned = ",".join(name for name in versions.idle(live) if name not in versions.stored(live))
+        annotations = live.annotations | self.annotations | {CLEANED: cleaned}
+        return Crd(live.raw | {"metadata": live.raw["metadata"] | {"annotations": annotations}})
+
+    def leaves_stanza_of(self, live: Crd) -> bool:
+        """That of a CRD from Crossplane is ours, and goes on its XRD."""
+        return self.observe and not live.xrd
 
     @property
     def annotations(self) -> dict[str, str]:
         return {**self.extra_annotations, OWNER: self.owner}
+
+
+def is_observed(mode: str, files: list[Crd]) -> bool:
+    """`mode` is that of `--crds`. Only Crossplane writes the CRDs of an XRD, whatever the mode."""
+    from_xrds = [bool(each.xrd) for each in files]
+    if mode != "observe" and any(from_xrds) and not all(from_xrds):
+        raise InputError("XRDs and CRDs are installed in different ways: give each sort an APP of its own")
+    return mode == "observe" or any(from_xrds)
 
 
 def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
@@ -44,9 +68,7 @@ def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
             f"kubectl annotate crd {live.name} {OWNER}-, and serve with --adopt",
         )
     if injector == stanza.OLM:
-        return Hold(
-            Reason.INJECTED, "OLM writes its spec.conversion. Serve OLM's certificate with --standalone"
-        )
+        return Hold(Reason.INJECTED, "OLM writes its spec.conversion. Serve with --crds observe")
     elsewhere = not owner and live.has_webhook and not stanza.points_at(live, me.address)
     if elsewhere and not installation.adopt:
         other = stanza.target(stanza.client_config(live))
@@ -60,9 +82,17 @@ def barred(live: Crd, me: Replica, installation: Installation) -> Hold | None:
     return None
 
 
+def named_elsewhere(live: Crd, me: Replica) -> Hold | None:
+    """Of a CRD whose stanza is another controller's to write."""
+    if stanza.points_at(live, me.address):
+        return None
+    message = f"it does not name {stanza.target(me.address)}, and --crds observe leaves that to its owner"
+    return Hold(Reason.WEBHOOK, message)
+
+
 def is_ours(live: Crd, was_ours: bool, me: Replica, installation: Installation) -> bool:
     """Is the stanza ours to repair at once? `kubectl replace` takes the owner away along with it."""
-    if barred(live, me, installation) or not live.prunes:
+    if installation.leaves_stanza_of(live) or barred(live, me, installation) or not live.prunes:
         return False
     if DETACHED in live.annotations:
         # Until `detach --unserve` has taken the webhook out, the apiserver must go on trusting it.

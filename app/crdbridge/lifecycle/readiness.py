@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from crdbridge.lifecycle.actions import RollBack, TakeRequests
+from crdbridge.lifecycle.actions import RollBack, TakeRequests, TakeRequestsForCrd
 from crdbridge.lifecycle.crd_bodies import ReleaseFile
-from crdbridge.lifecycle.ownership import Installation
+from crdbridge.lifecycle.ownership import Installation, barred, named_elsewhere
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Proposal
 from crdbridge.state import stanza
@@ -118,17 +118,26 @@ class Proof:
     registry: Registry
     earlier_releases: Collection[str] = ()
     """Those that were ready when this replica started. One that came after it makes it no rollback."""
+    includes_crd: bool = False
+    """Stay unready for whatever would hold the release's CRD, for those who watch only the rollout."""
 
-    def plan(self, state: State, now: float) -> TakeRequests | None:
-        live = state.crd
-        if not live or not state.is_sent_to_replicas or self._is_proved_by_another(state):
+    def plan(self, state: State, now: float) -> TakeRequests | Hold | None:
+        live, me = state.crd, state.replicas[self.replica]
+        if not live or self._is_proved_by_another(state):
             return None
         proposal = Proposal(live, self.file.once_applied(live, self.installation.attach), self.registry)
+        take = TakeRequestsForCrd if self.includes_crd and proposal.new is not live else TakeRequests
+        if not state.is_sent_to_replicas:
+            if self.installation.leaves_stanza_of(live):
+                # OLM writes the stanza anew during an upgrade, and the comparison must wait for that.
+                return named_elsewhere(live, me) if state.ready else None
+            hold = barred(live, me, self.installation) if self.includes_crd else None
+            return hold or (take("take requests", proposal) if take is TakeRequestsForCrd else None)
         if any(
             _is_lower(self.file, each, live) for each in state.ready if each.release in self.earlier_releases
         ):
             return RollBack("take requests", proposal)
-        return TakeRequests("take requests", proposal)
+        return take("take requests", proposal)
 
     def may_have_something_to_prove(self, state: State) -> bool:
         """By the Leases alone, where the CRD cannot be read."""

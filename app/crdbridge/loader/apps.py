@@ -9,7 +9,7 @@ from typing import Any
 
 from crdbridge.documents.reading import SUFFIXES, documents_in, expect_regular_file, read_text
 from crdbridge.loader.importing import import_file, import_named
-from crdbridge.loader.resource import Resource, pipeline_of, registry_of
+from crdbridge.loader.resource import Resource, pipeline_of, registry_of, with_claim
 from crdbridge_converters.errors import InputError
 
 _NOT_CONVERTERS = (
@@ -43,9 +43,10 @@ def load_app(*specs: str) -> list[Resource]:
             if first is not resource:
                 raise InputError(f"{name} has two Resources, in {first_source} and in {source}: keep one")
     # Only now: one file may add steps to another's Resource.
-    for resource, _ in found.values():
+    resources = [each for resource, _ in found.values() for each in with_claim(resource)]
+    for resource in resources:
         pipeline_of(resource)
-    return [resource for resource, _ in found.values()]
+    return resources
 
 
 def app_paths(*specs: str) -> list[Path]:

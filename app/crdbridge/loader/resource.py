@@ -25,6 +25,7 @@ class Resource:
         self._included = included
         self._registry = registry
         self._pipeline: Pipeline | None = None
+        self._claim: Resource | None = None
 
     @classmethod
     def from_crd(cls, crd: dict[str, Any] | str | os.PathLike[str], *, carry: bool = True) -> "Resource":
@@ -59,13 +60,26 @@ class Resource:
             raise ConversionError(f"the object holds {error}", render(error.place)) from None
         if not isinstance(copy, dict):
             raise ConversionError(f"an object is a dict, not a {type(obj).__name__}")
-        pipeline = pipeline_of(self)
+        of_its_kind = (each for each in with_claim(self) if each._registry.crd.kind == copy.get("kind"))
+        pipeline = pipeline_of(next(of_its_kind, self))
         return pipeline.convert(copy, version.removeprefix(f"{pipeline.crd.group}/"))
 
 
 def registry_of(resource: Resource) -> Registry:
     """For crdbridge itself: a function, so that `Resource` has no public member beyond its manual."""
     return resource._registry
+
+
+def with_claim(resource: Resource) -> list[Resource]:
+    """An XRD's claim is converted by the same steps as its composite resource."""
+    registry = resource._registry
+    if registry.crd.claim is None:
+        return [resource]
+    if resource._claim is None or resource._claim._registry.revision != registry.revision:
+        of_claim = Registry(registry.crd.claim, registry.carry)
+        of_claim.steps, of_claim.revision = registry.steps, registry.revision
+        resource._claim = Resource(of_claim, resource._included)
+    return [resource, resource._claim]
 
 
 def files_included_by(resource: Resource) -> Sequence[str]:

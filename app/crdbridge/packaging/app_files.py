@@ -1,7 +1,6 @@
 """The files that an APP needs in a pod: those that it reads as it loads, and those that its Python names."""
 
 import ast
-import hashlib
 import os
 import pickle
 import site
@@ -23,7 +22,7 @@ from crdbridge.loader import importing, rules_file
 from crdbridge.loader.apps import load_app, locate_app
 from crdbridge.loader.resource import files_included_by, registry_of
 from crdbridge_converters.errors import CrdbridgeError, InputError
-from crdbridge_converters.values import canonical
+from crdbridge_converters.values import Object
 
 _CACHED = f".{sys.implementation.cache_tag}.pyc"
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/share")
@@ -36,8 +35,8 @@ class AppFiles:
     target: Path
     """The APP's file or folder."""
     attribute: str
-    crds: dict[str, str]
-    """By name, a digest of the CRD."""
+    crds: dict[str, Object]
+    """By name."""
     files: set[Path]
     """All that it needs, which a folder's other manifests are not."""
     rules_files: set[Path]
@@ -212,8 +211,7 @@ def _load(app: str) -> AppFiles:
     rules = {file for file in _users_files(reads.scanned, target) if _holds_rules(file)}
     rules.update(absolute(file) for resource in resources for file in files_included_by(resource))
     crds = [registry_of(resource).crd for resource in resources]
-    digests = {crd.name: hashlib.sha256(canonical(crd.raw)).hexdigest() for crd in crds}
-    return AppFiles(target, attribute, digests, needed | rules, rules, set())
+    return AppFiles(target, attribute, {crd.name: crd.raw for crd in crds}, needed | rules, rules, set())
 
 
 def _users_files(opened: set[str], target: Path) -> set[Path]:

@@ -1,4 +1,4 @@
-"""What `package` writes for an APP: a chart, and a Dockerfile with its build context."""
+"""What `package` writes for an APP: a chart, manifests, and a Dockerfile with its build context."""
 
 import gzip
 import io
@@ -6,7 +6,7 @@ import re
 import tarfile
 import tempfile
 from dataclasses import dataclass
-from importlib.metadata import packages_distributions, requires
+from importlib.metadata import packages_distributions, requires, version
 from pathlib import Path, PurePosixPath
 
 import crdbridge
@@ -14,9 +14,14 @@ import crdbridge_certs
 import crdbridge_converters
 from crdbridge.documents.editing import edited
 from crdbridge.documents.reading import Text, documents_in, read_text
+from crdbridge.lifecycle.crd_bodies import merged
+from crdbridge.lifecycle.ownership import is_observed
 from crdbridge.packaging.app_files import AppFiles, import_root, take_inventory
-from crdbridge.packaging.config_map import MOUNT, DoesNotFit, as_config_map
+from crdbridge.packaging.config_map import MOUNT, ConfigMap, DoesNotFit, as_config_map
+from crdbridge.packaging.manifests import Manifests
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import InputError
+from crdbridge_converters.values import Object, show
 
 _CHART = "charts/crdbridge"
 # pyproject.toml has a wheel hold these in `_IN_WHEEL`.
@@ -24,6 +29,8 @@ _BESIDE_THE_CODE = (_CHART, "Dockerfile", "LICENSE", "README.md", "pyproject.tom
 _IN_WHEEL = Path(__file__).parent / "repository"
 _PACKAGES = {"app": crdbridge, "certs": crdbridge_certs, "converters": crdbridge_converters}
 
+_NO_RELEASE = "0.0.0"
+_IMAGE = re.compile(r"(\w[-.\w:/@]*?)(?::(\w[-.\w]*))?", re.ASCII)
 _APP_FOLDER = "/app"
 _COPY_SOURCE = "COPY . /src\n"
 _REMOVE_PIP = "RUN pip uninstall --yes pip\n"
@@ -46,15 +53,21 @@ class Package:
     missing_modules: list[str]
 
 
-def package(app: AppFiles) -> Package:
-    in_chart: dict[str, str] = {}
+def package(
+    app: AppFiles, image: str | None = None, release: str | None = None, olm: bool = False
+) -> Package:
+    crds = [Crd(raw) for raw in app.crds.values()]
+    mode = "observe" if is_observed("apply", crds) else "apply"
+    if olm and (mode == "observe" or not image):
+        raise InputError("--olm needs --image, and takes CRDs and no XRD")
+    fitting: ConfigMap | None = None
     in_image: dict[str, bytes] = {}
     why_in_image = None
     try:
         config_map = as_config_map(app)
         if fault := _fault_in_copy(app, config_map.files, config_map.entry):
             raise DoesNotFit(f"it does not load from a ConfigMap: {fault}")
-        in_chart, path = config_map.as_values(), PurePosixPath(MOUNT, config_map.entry)
+        fitting, path = config_map, PurePosixPath(MOUNT, config_map.entry)
     except DoesNotFit as reason:
         why_in_image = str(reason)
         in_image = {app.shown(file): file.read_bytes() for file in app.files}
@@ -67,7 +80,15 @@ def package(app: AppFiles) -> Package:
 
     own = _own_files()
     requirements = _requirements_of(app)
-    files = _chart(own, app.spec_at(str(path)), sorted(app.crds), in_chart)
+    spec, in_chart = app.spec_at(str(path)), fitting.as_values() if fitting else {}
+    repository, tag = _repository_and_tag(image) if image else ("", "")
+    values = {"apps": [spec], "crds": {"names": sorted(app.crds), "mode": mode}, "files": in_chart}
+    files = _chart(
+        own, values | {"image": {"repository": repository, "tag": tag}, "release": release or _NO_RELEASE}
+    )
+    image = f"{repository or 'crdbridge'}:{tag or version('crdbridge')}"
+    manifests = Manifests(crds, spec, fitting, image, release or _NO_RELEASE)
+    files |= manifests.kustomize(mode) | (manifests.olm() if olm else {})
     files |= _build_context(own, requirements, in_image)
     missing = _missing_from_image(app.libraries) if app.modules and not requirements else []
     return Package(files, sorted(in_chart or in_image), why_in_image, requirements, missing)
@@ -89,13 +110,18 @@ def _fault_in_copy(app: AppFiles, files: dict[str, bytes], entry: str) -> str | 
     return None if copy.crds == app.crds else "its CRDs come out differently"
 
 
-def _chart(own: dict[str, bytes], app: str, crd_names: list[str], files: dict[str, str]) -> dict[str, bytes]:
+def _repository_and_tag(image: str) -> tuple[str, str]:
+    """They are joined by a colon, so a digest's own counts as that."""
+    if not (parts := _IMAGE.fullmatch(image)):
+        raise InputError(f"--image looks like registry.example.com/name:1.0.0, not {show(image)}")
+    return parts[1], parts[2] or ""
+
+
+def _chart(own: dict[str, bytes], values: Object) -> dict[str, bytes]:
     """A copy of the chart whose default values are the APP's. The other values and the comments stay."""
     chart = {f"chart{name.removeprefix(_CHART)}": own[name] for name in own if name.startswith(f"{_CHART}/")}
     documents = documents_in(Text("values.yaml", chart["chart/values.yaml"].decode()))
-    usual = documents[0].value
-    values = usual | {"apps": [app], "crds": usual["crds"] | {"names": crd_names}, "files": files}
-    return chart | {"chart/values.yaml": edited(documents, [values]).encode()}
+    return chart | {"chart/values.yaml": edited(documents, [merged(documents[0].value, values)]).encode()}
 
 
 def _build_context(

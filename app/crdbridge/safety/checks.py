@@ -10,7 +10,7 @@ from crdbridge.catalogue import Id
 from crdbridge.cluster.api_errors import ApiError, Forbidden, Unauthorized
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
-from crdbridge.safety.crd_changes import crd_changes
+from crdbridge.safety.crd_changes import bundle_gap, crd_changes
 from crdbridge.safety.dry_run import refusals
 from crdbridge.safety.object_harm import (
     could_harm,
@@ -44,6 +44,8 @@ def of_new_crd(proposal: Proposal, evidence: Evidence) -> Findings:
     """A CRD that brings schemas of its own."""
     of_crds = [*crd_changes(proposal), *differences_without_webhook(proposal)]
     yield from _at_most_warnings(of_crds) if evidence.unattended else of_crds
+    if evidence.thorough:
+        yield from bundle_gap(proposal, evidence)
     if evidence.sandbox:
         yield from evidence.sandbox.install(proposal)
     elif not evidence.unattended and (evidence.thorough or could_harm(proposal)):
@@ -74,6 +76,14 @@ def _of_stored_objects(proposal: Proposal, evidence: Evidence) -> Findings:
         yield from _of_withdrawn_versions(proposal, evidence)
         if proposal.moves_storage:
             yield from waiting_values(proposal, objects_to_rewrite(evidence.reachable, proposal))
+
+
+def of_observed_crd(proposal: Proposal, evidence: Evidence) -> Findings:
+    """Another controller writes it, and may have done so already. No read then shows what was pruned."""
+    for finding in of_new_crd(proposal, evidence):
+        is_unseen = proposal.new.revision and finding.id in (Id.FIELD_REMOVED, Id.PRUNING_ENABLED)
+        is_held = finding.id == Id.VERSION_REMOVED or (is_unseen and finding.version in proposal.stored)
+        yield finding.model_copy(update={"severity": "error"}) if is_held else finding
 
 
 def of_new_converters(proposal: Proposal, evidence: Evidence) -> Findings:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from crdbridge.catalogue import Id, Severity
 from crdbridge.findings import Finding
 from crdbridge.safety import fixes
-from crdbridge.safety.proposal import Proposal
-from crdbridge.state import records, versions
+from crdbridge.safety.proposal import Evidence, Proposal
+from crdbridge.state import records, stanza, versions
 from crdbridge.v1beta1.modernizing import modernize
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.comparison.change import Change, Kind
@@ -136,3 +136,19 @@ def _endpoints(proposal: Proposal, old: Crd, name: str) -> Iterator[Finding]:
 def _selectors(crd: Crd, version: str) -> set[str]:
     listed = crd.setting(version, "selectableFields")
     return {str(dig(each, "jsonPath")).lstrip(".") for each in listed} if isinstance(listed, list) else set()
+
+
+def bundle_gap(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
+    """OLM replaces a CRD before it starts the new pods, so for a while the old ones convert the new CRD."""
+    old, new = proposal.old, proposal.new
+    if old is None or not (evidence.is_for_olm or stanza.injector(old) == stanza.OLM):
+        return
+    for name in versions.served_or_stored(new):
+        if name not in (evidence.converted_today or old.versions):
+            failing = "every write" if name == new.storage else "each request at this version"
+            message = f"the running pods cannot convert it, so {failing} fails until the new pods are ready"
+            fix = (
+                f"split the bundle. First ship the converters for {name}, and a CRD that has it with served: "
+                "false and storage: false. Then ship this CRD, in a bundle that no upgrade skips to"
+            )
+            yield proposal.finding(Id.BUNDLE_GAP, message, version=name, fix=fix)

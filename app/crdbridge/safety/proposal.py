@@ -16,6 +16,7 @@ from crdbridge_converters.registry import Registry
 from crdbridge_converters.schema.comparison.changes import field_changes
 from crdbridge_converters.schema.paths import Path
 from crdbridge_converters.values import Object, dig
+from crdbridge_converters.xrd import with_own_fields_of
 
 if TYPE_CHECKING:
     from crdbridge.safety.references import References
@@ -32,6 +33,11 @@ class Proposal:
     """The converters, where they are at hand."""
     offline: bool = False
     """`old` is a file's, not the cluster's."""
+
+    def __post_init__(self) -> None:
+        if self.old and self.new.xrd and not self.new.revision:
+            like_old = with_own_fields_of(self.old.raw, self.new.raw, self.new.crossplanes_fields)
+            object.__setattr__(self, "new", Crd(like_old))
 
     @property
     def live(self) -> Crd:
@@ -125,6 +131,9 @@ class Evidence:
     """Why nothing converts the kind today, if that is known."""
     progress: Callable[[int, int], None] = lambda done, total: None
     """Told how many of the stored objects have had their views compared."""
+    is_for_olm: bool = False
+    converted_today: Collection[str] | None = None
+    """The versions that the old converters have, if those are at hand."""
     references: "list[References]" = field(default_factory=list)
     """The reading of every kind, once there is one. It is slow, so a command makes it once."""
 

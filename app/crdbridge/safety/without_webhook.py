@@ -23,6 +23,7 @@ _FIX = "serve converters for it, and give them to check with --app"
 _SIGNS = {
     "Argo CD": ("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "argocd-controller"),
     "Flux": ("kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "kustomize-controller"),
+    "OLM": ("olm.managed",),
     "Helm": ("meta.helm.sh/release-name",),
 }
 """The annotations, labels and field managers by which each tool is known. Helm never writes a CRD from a

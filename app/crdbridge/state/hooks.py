@@ -2,6 +2,7 @@
 
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
+from crdbridge.state.records import OWNER
 from crdbridge.state.replicas import LABEL
 from crdbridge_converters.values import Object, dig
 
@@ -18,8 +19,11 @@ def name_for(namespace: str, name: str) -> str:
 
 def installation_of(configuration: Object) -> tuple[str, str] | None:
     """Its namespace and name."""
-    match configuration["metadata"]["name"].split("."):
-        case ["crdbridge", namespace, name]:
+    match (
+        configuration["metadata"]["name"].split("."),
+        str(dig(configuration, "metadata", "annotations", OWNER)).split("/"),
+    ):
+        case (_, [namespace, name]) | (["crdbridge", namespace, name], _):
             return namespace, name
     return None
 
@@ -37,24 +41,21 @@ def _crd_of(entry: Object) -> str:
     return ""
 
 
+def create(cluster: Cluster, name: str, installation_name: str, metadata: Object) -> None:
+    own = {"name": name, "labels": {LABEL: installation_name, _MANAGED_BY: "crdbridge"}}
+    body = {"apiVersion": urls.ADMISSION, "kind": KIND, "metadata": own | metadata, "webhooks": []}
+    cluster.create_named(urls.mutating_webhooks(name), body)
+
+
 def write(
-    cluster: Cluster,
-    installation: tuple[str, str],
-    live: Object | None,
-    entries: Entries,
-    metadata: Object | None = None,
-    **query: str,
+    cluster: Cluster, live: Object, entries: Entries, metadata: Object | None = None, **query: str
 ) -> Object | None:
     """Raises Conflict unless the cluster still has `live`. Returns what it has afterwards.
 
     With no entry left, it deletes a configuration that it created. The chart's stays, for Helm to delete.
     """
-    name = name_for(*installation)
-    path, webhooks = urls.mutating_webhooks(name), [each for crd in sorted(entries) for each in entries[crd]]
-    if live is None:
-        own = {"name": name, "labels": {LABEL: installation[1], _MANAGED_BY: "crdbridge"}}
-        body = {"apiVersion": urls.ADMISSION, "kind": KIND, "metadata": own | (metadata or {})}
-        return cluster.create_named(path, body | {"webhooks": webhooks}, **query)
+    path = urls.mutating_webhooks(live["metadata"]["name"])
+    webhooks = [each for crd in sorted(entries) for each in entries[crd]]
     revision = live["metadata"]["resourceVersion"]
     if not webhooks and dig(live, "metadata", "labels", _MANAGED_BY) == "crdbridge":
         cluster.delete(path, revision)

@@ -10,7 +10,7 @@ from typing import Any
 from crdbridge.documents.reading import PathLike
 from crdbridge.findings import Finding, errors
 from crdbridge.loader.apps import load_app
-from crdbridge.loader.resource import Resource, pipeline_of
+from crdbridge.loader.resource import Resource, pipeline_of, with_claim
 from crdbridge.verify.faults import judged
 from crdbridge.verify.real_objects import read_given, read_goldens
 from crdbridge.verify.verification import Verification
@@ -36,7 +36,7 @@ def verify(
     __tracebackhide__ = True
     folder = Path(caller(skip=1).file).parent
     if isinstance(app_or_resource, Resource):
-        resources = [app_or_resource]
+        resources = with_claim(app_or_resource)
     else:
         resources = load_app(_located(os.fspath(app_or_resource), folder))
     pipelines = [pipeline_of(resource) for resource in resources]

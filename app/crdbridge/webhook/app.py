@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from crdbridge.loader.resource import Resource, pipeline_of
+from crdbridge.loader.resource import Resource, pipeline_of, with_claim
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.endpoint import DEFAULT_MAX_BODY, Endpoint
 
@@ -18,7 +18,7 @@ def create_app(*resources: Resource, max_body: int = DEFAULT_MAX_BODY) -> FastAP
 
     TLS, caBundle and the CRDs are then yours to keep.
     """
-    catalog = Catalog(map(pipeline_of, resources))
+    catalog = Catalog(pipeline_of(each) for resource in resources for each in with_claim(resource))
     app = admin_app(catalog, unready=lambda: None, unhealthy=lambda: None, release=None)
     app.add_route("/convert", Endpoint(catalog, max_body))  # type: ignore[arg-type]
     return app

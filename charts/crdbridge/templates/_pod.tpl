@@ -22,6 +22,9 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
+{{- with .Values.extraEnv }}
+env: {{ toJson . }}
+{{- end }}
 {{- end -}}
 
 {{- define "crdbridge.args" -}}
@@ -32,4 +35,15 @@ securityContext:
 - --namespace={{ .Release.Namespace }}
 - --release={{ .Values.release }}
 - --crds={{ .Values.crds.mode }}
+{{- end -}}
+
+{{- /* Each is a JSON list. */ -}}
+{{- define "crdbridge.volumes" -}}
+{{- $files := dict "name" "files" "configMap" (dict "name" (.configMap | default (include "crdbridge.configMap" .))) -}}
+{{- concat (empty .Values.files | ternary list (list $files)) (.Values.extraVolumes | default list) | default list | toJson -}}
+{{- end -}}
+
+{{- define "crdbridge.volumeMounts" -}}
+{{- $files := dict "name" "files" "mountPath" "/etc/crdbridge" "readOnly" true -}}
+{{- concat (empty .Values.files | ternary list (list $files)) (.Values.extraVolumeMounts | default list) | default list | toJson -}}
 {{- end -}}

@@ -1,13 +1,4 @@
 {{- if .Values.files }}
-{{- $plain := dict }}
-{{- $packed := dict }}
-{{- range $file, $text := .Values.files }}
-  {{- if hasSuffix ".gz" $file }}
-    {{- $_ := set $packed $file (toString $text | nospace) }}
-  {{- else }}
-    {{- $_ := set $plain $file $text }}
-  {{- end }}
-{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -22,12 +13,5 @@ metadata:
     helm.sh/resource-policy: keep
     {{- end }}
 immutable: true
-{{- range $field, $files := dict "data" $plain "binaryData" $packed }}
-{{- with $files }}
-{{ $field }}:
-  {{- range $file, $text := . }}
-  {{ quote $file }}: {{ quote $text }}
-  {{- end }}
-{{- end }}
-{{- end }}
+{{- include "crdbridge.fileData" . }}
 {{- end }}

@@ -90,23 +90,15 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 3
             timeoutSeconds: 10
-      {{- if or .Values.files .Values.certManager.enabled }}
-          volumeMounts:
-            {{- if .Values.files }}
-            - {name: files, mountPath: /etc/crdbridge, readOnly: true}
-            {{- end }}
-            {{- if .Values.certManager.enabled }}
-            - {name: tls, mountPath: /etc/crdbridge-tls, readOnly: true}
-            {{- end }}
-      volumes:
-        {{- if .Values.files }}
-        - name: files
-          configMap:
-            name: {{ include "crdbridge.configMap" . }}
-        {{- end }}
-        {{- if .Values.certManager.enabled }}
-        - name: tls
-          secret:
-            secretName: {{ $name }}-issued
-        {{- end }}
+      {{- $mounts := include "crdbridge.volumeMounts" . | fromJsonArray }}
+      {{- $volumes := include "crdbridge.volumes" . | fromJsonArray }}
+      {{- if .Values.certManager.enabled }}
+      {{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/etc/crdbridge-tls" "readOnly" true) }}
+      {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" (printf "%s-issued" $name))) }}
+      {{- end }}
+      {{- with $mounts }}
+          volumeMounts: {{ toJson . }}
+      {{- end }}
+      {{- with $volumes }}
+      volumes: {{ toJson . }}
       {{- end }}

@@ -13,32 +13,11 @@ metadata:
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
     helm.sh/hook-output-log-policy: hook-failed
 spec:
-  backoffLimit: 0
-  template:
-    metadata:
-      labels:
-        {{- include "crdbridge.labels" . | nindent 8 }}
-        app.kubernetes.io/component: detach
-        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
-    spec:
-      {{- include "crdbridge.hookPod" . | nindent 6 }}
-      containers:
-        - name: detach
-          {{- include "crdbridge.hookContainer" . | nindent 10 }}
-          args:
-            - detach
-            {{- range $crds }}
-            - {{ quote . }}
-            {{- end }}
-            - --unserve
-            - --owner={{ .Release.Namespace }}/{{ $name }}
-            {{- range .Values.apps | default (list "/etc/crdbridge") }}
-            - {{ printf "--app=%s" . | quote }}
-            {{- end }}
-            - --settle={{ .Values.migrate.settle }}
+  {{- $args := concat (list "detach") $crds (list "--unserve" (printf "--owner=%s/%s" .Release.Namespace $name)) }}
+  {{- range .Values.apps | default (list "/etc/crdbridge") }}{{ $args = append $args (printf "--app=%s" .) }}{{ end }}
+  {{- $args = append $args (printf "--settle=%s" .Values.migrate.settle) }}
+  {{- $context := pick . "Values" "Release" "Chart" "Capabilities" }}
+  {{- include "crdbridge.hookSpec" (merge (dict "component" "detach" "args" $args) $context) | nindent 2 }}
 {{- if not .Values.migrate.enabled }}
 {{- /* With `migrate` the account has these rights already. Without, it has them only while the hook runs. */}}
 {{- $role := printf "crdbridge:%s:%s:detach" .Release.Namespace $name }}

@@ -24,10 +24,9 @@ rules:
     resources: [events]
     verbs: [create]
   {{- if include "crdbridge.admits" . }}
-  # The namespace owns the webhook configuration, which takes its uid.
+  # The namespace owns the webhook configuration, which takes its uid. A Role reaches no other namespace.
   - apiGroups: [""]
     resources: [namespaces]
-    resourceNames: [{{ .Release.Namespace | quote }}]
     verbs: [get]
   {{- end }}
 ---
@@ -52,7 +51,16 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: {{ toJson $crds }}
+  {{- if eq .Values.crds.mode "observe" }}
+    verbs: [get, list, watch]
+  # Crossplane copies an XRD's spec.conversion to its CRDs.
+  - apiGroups: [apiextensions.crossplane.io]
+    resources: [compositeresourcedefinitions]
+    resourceNames: {{ toJson $crds }}
+    verbs: [get, patch]
+  {{- else }}
     verbs: [get, list, watch, patch, update{{ if eq .Values.crds.mode "apply" }}, create{{ end }}]
+  {{- end }}
   {{- if .Values.migrate.enabled }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions/status]

@@ -90,8 +90,8 @@ class AutomaticMigration:
     replica: str
     """This one's name."""
     settle: float
-    owns_fields: Callable[[Crd], bool] = lambda crd: False
-    """Does an earlier migration own a field of any object? No record says so."""
+    has_entries_to_repair: Callable[[Crd], bool] = lambda crd: False
+    """In managedFields, though no record says so. An earlier migration may own a field, for one."""
 
     def plan(self, state: State, now: float) -> Planned:
         crd = state.crd
@@ -105,7 +105,7 @@ class AutomaticMigration:
         if still_idle != recorded:
             patch = {"metadata": {"annotations": {records.CLEANED: ",".join(still_idle) or None}}}
             return Amend("forget that a version was cleaned", Proposal(crd, crd), patch)
-        if not versions.needs_migration(crd) and not self.owns_fields(crd):
+        if not versions.needs_migration(crd) and not self.has_entries_to_repair(crd):
             return None
         return once_settled(Rewrite(rewriting(crd), Proposal(crd, crd)), state, now, self.settle)
 

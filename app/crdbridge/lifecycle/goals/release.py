@@ -9,7 +9,14 @@ from crdbridge.lifecycle.actions import Amend, ApplyCrd, Reattach, RemoveVersion
 from crdbridge.lifecycle.crd_bodies import ReleaseFile, merged, rearranged, replacement
 from crdbridge.lifecycle.goals.migration import retiring
 from crdbridge.lifecycle.loop import Planned, take_turn
-from crdbridge.lifecycle.ownership import Installation, WantedStanza, address_for, barred, is_ours
+from crdbridge.lifecycle.ownership import (
+    Installation,
+    WantedStanza,
+    address_for,
+    barred,
+    is_ours,
+    named_elsewhere,
+)
 from crdbridge.lifecycle.readiness import cannot_convert
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Evidence, Proposal
@@ -56,6 +63,8 @@ class Release:
         live, me = state.crd, state.replicas[self.replica]
         if live is None:
             return self._create(state)
+        if self.installation.leaves_stanza_of(live):
+            return named_elsewhere(live, me) or _lacking(state, live, me, self.file.crd, is_removing=False)
         if hold := barred(live, me, self.installation) or self._being_uninstalled(state, live):
             return hold
         if state.is_being_deleted:
@@ -126,7 +135,8 @@ class Release:
 
     def _create(self, state: State) -> Planned:
         if self.installation.attach:
-            return Hold(Reason.ABSENT, "it is not installed, and --crds attach leaves that to you")
+            mode = "observe" if self.installation.observe else "attach"
+            return Hold(Reason.ABSENT, f"it is not installed, and --crds {mode} leaves that to you")
         # A stalled replica counts here: it may be about to start, now that the CRD has gone.
         return self._other_files(state.replicas) or self._apply(state, self.file.crd, self.file.crd)
 
@@ -260,6 +270,7 @@ class Arrival:
             return Hold(
                 Reason.ROLLOUT, f"no replica of {owner} with this release and these CRD files is ready"
             )
+        live = live and self.installation.as_recorded(live, ours[0].address)
         if not live or not live.established or live.annotations.get(OWNER) != owner:
             return Hold(Reason.ROLLOUT, "it is not yet installed")
         wanted = None if self.installation.attach else file.unapplied(live)

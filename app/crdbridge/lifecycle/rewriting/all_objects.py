@@ -44,6 +44,8 @@ class RewriteOptions:
     """Converters, which translate the paths in managedFields."""
     dry_run: bool = False
     shows_values: bool = True
+    annotates: bool = True
+    """Record on the CRD which versions are cleaned."""
     """What is reported goes only to someone who may read the objects."""
 
 
@@ -258,7 +260,11 @@ class AllObjects:
         if live.stored_versions != [live.storage]:
             patch = {"metadata": metadata, "status": {"storedVersions": [live.storage]}}
             metadata = {"resourceVersion": Crd(self._cluster.merge(f"{path}/status", patch)).revision}
-        if not self._outcome.deferred and records.listed(live, records.CLEANED) != versions.idle(live):
+        if (
+            self._options.annotates
+            and not self._outcome.deferred
+            and records.listed(live, records.CLEANED) != versions.idle(live)
+        ):
             annotations = {records.CLEANED: ",".join(versions.idle(live)) or None}
             self._cluster.merge(path, {"metadata": metadata | {"annotations": annotations}})
 
