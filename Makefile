@@ -6,7 +6,7 @@ FLOORS := .tools/floors
 # The tests start hundreds of Pythons, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run lint quick test soak pods bench floors manifests kubernetes-versions
+.PHONY: run lint quick test soak pods bench floors manifests kubernetes-versions alerts
 
 run: .venv/.installed
 	@$(BIN)/crdbridge dev $(EXAMPLE)/converters.py -- sh -ec '\
@@ -56,6 +56,11 @@ kubernetes-versions: .venv/.installed
 	for version in 1.23 1.28; do \
 		KUBERNETES=$$version $(BIN)/pytest -n 2 --dist loadfile $(patsubst %,tests/e2e/test_%.py,rotation rollouts upgrades attached_crd) || exit; \
 	done
+
+# Debian has promtool in its package `promtool`, or before Debian 13 in `prometheus`.
+alerts: .venv/.installed
+	promtool --version
+	$(BIN)/pytest tests/chart/test_alerts.py
 
 # After a change to the chart. The kustomize base and the OLM bundle are made from this rendering.
 manifests: .venv/.installed

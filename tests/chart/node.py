@@ -6,6 +6,7 @@ import re
 from base64 import b64decode
 from contextlib import ExitStack
 
+from crdbridge.controlplane.processes import answers
 from tests.chart.helm import CHART, args_of, pod_of
 from tests.support.proxy import Proxy
 from tests.support.serving import Serve, cli, unique, until
@@ -134,6 +135,7 @@ class Node:
         self._stack.callback(pod.kill)
         self.proxy.add(pod.port, pod.admin_port)
         self.started.append(pod)
+        until(lambda: answers(f"http://127.0.0.1:{pod.admin_port}/healthz"), 60, pod.log)
         return pod
 
     def roll(self, name=None):

@@ -1,11 +1,11 @@
 """The chart's alerts, run by Prometheus's own `promtool test rules`."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
 
-from crdbridge.controlplane import tools
 from tests.chart.helm import one
 
 POD = 'namespace="ops",service="r-crdbridge",instance="a"'
@@ -34,7 +34,9 @@ CASES = [
 ]
 
 
-@pytest.mark.slow
+@pytest.mark.skipif(
+    not shutil.which("promtool"), reason="needs promtool, which conda-forge lacks: see `make alerts`"
+)
 def test_each_alert_fires_for_its_cause_and_for_no_other(helm, tmp_path):
     rules = one(helm.render(alerts={"enabled": True}), "PrometheusRule")["spec"]
     assert {f"Crdbridge{alert}" for _, alert in CASES if alert} == {
@@ -58,6 +60,6 @@ def test_each_alert_fires_for_its_cause_and_for_no_other(helm, tmp_path):
     (tmp_path / "test.yaml").write_text(
         json.dumps({"rule_files": ["rules.yaml"], "tests": [case(*each) for each in CASES]})
     )
-    command = [tools.install("prometheus") / "promtool", "test", "rules", "test.yaml"]
+    command = ["promtool", "test", "rules", "test.yaml"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -30,7 +30,8 @@ def node(plane, helm, tmp_path):
         node.more_flags = ["--drain=1s", "--settle=1s"]
         yield node
         node.kubectl("delete", HOOK, "--all")
-    uninstall(plane, backups.CRD)
+    if node.get("crd", backups.CRD):
+        uninstall(plane, backups.CRD)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -155,7 +156,7 @@ def test_template_is_safe_to_apply_again_and_argo_cds_order_shows_a_hold(node, h
     node.roll()
     backups.create(node)
 
-    # Argo CD names the cluster's kinds, applies Sync hooks with the rest, and runs PostSync only once all is healthy.
+    # Argo CD names the cluster's kinds, and applies Sync hooks with the rest, healthy or not.
     held_release = rendered("1.1.0", "--api-versions=batch/v1/Job", edit=backups.changing_a_value)
     annotations = [each["metadata"].get("annotations", {}) for each in held_release]
     phases = [each.get("argocd.argoproj.io/hook") or each.get("helm.sh/hook", "Sync") for each in annotations]

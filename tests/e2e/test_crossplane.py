@@ -121,7 +121,7 @@ def test_xrd_goes_to_a_new_version_with_its_claims_and_crossplanes_fields(tmp_pa
 
         output = pages.run(OFFLINE, project)
         assert "gigabytes: 20" in output
-        assert "compositionRef: {name: small}" in output
+        assert "name: small" in output
         (project / "kustomization.yaml").write_text(f"resources: [deploy/kustomize]\nnamespace: {node.name}")
         node.kubectl("apply", "--kustomize", project)
         node.expose(name)

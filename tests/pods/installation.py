@@ -17,12 +17,14 @@ class Installation:
     def __init__(self, node, installed, folder):
         self.node, self._crdbridge, self._folder = node, installed / "crdbridge", folder
 
-    def deploy(self, release, definition, steps, *values, **options):
+    def deploy(self, release, definition, steps, *values, flags=(), **options):
         app, out = write_app(self._folder / release, definition, steps), self._folder / "deploy"
         self.node.run(self._crdbridge, "package", app, "--out", out)
         values = f"release={release}", f"image.repository={REPOSITORY}", f"image.tag={TAG}", *values
-        flags = [f"--set={value}" for value in (*values, "migrate.settle=10s")]
-        self.helm("upgrade", "--install", "--create-namespace", "widgets", out / "chart", *flags, **options)
+        flags = [*flags, *(f"--set={value}" for value in (*values, "migrate.settle=10s"))]
+        return self.helm(
+            "upgrade", "--install", "--create-namespace", "widgets", out / "chart", *flags, **options
+        )
 
     def helm(self, *args, **options):
         return self.node.run("helm", *args, _NAMESPACE, f"--timeout={PATIENCE // 2}s", **options)

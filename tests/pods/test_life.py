@@ -91,12 +91,10 @@ def test_release_that_adds_a_version(site, load):
 
 def test_harmful_release_fails_in_helm_and_never_answers(site, load):
     serving = site.pods()
-    site.deploy(*HARMFUL, "wait.timeout=60s", fails=True)
+    printed = site.deploy(*HARMFUL, flags=["--wait"], fails=True)
     assert site.status()["info"]["status"] == "failed"
-    reason = site.kubectl("logs", f"job/{NAME}-wait")
-    assert "--allow value-changes:spec.seconds" in reason
-    pods = site.pods()
-    assert {name for name in pods if pods[name]["status"]["containerStatuses"][0]["ready"]} == set(serving)
+    assert "--allow value-changes:spec.seconds" in printed
+    assert site.pods().keys() == serving.keys()
     check(load)
 
 

@@ -75,7 +75,7 @@ class Links:
         link = Link([*lows], [*highs], examples(ups, downs, lows), examples(downs, ups, highs))
         if len(lows) == len(highs) == 1:
             copies = (probe.is_copied or not probe.effects for probe in (*ups, *downs))
-            link.is_copied = all(copies) and bool(ups and ups[0].effects)
+            link.is_copied = all(copies) and (bool(ups[0].effects) if ups else lows == highs)
             if (lows[0][-1] is Every.ITEM) != (highs[0][-1] is Every.ITEM):
                 self._add_two_items(link)
         return link

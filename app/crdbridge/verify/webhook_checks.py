@@ -144,7 +144,10 @@ class WebhookVerification(Verification):
         culprit = next(needed, ())
         shown = next((each for each in self._checks.faults(sample) if each == fault), fault)
         known.add(path_of(schema, culprit))
-        super()._note([replace(shown, path=field_at(schema, culprit))], sample)
+        super()._note(
+            [replace(shown, path=field_at(schema, culprit), cause=_TOLD_APART if culprit else fault.cause)],
+            sample,
+        )
 
     def _shrunk(self, fault: Fault, sample: Sample) -> tuple[Fault, Sample]:
         return (fault, sample) if fault.cause.startswith(_TOLD_APART) else super()._shrunk(fault, sample)
