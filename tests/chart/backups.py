@@ -29,10 +29,8 @@ def changing_a_value(text):
     return text.replace('timeoutSeconds"}', 'timeoutSeconds", unit: ms}')
 
 
-def pruning_a_value(text):
-    """It takes `destination` from the old version."""
-    lines = [line for line in text.splitlines() if "split:" not in line]
-    return "\n".join(lines).replace("destination", "place")
+def refusing_a_value(text):
+    return text.replace("[none, gzip]", "[none]")
 
 
 def create(node):

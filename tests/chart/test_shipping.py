@@ -66,7 +66,7 @@ def test_kustomize_installs_upgrades_holds_and_removes_under_an_overlay(plane, n
 
     for number, edit, reason in (
         ("1.2.0", backups.changing_a_value, "views"),
-        ("1.3.0", backups.pruning_a_value, "harm"),
+        ("1.3.0", backups.refusing_a_value, "harm"),
     ):
         release(number, edit=edit)
         pod = node.start_pod(node.get("deployment", name))
