@@ -79,7 +79,7 @@ def test_kustomize_installs_upgrades_holds_and_removes_under_an_overlay(plane, n
     release("1.1.0")
     pages.run(remove.replace("--unserve", "--unserve --settle=1s"), tmp_path, plane)
     node.stop_pods()
-    assert not node.get(HOOK)["items"]
+    assert not node.get(HOOK)
     backups.create(node)
     assert node.get("crd", backups.CRD)["spec"]["conversion"] == {"strategy": "None"}
 
