@@ -6,7 +6,7 @@ FLOORS := .tools/floors
 # The tests start hundreds of Pythons, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run lint quick test soak pods bench floors manifests kubernetes-versions alerts
+.PHONY: run lint quick test soak pods bench floors manifests docs kubernetes-versions alerts
 
 run: .venv/.installed
 	@$(BIN)/crdbridge dev $(EXAMPLE)/converters.py -- sh -ec '\
@@ -65,6 +65,10 @@ alerts: .venv/.installed
 # After a change to the chart. The kustomize base and the OLM bundle are made from this rendering.
 manifests: .venv/.installed
 	$(BIN)/python -m tests.chart.rendered
+
+# After a change to a command, a finding or the chart's values.
+docs: .venv/.installed
+	$(BIN)/python -m tests.docs.reference
 
 bench: .venv/.installed
 	$(BIN)/python -m bench $(ARGS)

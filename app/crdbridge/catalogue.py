@@ -1,7 +1,7 @@
 """Every finding: its id, its usual severity, its meaning, and whether a user can waive it.
 
 An id is its member's name in lower case, with hyphens: CRD_NEW is `crd-new`. Users' waivers and scripts name
-these ids, so none may change or go.
+these ids, so none may change or go. `make docs` writes docs/findings.md from this file.
 """
 
 from enum import StrEnum, auto
@@ -41,7 +41,7 @@ class Id(StrEnum):
         member.severity, member.meaning, member.waivable = severity, meaning, waivable
         return member
 
-    # A change of a CRD: `check`, `apply` and `serve`
+    # A change of a CRD
     CRD_NEW = _info("there is no old CRD of that name")
     CRD_OMITTED = _warning("the old file has a CRD that the new one lacks")
     CRD_REFUSED = _error("the apiserver refuses the CRD, in a dry run or with `--exact`")
@@ -69,7 +69,7 @@ class Id(StrEnum):
         "two versions newly differ, with no webhook, so that a field is lost or a type or a whole enum "
         "conflicts. A warning for other differences"
     )
-    FIELD_REMOVED = _error("its values are pruned")
+    FIELD_REMOVED = _error("the field's values are pruned")
     FIELD_DECLARED = _warning("a free-form field gains a schema")
     PRUNING_ENABLED = _error(
         "unknown fields were kept, as in any `v1beta1` CRD by default, and no longer are"
@@ -94,19 +94,17 @@ class Id(StrEnum):
     )
     OBJECT_PRUNED = _error("the object loses this value, or a carried value loses its field")
     OBJECT_UNCONVERTIBLE = _error(
-        "it does not convert to a new or newly stored version, or to one that it converts to today. A "
+        "an object does not convert to a new or newly stored version, or to one that it converts to today. A "
         "warning otherwise"
     )
-    OBJECT_MANAGED_FIELDS = _error(
-        "its managedFields name a removed version, which breaks server-side apply. `retire` mends that"
-    )
-    OBJECT_CARRIED = _warning("it carries a value of a removed version")
-    OBJECT_ALREADY_INVALID = _warning("the old schema refused it too")
+    OBJECT_MANAGED_FIELDS = _error("managedFields name a removed version, which breaks server-side apply")
+    OBJECT_CARRIED = _warning("an object carries a value of a removed version")
+    OBJECT_ALREADY_INVALID = _warning("the old schema refused the object too")
     OBJECTS_UNREAD = _error("the objects cannot be listed. A warning if no version is served")
-    OBJECTS_NOT_CONVERTED = _warning("they were not judged at every version, for want of `--app`")
+    OBJECTS_NOT_CONVERTED = _warning("objects were not judged at every version, for want of `--app`")
     CEL_NOT_EVALUATED = _info("a CEL rule could not be evaluated, so it counts as met")
 
-    # Views: `serve`, and `check` with converters
+    # Views
     VALUE_CHANGES = _error("a field of a view would have another value")
     VALUE_DISAPPEARS = _error("a field of a view, or some of a list's items, would be gone")
     WRITE_CHANGES = _error(
@@ -120,7 +118,7 @@ class Id(StrEnum):
         "already"
     )
 
-    # Migrating objects, and taking a version away
+    # Migrating and retiring
     REWRITE_FAILED = _error(
         "the apiserver or an admission webhook refused the object, or its managedFields cannot move",
         waivable=False,
@@ -157,10 +155,10 @@ class Id(StrEnum):
         "an admission policy, a binding or a webhook configuration matches the kind only at this version, or "
         "takes its parameters from it. A warning while it still applies"
     )
-    POLICIES_UNKNOWN = _error("those could not be listed. A warning if the version is only unserved")
+    POLICIES_UNKNOWN = _error("policies could not be listed. A warning if the version is only unserved")
     AUTOSCALER_REFERENCE = _warning("an autoscaler's target names the version")
 
-    # `doctor`
+    # doctor
     SERVICE_MISSING = _error("the CRD's webhook is a Service that does not exist")
     SERVICE_PORT_MISSING = _error("the Service lacks the port that the CRD names")
     NO_READY_ENDPOINT = _error(
@@ -168,7 +166,7 @@ class Id(StrEnum):
         "ExternalName Service needs neither"
     )
     CA_BUNDLE_EMPTY = _error("no caBundle. Only info if the apiserver's own roots are seen to work")
-    CA_BUNDLE_INVALID = _error("it holds no PEM certificate")
+    CA_BUNDLE_INVALID = _error("the caBundle holds no PEM certificate")
     CA_BUNDLE_EXPIRED = _error("all its certificates have expired")
     CA_BUNDLE_EXPIRING = _warning(
         "the last expires within 28 days. Not while crdbridge's rotator runs and is on time"
@@ -217,7 +215,7 @@ class Id(StrEnum):
     FORBIDDEN = _warning("you lack the verb and resource that it names")
     NOT_CHECKED = _warning("a CRD's time ran out. An error if a check failed in another way")
 
-    # `verify`
+    # verify
     CONVERTER_CRASH = _error(
         "a converter raised something other than `ConversionError`, returned what JSON cannot hold, or "
         "changed metadata other than labels and annotations"

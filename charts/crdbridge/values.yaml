@@ -7,7 +7,7 @@ release: 0.0.0
 image:
   # Required: an image built from crdbridge's Dockerfile, or one built on that.
   repository: ""
-  # Empty means the chart's appVersion.
+  # An empty tag means the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -47,6 +47,7 @@ uninstall:
   # Before an uninstall, a hook takes the webhook out of the CRDs and stops serving the versions that need it.
   detach: true
 
+# How many pods answer.
 replicas: 2
 # How long a stopping pod goes on answering. Its grace period is 35 s longer.
 drainSeconds: 15
@@ -63,12 +64,15 @@ extraVolumeMounts: []
 host: 0.0.0.0
 # Managed clusters' firewalls let the apiserver reach 10250. On EKS Fargate the kubelet has it: use 10260.
 port: 10250
+# Probes and metrics.
 adminPort: 8080
-# For an apiserver that cannot reach pod addresses. Choose ports that are free on the nodes.
+# For an apiserver that cannot reach pod addresses. It needs free ports, a spare node and privileged pods.
 hostNetwork: false
 service:
+  # What the CRDs name.
   port: 443
 
+# As in a pod. The memory limit covers the default --max-body with 600 connections.
 resources:
   requests:
     cpu: 100m
@@ -87,11 +91,12 @@ tolerations: []
 affinity: {}
 
 certManager:
+  # Have cert-manager issue the certificate and inject caBundle.
   enabled: false
   # An issuer that fills in ca.crt. Empty makes a CA for this installation.
   issuerRef: {}
 
-# From `replicas` up to maxReplicas.
+# An HPA, from `replicas` up to maxReplicas.
 autoscaling:
   enabled: false
   maxReplicas: 6
@@ -103,11 +108,12 @@ networkPolicy:
   webhookFrom: []
   metricsFrom: []
 
+# For the Prometheus Operator.
 serviceMonitor:
   enabled: false
   labels: {}
 
-# A PrometheusRule.
+# A PrometheusRule, which selects by the ServiceMonitor's labels.
 alerts:
   enabled: false
   labels: {}

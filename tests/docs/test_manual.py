@@ -9,15 +9,19 @@ from pathlib import Path
 
 import pytest
 
+from crdbridge.catalogue import Id
 from crdbridge.controlplane import tools
+from tests.docs.reference import up_to_date
+from tests.support.pages import ROOT, blocks
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+README = (ROOT / "README.md").read_text()
+GUIDES = re.findall(r"^\d\. \[.*\]\((.*)\)", README, re.MULTILINE)
+MANUAL = [ROOT / "SECURITY.md", *sorted(ROOT.glob("docs/*.md"))]
 BIN = Path(sys.executable).parent
 
 
 def commands_in(page):
-    return "".join(re.findall(r"^```sh\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL))
+    return "".join(blocks(page))
 
 
 def run(script, folder, **env):
@@ -31,7 +35,7 @@ def run(script, folder, **env):
 
 
 @pytest.mark.apiserver
-def test_tutorial_runs_to_its_end(tmp_path):
+def test_guides_run_in_order_and_print_what_they_show(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     # Nothing here can run pods, so Helm only renders, and the other programs only check their files.
     stand_ins = f"""
@@ -40,12 +44,14 @@ def test_tutorial_runs_to_its_end(tmp_path):
         kubectl() {{ [ "$1" = get ] || test -f "$4"; }}
         helm() {{ shift; HOME=. {tools.install("kubernetes-helm=4")}/helm template "$@"; }}
     """
-    output = run(stand_ins + commands_in("docs/tutorial.md"), tmp_path)
-    assert re.search(r'image: "?localhost/backups:1.0.0', output) and "into: [spec.bucket" in output
-    assert output.count("timeoutSeconds: 90") == 2
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
-    assert shown in output and "nothing is undecided" in output
-    assert "versions: v1\n" in output and "Detached" in output
+    outputs = [run(stand_ins + commands_in(guide), tmp_path) for guide in GUIDES]
+    for guide, output in zip(GUIDES, outputs, strict=True):
+        shown = [text.rstrip() for text in blocks(guide, "text")]
+        assert shown and all(text in output for text in shown), output
+    written, _, deployed, _, retired = outputs
+    assert written.count("timeoutSeconds: 90") == 2
+    assert re.search(r'image: "?localhost/backups:1.0.0', deployed) and "into: [spec.bucket" in deployed
+    assert "Detached" in retired
 
 
 @pytest.mark.apiserver
@@ -57,8 +63,8 @@ def test_readme_runs_from_an_installed_copy(tmp_path):
     """
     script = f"{stand_ins}{commands_in('README.md')}python -c 'import crdbridge; print(crdbridge.__file__)'"
     output = run(script, ROOT, PYTHONPATH=str(tmp_path))
-    assert "\n  schedule: " in output and "\n    bucket: archive\n" in output
-    assert (ROOT / "examples" / "backup" / "rules.yaml").read_text() in PAGES[0].read_text()
+    assert "\n  schedule: " in output
+    assert (ROOT / "examples" / "backup" / "rules.yaml").read_text() in README
     assert output.endswith(f"{tmp_path}/crdbridge/__init__.py\n")
     assert len(list(tmp_path.glob("*/py.typed"))) == 3
 
@@ -69,8 +75,19 @@ def anchors(page):
 
 
 def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
-    for page in PAGES:
+    for page in {*MANUAL, *ROOT.glob("*.md")}:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             there = page.parent / target if target else page
             assert there.exists() and (not anchor or anchor in anchors(there)), (page.name, target, anchor)
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[2:])
+    assert all(f"({page.relative_to(ROOT)})" in README for page in MANUAL)
+
+
+def test_generated_tables_are_up_to_date():
+    assert [page.name for page in MANUAL if up_to_date(page.read_text()) != page.read_text()] == [], (
+        "make docs"
+    )
+    assert all(f"| `{id}` |" in (ROOT / "docs/findings.md").read_text() for id in Id)
+
+
+def test_manual_has_at_most_18000_words():
+    assert len("".join([README, *(page.read_text() for page in MANUAL)]).split()) <= 18_000

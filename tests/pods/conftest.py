@@ -1,4 +1,4 @@
-"""`make pods`: the wheel, the image and the chart in real pods. docs/pods.md says what it needs."""
+"""`make pods`: the wheel, the image and the chart in real pods. CONTRIBUTING.md says what it needs."""
 
 import os
 import shutil

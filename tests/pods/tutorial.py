@@ -1,4 +1,4 @@
-"""The tutorial's commands, as typed, with buildah in place of Docker and the node in place of kind."""
+"""The guides that write and deploy rules, as typed, with buildah for Docker and the node for kind."""
 
 import os
 import shlex
@@ -27,7 +27,8 @@ def follow_tutorial(folder, installed, images, node):
         kubectl() {{ {_words(node.as_user)} kubectl "$@"; }}
     """
     env = os.environ | {"PATH": f"{installed}{os.pathsep}{os.environ['PATH']}", "SHELLOPTS": "errexit"}
-    return run("bash", input=functions + commands_in("docs/tutorial.md"), cwd=folder, env=env)
+    script = functions + commands_in("docs/tutorial.md") + commands_in("docs/packaging.md")
+    return run("bash", input=script, cwd=folder, env=env)
 
 
 def _words(command):
