@@ -1,12 +1,11 @@
 """The rules that one link's values may follow, the simplest first."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import Any
 
 from crdbridge.learn.links import Link
 from crdbridge.learn.probing import Example
-from crdbridge.scaffold.suggestions import RuleCall
+from crdbridge.scaffold.suggestions import RuleCall, scaling, two_ended
 from crdbridge_converters.quantity_text import SUFFIXES
 from crdbridge_converters.rules.narrowing import bounds_of
 from crdbridge_converters.schema.node import Schema
@@ -17,10 +16,6 @@ _NUMBERS, _SCALARS = (int, float), (str, int, float, bool)
 _DURATION_UNITS = ("s", "ms", "m", "h", "us", "ns")
 Pairs = list[tuple[Any, Any]]
 """Each is a value at the step's first version, and the one at its second."""
-
-
-def two_ended(name: str, old: Path, new: Path, **options: Any) -> RuleCall:
-    return RuleCall(name, {"from_": old, "to": new}, options=options)
 
 
 def value_rules(link: Link, old: Path, new: Path, nodes: tuple[Schema, Schema]) -> Iterator[RuleCall]:
@@ -45,16 +40,12 @@ def value_rules(link: Link, old: Path, new: Path, nodes: tuple[Schema, Schema]) 
     ]
     for factor in dict.fromkeys(exact(high) / exact(low) for pairs in numbers for low, high in pairs[:1]):
         if factor != 1:
-            yield RuleCall("scale", {"from_": old, "to": new}, {"factor": _written(factor)})
+            yield scaling(old, new, factor)
 
 
 def _pairs(examples: list[Example], source: Path, target: Path) -> Pairs:
     found = ((select(each.obj, source), select(each.answer, target)) for each in examples)
     return [(given[0], answered[0]) for given, answered in found if len(given) == len(answered) == 1]
-
-
-def _written(factor: Fraction) -> int | str:
-    return factor.numerator if factor.denominator == 1 else str(factor)
 
 
 def _table(up: Pairs, down: Pairs, nodes: tuple[Schema, Schema]) -> dict[Any, Any]:
@@ -69,14 +60,11 @@ def _table(up: Pairs, down: Pairs, nodes: tuple[Schema, Schema]) -> dict[Any, An
     return {low: high for low, high in table.items() if high in renamed}
 
 
-def list_rules(link: Link, old: Path, new: Path, list_is_new: bool) -> Iterator[RuleCall]:
+def list_rule(link: Link, old: Path, new: Path, list_is_new: bool) -> RuleCall:
     """Between a value and a list of values."""
     if not link.separator:
-        yield two_ended("wrap", old, new)
-    elif list_is_new:
-        yield RuleCall("split", {"from_": old, "into": new}, {"sep": link.separator})
-    else:
-        yield RuleCall("join", {"from_": old, "to": new}, {"sep": link.separator})
+        return two_ended("wrap", old, new)
+    return two_ended("split" if list_is_new else "join", old, new, sep=link.separator)
 
 
 def part_rules(link: Link, olds: list[Path], news: list[Path]) -> Iterator[RuleCall]:
@@ -87,13 +75,11 @@ def part_rules(link: Link, olds: list[Path], news: list[Path]) -> Iterator[RuleC
     examples, whole = (link.down, link.lows[0]) if splits else (link.up, link.highs[0])
     texts = [text for each in examples[:1] for text in select(each.answer, whole)]
     pieces = [piece for text in texts for piece in str(text).split(separator) if piece]
-    places: dict[str, Path | list[Path]] = (
-        {"from_": olds[0], "into": news} if splits else {"from_": olds, "to": news[0]}
-    )
+    old, new = (olds[0], news) if splits else (olds, news[0])
     for absent in dict.fromkeys([None, *pieces]):
         for optional in range(max(len(olds), len(news))):
             options = {name: value for name, value in (("absent", absent), ("optional", optional)) if value}
-            yield RuleCall("split" if splits else "join", places, {"sep": separator}, options)
+            yield two_ended("split" if splits else "join", old, new, sep=separator, **options)
 
 
 def index_rules(link: Link, old: Path, new: Path, in_old: Path, in_new: Path) -> Iterator[RuleCall]:

@@ -7,11 +7,10 @@ from itertools import product
 from typing import Any
 
 from crdbridge.learn import candidates
-from crdbridge.learn.candidates import two_ended
 from crdbridge.learn.links import Link, Links
 from crdbridge.learn.probing import Example, Observer, values_at
 from crdbridge.loader.rules_models import rule_forms
-from crdbridge.scaffold.suggestions import RuleCall
+from crdbridge.scaffold.suggestions import RuleCall, two_ended
 from crdbridge.verify.differing_fields import leaves, without_carry
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError, Origin, RegistryError
@@ -191,10 +190,8 @@ class Plan:
         if not in_old + in_new:
             ends = [(old, new)]
         elif (new if in_new else old)[-1] is Every.ITEM:
-            rules = candidates.list_rules(
-                link, old[: len(old) - len(in_old)], new[: len(new) - len(in_new)], bool(in_new)
-            )
-            yield from ([each] for each in rules)
+            source, target = old[: len(old) - len(in_old)], new[: len(new) - len(in_new)]
+            yield [candidates.list_rule(link, source, target, bool(in_new))]
             return
         elif in_new:
             ends = [(old, each) for each in candidates.picks(link.up, new, new)]

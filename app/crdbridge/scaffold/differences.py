@@ -9,7 +9,7 @@ from typing import Any
 
 from crdbridge.scaffold.described_field import DescribedField
 from crdbridge.scaffold.guesses import UNIT_RULES, rename_score, split_or_join, value_change
-from crdbridge.scaffold.suggestions import RuleCall, Suggestion
+from crdbridge.scaffold.suggestions import RuleCall, Suggestion, two_ended
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.comparison.change import Kind
 from crdbridge_converters.schema.comparison.changes import field_changes
@@ -116,7 +116,7 @@ class Comparison:
             visit((), old, new)
 
     def _add_move(self, old: DescribedField, new: DescribedField) -> None:
-        self._add(new.path, "Likely renamed or moved.", RuleCall("move", {"from_": old.path, "to": new.path}))
+        self._add(new.path, "Likely renamed or moved.", two_ended("move", old.path, new.path))
         self._add_changes(new.path, old.schema, new.schema)
 
     def _add_value_change(self, old: DescribedField, new: DescribedField) -> bool:
@@ -165,7 +165,7 @@ class Comparison:
         if not before or not after:
             parts.append(f"{self._high if before else self._low} takes any value")
         values = _respelt(gone, come)
-        rule = RuleCall("move", {"from_": path, "to": path}, options={"values": values}) if values else None
+        rule = two_ended("move", path, path, values=values) if values else None
         self._add(path, f"Enum: {'; '.join(parts)}.", rule)
 
     def _add_default_change(self, path: Path, before: Any, after: Any) -> None:

@@ -3,10 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from crdbridge.scaffold.described_field import DescribedField
-from crdbridge.scaffold.suggestions import RuleCall, Suggestion
+from crdbridge.scaffold.suggestions import Suggestion, scaling, two_ended
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import Every, Path
 
@@ -27,9 +26,7 @@ def value_change(old: DescribedField, new: DescribedField) -> Suggestion | None:
     if old.unit and new.unit and old.unit != new.unit:
         if old.unit.notation != new.unit.notation:
             return None
-        ratio = old.unit.size / new.unit.size
-        factor = ratio.numerator if ratio.denominator == 1 else str(ratio)
-        rule = RuleCall("scale", {"from_": old.path, "to": new.path}, {"factor": factor})
+        rule = scaling(old.path, new.path, old.unit.size / new.unit.size)
         return Suggestion("Likely a number in another unit.", rule)
     if old.type == new.type:
         return None
@@ -38,10 +35,6 @@ def value_change(old: DescribedField, new: DescribedField) -> Suggestion | None:
     if {old.type, new.type} == {"array", "map"}:
         return _index(old, new)
     return _json(old, new) or _separated_list(old, new) or _wrap(old, new)
-
-
-def _call(name: str, old: DescribedField, new: DescribedField, **options: Any) -> RuleCall:
-    return RuleCall(name, {"from_": old.path, "to": new.path}, options=options)
 
 
 def _text_and_count(old: DescribedField, new: DescribedField) -> Suggestion | None:
@@ -59,7 +52,7 @@ def _text_and_count(old: DescribedField, new: DescribedField) -> Suggestion | No
     remark = f"Likely a {was} that became a {became}."
     if unit.suffix in ("k", "M", "G"):
         remark += f" If it counts in 1024s, the unit is {unit.suffix.upper()}i."
-    return Suggestion(remark, _call(unit.notation, old, new, **options))
+    return Suggestion(remark, two_ended(unit.notation, old.path, new.path, **options))
 
 
 def _cast(old: DescribedField, new: DescribedField) -> Suggestion | None:
@@ -68,7 +61,7 @@ def _cast(old: DescribedField, new: DescribedField) -> Suggestion | None:
             return None
         if one.type in _TEXT and other.type not in _TEXT and not _may_spell(one, other.type):
             return None
-    return Suggestion("Likely the same value in another type.", _call("cast", old, new))
+    return Suggestion("Likely the same value in another type.", two_ended("cast", old.path, new.path))
 
 
 def _may_spell(text: DescribedField, type_: str) -> bool:
@@ -83,7 +76,7 @@ def _may_spell(text: DescribedField, type_: str) -> bool:
 def _json(old: DescribedField, new: DescribedField) -> Suggestion | None:
     for text, other in ((old, new), (new, old)):
         if text.type == "string" and other.type in ("object", "map", "array") and "JSON" in text.text:
-            return Suggestion("Likely the same value as JSON text.", _call("cast", old, new))
+            return Suggestion("Likely the same value as JSON text.", two_ended("cast", old.path, new.path))
     return None
 
 
@@ -92,8 +85,8 @@ def _separated_list(old: DescribedField, new: DescribedField) -> Suggestion | No
     items, stated = listed.schema.items, _SEPARATED.search(text.text.lower())
     if text.type != "string" or not stated or not items or items.type not in ("string", "integer"):
         return None
-    name, target = ("split", "into") if text is old else ("join", "to")
-    rule = RuleCall(name, {"from_": old.path, target: new.path}, {"sep": _SEPARATORS[stated[1] or stated[2]]})
+    sep = _SEPARATORS[stated[1] or stated[2]]
+    rule = two_ended("split" if text is old else "join", old.path, new.path, sep=sep)
     return Suggestion("Likely a list, and its items in one string.", rule)
 
 
@@ -107,7 +100,7 @@ def _wrap(old: DescribedField, new: DescribedField) -> Suggestion | None:
     may_hold_several = single.type == "string" and (is_plural or "list" in single.description)
     if may_hold_several or not _have_alike_fields(item, single.schema):
         return None
-    rule = _call("wrap", old, new)
+    rule = two_ended("wrap", old.path, new.path)
     if single is old:
         contents = ((*new.path, Every.ITEM), old.schema, item)
         return Suggestion("Likely one value that became a list.", rule, contents=contents)
@@ -131,11 +124,11 @@ def _index(old: DescribedField, new: DescribedField) -> Suggestion | None:
             contents = ((*new.path, Every.VALUE), bare_item, bare_entry)
         else:
             contents = ((*new.path, Every.ITEM), bare_entry, bare_item)
-        return Suggestion(remark, _call("index", old, new, by=by), contents=contents)
+        return Suggestion(remark, two_ended("index", old.path, new.path, by=by), contents=contents)
     rest = bare_item.properties
     values = [name for name in rest if name and rest[name].type_name == entry.type_name]
     if len(values) == 1 and (len(rest) == 1 or values == ["value"]):
-        return Suggestion(remark, _call("index", old, new, by=by, value=values[0]))
+        return Suggestion(remark, two_ended("index", old.path, new.path, by=by, value=values[0]))
     return None
 
 
@@ -172,9 +165,9 @@ def split_or_join(
             parts = [fields[name] for name in names]
             paths = [each.path for each in parts]
             if splits:
-                rule = RuleCall("split", {"from_": whole.path, "into": paths}, {"sep": sep}, options)
+                rule = two_ended("split", whole.path, paths, sep=sep, **options)
                 return parts, Suggestion("Likely a string that became several fields.", rule, whole.path)
-            rule = RuleCall("join", {"from_": paths, "to": whole.path}, {"sep": sep}, options)
+            rule = two_ended("join", paths, whole.path, sep=sep, **options)
             return parts, Suggestion("Likely fields that became one string.", rule, whole.path)
     return [], None
 

@@ -5,6 +5,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from typing import Any
 
 from crdbridge.documents.writing import dump_value
@@ -48,6 +49,15 @@ class RuleCall:
             for name, each in self.places.items()
         }
         return replace(self, places=places)
+
+
+def two_ended(name: str, old: Path | list[Path], new: Path | list[Path], **given: Any) -> RuleCall:
+    arguments: dict[str, Any] = {key: given.pop(key) for key in ("sep", "factor") if key in given}
+    return RuleCall(name, {"from_": old, "into" if name == "split" else "to": new}, arguments, given)
+
+
+def scaling(old: Path, new: Path, factor: Fraction) -> RuleCall:
+    return two_ended("scale", old, new, factor=factor.numerator if factor.denominator == 1 else str(factor))
 
 
 @dataclass(frozen=True)
