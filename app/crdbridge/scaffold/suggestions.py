@@ -37,18 +37,16 @@ class RuleCall:
 
     @property
     def positional(self) -> dict[str, Any]:
-        places = {
-            name: list(map(render, each)) if isinstance(each, list) else render(each)
-            for name, each in self.places.items()
-        }
-        return places | self.arguments
+        return self._places_through(render) | self.arguments
 
     def without_prefix(self, length: int) -> "RuleCall":
-        places = {
-            name: [path[length:] for path in each] if isinstance(each, list) else each[length:]
+        return replace(self, places=self._places_through(lambda path: path[length:]))
+
+    def _places_through(self, change: Callable[[Path], Any]) -> dict[str, Any]:
+        return {
+            name: list(map(change, each)) if isinstance(each, list) else change(each)
             for name, each in self.places.items()
         }
-        return replace(self, places=places)
 
 
 def two_ended(name: str, old: Path | list[Path], new: Path | list[Path], **given: Any) -> RuleCall:
@@ -160,22 +158,16 @@ def as_python(rule: RuleCall) -> list[str]:
 
 
 def as_yaml(rule: RuleCall) -> list[str]:
-    if rule.rules:
-        paths = [f"      - {flow([path])[1:-1]}" for path in rule.positional["paths"]]
-        inner = [f"      {line}" for each in rule.rules for line in as_yaml(each)]
-        return [f"- {rule.name}:", "    paths:", *paths, "    rules:", *inner]
     options = {keys_of(name)[0]: value for name, value in (rule.positional | rule.options).items()}
-    if len(line := f"- {rule.name}: {flow(options)}") <= _LONG_RULE or not isinstance(
-        options.get("path"), list
-    ):
+    line = f"- {rule.name}: {flow(options)}"
+    if not rule.rules and (len(line) <= _LONG_RULE or not isinstance(options.get("path"), list)):
         return [line]
-    paths = [f"      - {flow([path])[1:-1]}" for path in options.pop("path")]
-    return [
-        f"- {rule.name}:",
-        *(f"    {flow({key: options[key]})[1:-1]}" for key in options),
-        "    path:",
-        *paths,
-    ]
+    key = "paths" if rule.rules else "path"
+    paths = [f"      - {flow([path])[1:-1]}" for path in options.pop(key)]
+    others = [f"    {flow({name: value})[1:-1]}" for name, value in options.items()]
+    lines = [f"- {rule.name}:", *others, f"    {key}:", *paths]
+    inner = [f"      {line}" for each in rule.rules for line in as_yaml(each)]
+    return [*lines, "    rules:", *inner] if inner else lines
 
 
 def step_lines(suggestions: list[Suggestion], form: Form, *, commented: bool) -> list[str]:
