@@ -17,7 +17,7 @@ import yaml
 
 from crdbridge.documents.parsing import Outline, Unreadable, parse
 from crdbridge.documents.reading import Document
-from crdbridge.documents.writing import dump_value
+from crdbridge.documents.writing import dump_value, one_line
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.schema.paths import render
 from crdbridge_converters.values import Object, Place, canonical, same
@@ -301,7 +301,7 @@ class _Splicer:
             return None
         start, name = source.start, source.indent
         if isinstance(key, str) and key != old_key:
-            start, name = old.key_end, name + _in_brackets([key])
+            start, name = old.key_end, name + one_line([key])[1:-1]
         is_reshaped = source.entries and self._parents_of_moves & {place, source.place}
         if same(old.value, value) and not is_reshaped and not (self._plain and old.aliased):
             return f"{name}{self._text[start : source.end]}\n"
@@ -319,14 +319,14 @@ class _Splicer:
         if source:
             beside = "".join(f"  {each}" for each in layout.comments(source.start, layout.head_end(source)))
             below = _as_lines(layout.comments(layout.tail_start(source), source.end), indent)
-        label = f"{_in_brackets([key])}:" if isinstance(key, str) else "-"
+        label = f"{one_line([key])[1:-1]}:" if isinstance(key, str) else "-"
         has_old_text = place in self._parents_of_moves or (source and source.entries)
         if has_old_text and value and isinstance(value, dict | list):
             lines = self._collection(source, place, value, f"{indent}  ")
             lines = f" {lines.lstrip()}" if label == "-" and not beside else f"{beside}\n{lines}"
             return below + indent + label + lines
         if source and source.outline.flow and source.outline.entries:
-            text = f"{label} {_in_brackets([value])}"
+            text = f"{label} {one_line([value])[1:-1]}"
         else:
             text = dump_value({key: value} if isinstance(key, str) else [value], blocks=not self._plain)
         first, *rest = text.removesuffix("\n").split("\n")
@@ -336,11 +336,6 @@ class _Splicer:
 
 def _as_lines(lines: list[str], indent: str) -> str:
     return "".join(f"{line and indent + line}\n" for line in lines)
-
-
-def _in_brackets(items: list[Any]) -> str:
-    """As they are written there, on one line."""
-    return dump_value(items, flow=True, blocks=False).removesuffix("\n")[1:-1]
 
 
 def _pair_items(old: list[Any], new: list[Any]) -> list[_Pair]:

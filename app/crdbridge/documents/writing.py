@@ -47,5 +47,10 @@ def dump_value(value: Any, *, flow: bool = False, blocks: bool = True) -> str:
     )
 
 
+def one_line(value: list[Any] | dict[str, Any]) -> str:
+    """In brackets or braces."""
+    return dump_value(value, flow=True, blocks=False).removesuffix("\n")
+
+
 def dump_yaml(objects: Iterable[Any]) -> str:
     return "---\n".join(map(dump_value, objects))

@@ -11,14 +11,13 @@ from pathlib import Path
 
 from crdbridge import rules
 from crdbridge.documents.reading import Document, crd_in, crds_among, read_documents, read_text
-from crdbridge.documents.writing import dump_value
+from crdbridge.documents.writing import dump_value, one_line
 from crdbridge.loader.rules_schema import SHIPPED
 from crdbridge.scaffold.differences import Comparison
 from crdbridge.scaffold.suggestions import (
     Suggestion,
     as_python,
     as_yaml,
-    flow,
     grouped,
     literal,
     python_import,
@@ -208,7 +207,7 @@ def _rules_text(crds: dict[str, Crd], learned: Steps | None) -> str:
         lines += [f"crd: {file}", *_left_out(crd), "steps:"]
         suggested = ((*ends, step_lines(each, as_yaml, commented=True)) for *ends, each in _steps(crd))
         for *ends, body in learned(crd) if learned else suggested:
-            lines += [f"  - between: {flow(ends)}", "    rules:", *(f"      {line}" for line in body)]
+            lines += [f"  - between: {one_line(ends)}", "    rules:", *(f"      {line}" for line in body)]
         documents.append("\n".join([*lines, ""]))
     return "---\n".join(documents)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from crdbridge.documents.writing import dump_value
+from crdbridge.documents.writing import one_line
 from crdbridge.loader.rules_models import keys_of
 from crdbridge_converters.schema.node import Schema
 from crdbridge_converters.schema.paths import MAX_LENGTH, Path, is_under, render
@@ -143,11 +143,6 @@ def literal(value: Any) -> str:
     return quote + text.replace(quote, "\\" + quote) + quote
 
 
-def flow(value: list[Any] | dict[str, Any]) -> str:
-    """YAML on one line."""
-    return dump_value(value, flow=True, blocks=False).removesuffix("\n")
-
-
 def as_python(rule: RuleCall) -> list[str]:
     if rule.rules:
         paths = [f"        {literal(path)}," for path in rule.positional["paths"]]
@@ -159,12 +154,12 @@ def as_python(rule: RuleCall) -> list[str]:
 
 def as_yaml(rule: RuleCall) -> list[str]:
     options = {keys_of(name)[0]: value for name, value in (rule.positional | rule.options).items()}
-    line = f"- {rule.name}: {flow(options)}"
+    line = f"- {rule.name}: {one_line(options)}"
     if not rule.rules and (len(line) <= _LONG_RULE or not isinstance(options.get("path"), list)):
         return [line]
     key = "paths" if rule.rules else "path"
-    paths = [f"      - {flow([path])[1:-1]}" for path in options.pop(key)]
-    others = [f"    {flow({name: value})[1:-1]}" for name, value in options.items()]
+    paths = [f"      - {one_line([path])[1:-1]}" for path in options.pop(key)]
+    others = [f"    {one_line({name: value})[1:-1]}" for name, value in options.items()]
     lines = [f"- {rule.name}:", *others, f"    {key}:", *paths]
     inner = [f"      {line}" for each in rule.rules for line in as_yaml(each)]
     return [*lines, "    rules:", *inner] if inner else lines
