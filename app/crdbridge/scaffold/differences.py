@@ -11,6 +11,7 @@ from crdbridge.scaffold.described_field import DescribedField
 from crdbridge.scaffold.guesses import UNIT_RULES, rename_score, split_or_join, value_change
 from crdbridge.scaffold.suggestions import RuleCall, Suggestion, two_ended
 from crdbridge_converters.crd import Crd
+from crdbridge_converters.rules.base import scope_of
 from crdbridge_converters.schema.comparison.change import Kind
 from crdbridge_converters.schema.comparison.changes import field_changes
 from crdbridge_converters.schema.node import Schema
@@ -71,13 +72,8 @@ class Comparison:
             del self._scopes[path]
         return found
 
-    def _scope_of(self, path: Path) -> _Scope:
-        while path and not isinstance(path[-1], Every):
-            path = path[:-1]
-        return self._scopes[path]
-
     def _add(self, path: Path, remark: str, rule: RuleCall | None = None) -> None:
-        self._scope_of(path).found.append(Suggestion(remark, rule, path))
+        self._scopes[scope_of(path)].found.append(Suggestion(remark, rule, path))
 
     def _add_changes(self, start: Path, old: Schema, new: Schema) -> None:
         """Rules run both ways, so a change in either direction counts."""
@@ -90,7 +86,7 @@ class Comparison:
 
         def visit(below: Path, before: Schema, after: Schema) -> None:
             path = (*start, *below)
-            scope = self._scope_of(path)
+            scope = self._scopes[scope_of(path)]
             was, now = DescribedField(path, before), DescribedField(path, after)
             if self._add_type_change(was, now) or (below in rescaled and self._add_value_change(was, now)):
                 return

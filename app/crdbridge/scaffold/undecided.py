@@ -22,7 +22,7 @@ from crdbridge_converters.rules.shape import Shape, UnknownPath
 from crdbridge_converters.rules.split import Split
 from crdbridge_converters.rules.typed_move import TypedMove
 from crdbridge_converters.schema.node import ANYTHING, Schema
-from crdbridge_converters.schema.paths import Every, Path, without_picks
+from crdbridge_converters.schema.paths import Every, Path, is_under, without_picks
 from crdbridge_converters.values import Object
 
 
@@ -76,8 +76,7 @@ def _settled_by(rule: Rule) -> list[Path]:
     if isinstance(rule, Split):
         return [] if rule.splits_going_up else [rule.whole]
     if isinstance(rule, Move):
-        replaces_its_parent = rule.low != rule.high and rule.low[: len(rule.high)] == rule.high
-        return [rule.high] if replaces_its_parent or isinstance(rule, TypedMove) else []
+        return [rule.high] if is_under(rule.low, rule.high) or isinstance(rule, TypedMove) else []
     return []
 
 
