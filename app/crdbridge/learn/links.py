@@ -53,13 +53,13 @@ class Links:
         for low, highs in targets.items():
             sources[tuple(highs)].append(low)
         gathered: dict[tuple[Path, ...], Link | None] = {
-            highs: self._gathered(lows, highs[0]) for highs, lows in sources.items() if len(highs) == 1
+            highs: self._joined(lows, list(highs)) for highs, lows in sources.items() if len(highs) == 1
         }
         for low, highs in targets.items():
             if link := gathered.get(tuple(highs)):
                 yield from [link] if low == sources[tuple(highs)][0] else []
             elif highs:
-                yield self._spread(low, list(highs)) or self._link([low], list(highs))
+                yield self._joined([low], list(highs)) or self._link([low], list(highs))
 
     def _link(self, lows: list[Path], highs: list[Path]) -> Link:
         ups, downs = (
@@ -92,28 +92,20 @@ class Links:
                 examples.append(example)
                 link.separator = _separator(items, select(example.answer, other))
 
-    def _gathered(self, lows: list[Path], high: Path) -> Link | None:
-        """Several leaves that make one string: as its parts, or as the JSON of the object that has them."""
-        if len(lows) > 1 and (found := self._parts(self.up, lows, high)):
-            link = self._link(found[0], [high])
-            link.separator = found[1]
-            link.up.append(found[2])
+    def _joined(self, lows: list[Path], highs: list[Path]) -> Link | None:
+        """Several leaves that make the other end's string: as its parts, or as their object's JSON."""
+        is_up = len(lows) > 1
+        parts, (whole,) = (lows, highs) if is_up else (highs, lows)
+        if len(parts) == 1:
+            return None
+        if found := self._parts(self.up if is_up else self.down, parts, whole):
+            ordered, separator, example = found
+            link = self._link(ordered, highs) if is_up else self._link(lows, ordered)
+            link.separator = separator
+            (link.up if is_up else link.down).append(example)
             return link
-        return self._as_json(self._link(lows, [high]), link_is_up=True) if len(lows) > 1 else None
-
-    def _spread(self, low: Path, highs: list[Path]) -> Link | None:
-        """As `_gathered`, the other way round."""
-        if len(highs) > 1 and (found := self._parts(self.down, highs, low)):
-            link = self._link([low], found[0])
-            link.separator = found[1]
-            link.down.append(found[2])
-            return link
-        return self._as_json(self._link([low], highs), link_is_up=False) if len(highs) > 1 else None
-
-    def _as_json(self, link: Link, link_is_up: bool) -> Link | None:
-        parts, (whole,), examples = (
-            (link.lows, link.highs, link.up) if link_is_up else (link.highs, link.lows, link.down)
-        )
+        link = self._link(lows, highs)
+        parts, examples = (link.lows, link.up) if is_up else (link.highs, link.down)
         texts = [text for each in examples for text in values_at(each.answer, whole)]
         holder = common_start(parts)
         while holder[-1:] == (Every.ITEM,) and holder.count(Every.ITEM) > whole.count(Every.ITEM):
