@@ -8,6 +8,7 @@ from typing import Any
 from crdbridge.learn.probing import KEY, Example, Observer, Probe, place_in, values_at
 from crdbridge.verify.differing_fields import edited
 from crdbridge.verify.field_values import valid
+from crdbridge_converters.crd import Crd
 from crdbridge_converters.schema.paths import Every, Path, common_start, select
 
 
@@ -35,7 +36,11 @@ class Link:
 
 class Links:
     def __init__(self, observer: Observer, low: str, high: str) -> None:
-        self._observer, self.low, self.high = observer, low, high
+        self.observer, self.low, self.high = observer, low, high
+        ends = (each for each in observer.crd.spec["versions"] if each["name"] in (low, high))
+        versions = [each | {"storage": each["name"] == low} for each in ends]
+        self.crd = Crd(observer.crd.raw | {"spec": observer.crd.spec | {"versions": versions}})
+        """With these two versions only."""
         self.up, self.down = observer.probes(low, high), observer.probes(high, low)
         self.all = list(self._links())
 
@@ -88,7 +93,7 @@ class Links:
         if probe and probe.examples and len(items := self._distinct([probe, probe])) == 2:
             first = probe.examples[0]
             obj = edited(first.obj, place_in(first.obj, path)[:-1], items)
-            if example := self._observer.example(obj, first.target):
+            if example := self.observer.example(obj, first.target):
                 examples.append(example)
                 link.separator = _separator(items, select(example.answer, other))
 
@@ -124,7 +129,7 @@ class Links:
         values = dict(zip(parts, self._distinct([probes[path] for path in parts]), strict=False))
         first = probes[parts[0]].examples[0]
         example = (
-            self._observer.holding(values, first.source, first.target) if len(values) == len(parts) else None
+            self.observer.holding(values, first.source, first.target) if len(values) == len(parts) else None
         )
         if example is None or not (texts := select(example.answer, whole)):
             return None
@@ -140,7 +145,7 @@ class Links:
                 str(number),
                 number,
                 f"p{chr(86 + number)}",
-                *self._observer.field_values.of(probe.node),
+                *self.observer.field_values.of(probe.node),
             ]
             for value in valid(probe.node, options):
                 if (

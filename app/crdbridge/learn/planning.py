@@ -8,11 +8,10 @@ from typing import Any
 
 from crdbridge.learn import candidates
 from crdbridge.learn.links import Link, Links
-from crdbridge.learn.probing import Example, Observer, values_at
+from crdbridge.learn.probing import Example, values_at
 from crdbridge.loader.rules_models import rule_forms
 from crdbridge.scaffold.suggestions import RuleCall, two_ended
 from crdbridge.verify.differing_fields import leaves, without_carry
-from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError, Origin, RegistryError
 from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.registry import Registry
@@ -32,10 +31,10 @@ def rule_of(call: RuleCall) -> Rule:
 class Trial:
     """Some rules, as the only step of a CRD. Making one raises RegistryError if they do not fit."""
 
-    def __init__(self, crd: Crd, low: str, high: str, rules: list[RuleCall]) -> None:
-        registry = Registry(crd, carry=False)
+    def __init__(self, links: Links, rules: list[RuleCall]) -> None:
+        registry = Registry(links.crd, carry=False)
         numbered = (replace(rule_of(each), origin=Origin("", number)) for number, each in enumerate(rules))
-        registry.add_rules(low, high, tuple(numbered), Origin("", len(rules)))
+        registry.add_rules(links.low, links.high, tuple(numbered), Origin("", len(rules)))
         self.rules, self.pipeline = rules, Pipeline(registry)
 
     def result(self, example: Example) -> Object:
@@ -68,8 +67,8 @@ class Attempt:
 
 
 class Plan:
-    def __init__(self, observer: Observer, crd: Crd, links: Links, usable: list[Link]) -> None:
-        self._observer, self._crd, self._links = observer, crd, links
+    def __init__(self, links: Links, usable: list[Link]) -> None:
+        self._links = links
         self.rules: list[RuleCall] = []
         self.of: dict[Link, list[RuleCall]] = {link: [] for link in usable}
         """The rules that take each link to its place. A link that none explain is left out."""
@@ -137,17 +136,11 @@ class Plan:
         cases = [(each, paths) for each, paths in cases if any(select(each.answer, path) for path in paths)]
         for options in ({}, {"on_conflict": "keep"}) if both else ({},):
             around, itself = ([_with_move_options(each, options) for each in part] for part in (outer, own))
-            attempt = Attempt(around, itself, [])
             with suppress(RegistryError):
-                trial = Trial(
-                    self._crd,
-                    self._links.low,
-                    self._links.high,
-                    [*self.of[link], *attempt.outer, *attempt.own],
-                )
+                trial = Trial(self._links, [*self.of[link], *around, *itself])
                 wrong = [each for each, paths in cases if not trial.agrees(each, paths)]
                 if any(paths is link.highs and each not in wrong for each, paths in cases):
-                    yield replace(attempt, wrong=wrong)
+                    yield Attempt(around, itself, wrong)
 
     def _with_both(self, link: Link, rival: Link) -> list[Example]:
         own, others = (
@@ -155,7 +148,7 @@ class Plan:
         )
         pair = next(((mine, other) for mine, other in product(own, others) if not same(mine, other)), None)
         values = dict(zip((link.lows[0], rival.lows[0]), pair or (), strict=False))
-        example = self._observer.holding(values, self._links.low, self._links.high) if pair else None
+        example = self._links.observer.holding(values, self._links.low, self._links.high) if pair else None
         return [example] if example else []
 
     def _capped(self, link: Link, best: Attempt) -> Attempt:
@@ -172,7 +165,7 @@ class Plan:
         return best
 
     def _nodes(self, link: Link) -> tuple[Schema, Schema]:
-        low, high = (self._crd.schemas[version] for version in (self._links.low, self._links.high))
+        low, high = (self._links.crd.schemas[version] for version in (self._links.low, self._links.high))
         return low.at(link.lows[0]) or ANYTHING, high.at(link.highs[0]) or ANYTHING
 
     def _own_rules(self, link: Link, olds: list[Path], news: list[Path]) -> Iterator[list[RuleCall]]:

@@ -13,7 +13,6 @@ from crdbridge.verify.differing_fields import ABSENT, differences, edited, leave
 from crdbridge.verify.field_values import size
 from crdbridge.verify.samples import Sample, shrink
 from crdbridge.verify.webhook_pipeline import without_zeros
-from crdbridge_converters.crd import Crd
 from crdbridge_converters.direction import Direction
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.schema.field_paths import path_of
@@ -40,12 +39,6 @@ class OpenQuestion:
 class LearnedStep:
     def __init__(self, observer: Observer, low: str, high: str, given: list[Object]) -> None:
         self._observer, self.low, self.high = observer, low, high
-        versions = [
-            each | {"storage": each["name"] == low}
-            for each in observer.crd.spec["versions"]
-            if each["name"] in (low, high)
-        ]
-        self._crd = Crd(observer.crd.raw | {"spec": observer.crd.spec | {"versions": versions}})
         self._links = Links(observer, low, high)
         self._probes = {low: self._links.up, high: self._links.down}
         self._contradicted: dict[Link, OpenQuestion] = {}
@@ -58,11 +51,11 @@ class LearnedStep:
             for each in probe.examples[:1]
         ]
         for source, target in ((low, high), (high, low)):
-            self._examples += observer.generated(self._trial(self.rules).pipeline, source, target)
+            self._examples += observer.generated(Trial(self._links, self.rules).pipeline, source, target)
             changed = [each for each in self._probes[source].values() if each.is_changed]
             self._examples += observer.in_context(changed, source, target)
             self._examples += observer.examples(
-                (each for each in given if self._crd.version_of(each) == source), target
+                (each for each in given if self._links.crd.version_of(each) == source), target
             )
         self._examples.sort(key=lambda each: size(each.obj))
         while not self._holds():
@@ -85,14 +78,9 @@ class LearnedStep:
         probes = self._probes[rule.arguments["version"]].values() if rule.name == "only" else ()
         return any(not each.survives and _overlap(each.path, rule.paths[0]) for each in probes)
 
-    def _trial(self, rules: list[RuleCall]) -> Trial:
-        return Trial(self._crd, self.low, self.high, rules)
-
     def _plan_rules(self) -> None:
-        links = self._links
-        self._plan = plan = Plan(
-            self._observer, self._crd, links, [each for each in links.all if each not in self._contradicted]
-        )
+        usable = [each for each in self._links.all if each not in self._contradicted]
+        self._plan = plan = Plan(self._links, usable)
         self.questions = [*self._contradicted.values(), *self._unruled]
         for link, best in plan.unexplained.items():
             example = best.wrong[0] if best else [*link.up, *link.down, None][0]
@@ -104,7 +92,7 @@ class LearnedStep:
             )
         only = {
             each.source: list(self._only_rules(each))
-            for each in self._trial(plan.rules).pipeline.directions.values()
+            for each in Trial(self._links, plan.rules).pipeline.directions.values()
         }
         self.rules = [*only[self.low], *plan.rules, *only[self.high]]
 
@@ -166,7 +154,7 @@ class LearnedStep:
 
     def _holds(self) -> bool:
         """If not, what is wrong has been noted, and the next plan does without it."""
-        trial = self._trial(self.rules)
+        trial = Trial(self._links, self.rules)
         results = self._results(trial)
         if more := list(presence_rules(trial.pipeline, results, self._is_open)):
             # A parent is filled before its fields, and the rules run backwards going down.
@@ -175,7 +163,7 @@ class LearnedStep:
                 [each for each in more if each.arguments["version"] == end] for end in (self.low, self.high)
             )
             self.rules = [*first[::-1], *self.rules, *last]
-            results = self._results(trial := self._trial(self.rules))
+            results = self._results(trial := Trial(self._links, self.rules))
         holds = len(results) == len(self._examples)
         for example, result in results:
             if result == example.answer:
@@ -207,7 +195,7 @@ class LearnedStep:
 
     def _leaf_at(self, version: str, place: Place) -> Path:
         """Its path, but nothing inside what the schema leaves open."""
-        path = path_of(self._crd.schemas[version], place)
+        path = path_of(self._links.crd.schemas[version], place)
         return next(
             (path[:length] for length in range(len(path)) if path[:length] in self._probes[version]), path
         )
@@ -233,7 +221,7 @@ class LearnedStep:
                 and bool(self._writing(smaller, path) or not self._is_open(path))
             )
 
-        schema = self._crd.schemas[example.source]
+        schema = self._links.crd.schemas[example.source]
         smallest = shrink(
             Sample(example.obj, example.source), schema, self._observer.field_values, differs
         ).obj
