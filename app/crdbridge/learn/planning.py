@@ -1,6 +1,6 @@
 """From links to rules in an order that works: lists, maps and objects first, and then what is in them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
@@ -236,8 +236,8 @@ class Plan:
         self, link: Link, before: list[RuleCall], source: Path, target: Path, whole: bool = False
     ) -> bool:
         """Of the links under `source`, to `target`, while none stays. A `whole` object keeps its names."""
-        rules = [rule_of(each) for each in before]
-        places = {each: _through(rules, paths[0]) for each, paths in self._at.items()}
+        firsts = _followed(before, [paths[0] for paths in self._at.values()])
+        places = dict(zip(self._at, firsts, strict=True))
         inside = [each for each, path in places.items() if _is_in(path, source)]
         going = [
             each
@@ -288,12 +288,8 @@ def _shared_scope(old: Path, new: Path) -> Path:
     return scope_of(common_start([old, new]))
 
 
-def _through(rules: Iterable[Rule], path: Path) -> Path:
-    for rule in rules:
-        path = rule.follow(path, True) if rule.is_unconditional else path
-    return path
-
-
 def _followed(calls: list[RuleCall], paths: list[Path]) -> list[Path]:
-    rules = [rule_of(each) for each in calls]
-    return [_through(rules, path) for path in paths]
+    for rule in map(rule_of, calls):
+        if rule.is_unconditional:
+            paths = [rule.follow(path, True) for path in paths]
+    return paths

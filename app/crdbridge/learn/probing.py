@@ -193,7 +193,8 @@ class Observer:
         converted = [each for each in changed if each.effects and not each.is_copied]
         self._vary(converted, lambda probe: self.field_values.of(probe.node))
         self._find_effects(converted)
-        for probe, returned, survives in self._webhook.map(self._way_back, _each_example(changed)):
+        answered = ((probe, example) for probe in changed for example in probe.examples)
+        for probe, returned, survives in self._webhook.map(self._way_back, answered):
             probe.returned += filter(None, [returned])
             probe.survives = probe.survives and survives
         return probes
@@ -293,10 +294,6 @@ class Observer:
             self.example(example.answer, example.source) if probe.effects and is_valid else None,
             survives,
         )
-
-
-def _each_example(probes: list[Probe]) -> Iterator[tuple[Probe, Example]]:
-    return ((probe, example) for probe in probes for example in probe.examples)
 
 
 def values_at(obj: Object, path: Path) -> list[Any]:

@@ -44,12 +44,8 @@ class LearnedStep:
         self._contradicted: dict[Link, OpenQuestion] = {}
         self._unruled: list[OpenQuestion] = []
         self._plan_rules()
-        self._examples = [
-            each
-            for probes in self._probes.values()
-            for probe in probes.values()
-            for each in probe.examples[:1]
-        ]
+        self._all_probes = [*self._links.up.values(), *self._links.down.values()]
+        self._examples = [each for probe in self._all_probes for each in probe.examples[:1]]
         for source, target in ((low, high), (high, low)):
             self._examples += observer.generated(Trial(self._links, self.rules).pipeline, source, target)
             changed = [each for each in self._probes[source].values() if each.is_changed]
@@ -64,10 +60,7 @@ class LearnedStep:
     @property
     def changed(self) -> set[Path]:
         """The leaves, of either version, that the webhook does not simply copy."""
-        changed = {
-            path for probes in self._probes.values() for path, probe in probes.items() if probe.is_changed
-        }
-        return changed | self.left_open
+        return {probe.path for probe in self._all_probes if probe.is_changed} | self.left_open
 
     @property
     def left_open(self) -> set[Path]:
