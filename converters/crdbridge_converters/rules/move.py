@@ -184,15 +184,13 @@ def _computing(expression: Expression, source: Schema, target: Schema) -> Mapper
     wanted = types_of(target.raw)
 
     def compute(value: Any) -> Any:
-        return expression.evaluate({"self": as_cel(value, source)}, wanted)
+        return expression.evaluate_on({"self": as_cel(value, source)}, wanted)
 
     if not wanted.isdisjoint(("object", "array")):
         return compute
 
     # Most fields have few different values, and CEL gives the same result each time.
-    @lru_cache(_REMEMBERED_VALUES, typed=True)
-    def remembered(scalar: Any) -> Any:
-        return expression.evaluate_on({"self": as_cel(scalar, source)}, wanted)
+    remembered = lru_cache(_REMEMBERED_VALUES, typed=True)(compute)
 
     def look_up(value: Any) -> Any:
         is_small = len(value) <= _LONGEST_REMEMBERED if type(value) is str else type(value) in (int, bool)
