@@ -128,9 +128,9 @@ class Links:
             return None
         values = dict(zip(parts, self._distinct([probes[path] for path in parts]), strict=False))
         first = probes[parts[0]].examples[0]
-        example = (
-            self.observer.holding(values, first.source, first.target) if len(values) == len(parts) else None
-        )
+        if len(values) < len(parts):
+            return None
+        example = self.observer.holding(values, first.source, first.target)
         if example is None or not (texts := select(example.answer, whole)):
             return None
         ordered = sorted(parts, key=lambda path: str(texts[0]).find(str(values[path])))
@@ -141,18 +141,10 @@ class Links:
         """A value for each, such that none is a part of another. There are fewer if that cannot be done."""
         chosen: list[Any] = []
         for number, probe in enumerate(probes, 11):
-            options = [
-                str(number),
-                number,
-                f"p{chr(86 + number)}",
-                *self.observer.field_values.of(probe.node),
-            ]
-            for value in valid(probe.node, options):
-                if (
-                    type(value) in (str, int)
-                    and value
-                    and not any(str(value) in str(each) or str(each) in str(value) for each in chosen)
-                ):
+            options = [str(number), number, f"p{chr(86 + number)}"]
+            for value in valid(probe.node, [*options, *self.observer.field_values.of(probe.node)]):
+                overlaps = any(str(value) in str(each) or str(each) in str(value) for each in chosen)
+                if type(value) in (str, int) and value and not overlaps:
                     chosen.append(value)
                     break
         return chosen

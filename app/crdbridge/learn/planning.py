@@ -121,12 +121,8 @@ class Plan:
     def _tried(self, link: Link, outer: list[RuleCall], own: list[RuleCall]) -> Iterator[Attempt]:
         """Where another link is in the same place, the webhook may refuse to have both, or keep that one."""
         new = [*outer, *own]
-        rival = (
-            next((each for each in self._at if each.highs == link.highs and each is not link), None)
-            if new
-            else None
-        )
-        both = self._with_both(link, rival) if rival and not link.separator else []
+        rival = next((each for each in self._at if each.highs == link.highs and each is not link), None)
+        both = self._with_both(link, rival) if new and rival and not link.separator else []
         only_moves = all(each.name == "move" and each.options.keys() <= {"one_way"} for each in new)
         if link.is_copied and only_moves and not both and not _has_pick(new):
             yield Attempt(outer, own, [])
@@ -226,11 +222,9 @@ class Plan:
             pairs = [(source, each) for each in news[::-1] if len(each) < new_end]
         else:
             return
-        yield from (
-            two_ended("wrap", *pair)
-            for pair in pairs
-            if min(map(len, pair)) > 1 and self._most_go(link, before, *pair)
-        )
+        for pair in pairs:
+            if min(map(len, pair)) > 1 and self._most_go(link, before, *pair):
+                yield two_ended("wrap", *pair)
 
     def _most_go(
         self, link: Link, before: list[RuleCall], source: Path, target: Path, whole: bool = False
@@ -239,14 +233,8 @@ class Plan:
         firsts = _followed(before, [paths[0] for paths in self._at.values()])
         places = dict(zip(self._at, firsts, strict=True))
         inside = [each for each, path in places.items() if _is_in(path, source)]
-        going = [
-            each
-            for each in inside
-            if _is_in(
-                each.highs[0],
-                (*target, places[each][len(source)]) if whole and places[each] != source else target,
-            )
-        ]
+        names = {each: places[each][len(source) :][:1] if whole else () for each in inside}
+        going = [each for each in inside if _is_in(each.highs[0], target + names[each])]
         stays = source != target and any(each not in self._waiting for each in inside)
         if 2 * len(going) <= len(inside) or stays:
             return False

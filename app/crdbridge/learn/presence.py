@@ -35,16 +35,12 @@ def presence_rules(rules: Pipeline, results: Results, is_open: Callable[[Path], 
     def holders(version: str, path: Path) -> Iterator[tuple[Object, Object]]:
         """The objects that would hold the field: by the rules, and by the webhook."""
         for example, result in results:
-            ours, theirs = (
-                select(each, path[:-1]) if example.target == version else []
-                for each in (result, example.answer)
-            )
+            if example.target != version:
+                continue
+            ours, theirs = select(result, path[:-1]), select(example.answer, path[:-1])
             if len(ours) == len(theirs):
-                yield from (
-                    pair
-                    for pair in zip(ours, theirs, strict=True)
-                    if all(type(each) is dict for each in pair)
-                )
+                pairs = zip(ours, theirs, strict=True)
+                yield from (pair for pair in pairs if all(type(each) is dict for each in pair))
 
     undone = set()
     for (version, path), (value, *others) in added.items():

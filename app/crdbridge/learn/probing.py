@@ -122,12 +122,9 @@ class Observer:
         def named() -> Iterator[tuple[Object, Picked]]:
             for number, sample in enumerate(takewhile(lambda each: each.whole, generator.samples())):
                 metadata = sample.obj["metadata"]
-                other = metadata | {
-                    name: f"other-{name}" for name in ("name", "namespace") if name in metadata
-                }
-                for each in (
-                    (metadata, other) if number < _UNDER_TWO_NAMES else [(metadata, other)[number % 2]]
-                ):
+                names = {name: f"other-{name}" for name in ("name", "namespace") if name in metadata}
+                both = (metadata, metadata | names)
+                for each in both if number < _UNDER_TWO_NAMES else [both[number % 2]]:
                     yield sample.obj | {"metadata": each}, sample.picked
 
         found = []
@@ -158,10 +155,8 @@ class Observer:
                 path = probe.path
                 own = FieldRequest(path, probe.node, self._not_zero.of(probe.node))
                 for other in fields_in(path[:-1], path):
-                    for value in (
-                        other.values if "enum" in other.node.raw or other.node.type == "boolean" else ()
-                    ):
-                        yield [own, other.with_values([value])]
+                    if "enum" in other.node.raw or other.node.type == "boolean":
+                        yield from ([own, other.with_values([value])] for value in other.values)
                 for _ in range(min(_MOST_AROUND, 1 + _IN_CONTEXT // len(probes))):
                     around = (each for length in range(len(path)) for each in fields_in(path[:length], path))
                     yield [own, *(each for each in around if random.random() < 0.4)]
@@ -185,11 +180,8 @@ class Observer:
         changed = [each for each in reached if not each.effects]
         self._find_effects(changed)
         self._vary([each for each in reached if len(each.effects) == 1], self._past_bounds)
-        changed += [
-            each
-            for each in reached
-            if each.effects == [each.path] and each not in changed and not each.is_copied
-        ]
+        in_place = [each for each in reached if each.effects == [each.path] and each not in changed]
+        changed += [each for each in in_place if not each.is_copied]
         converted = [each for each in changed if each.effects and not each.is_copied]
         self._vary(converted, lambda probe: self.field_values.of(probe.node))
         self._find_effects(converted)
@@ -282,18 +274,13 @@ class Observer:
         survives = True
         if example is probe.examples[0] and not probe.effects:
             with suppress(ConversionError):
-                back = self._webhook.convert(
-                    self._webhook.convert(example.obj, example.target), example.source
-                )
+                there = self._webhook.convert(example.obj, example.target)
+                back = self._webhook.convert(there, example.source)
                 survives = values_at(back, probe.path) != [] or values_at(example.obj, probe.path) == []
-        is_valid = not violations(
-            self.crd.schemas[example.target], without_zeros(example.answer), partial=True
-        )
-        return (
-            probe,
-            self.example(example.answer, example.source) if probe.effects and is_valid else None,
-            survives,
-        )
+        schema = self.crd.schemas[example.target]
+        is_valid = not violations(schema, without_zeros(example.answer), partial=True)
+        returned = self.example(example.answer, example.source) if probe.effects and is_valid else None
+        return probe, returned, survives
 
 
 def values_at(obj: Object, path: Path) -> list[Any]:
@@ -306,13 +293,8 @@ def place_in(obj: Object, path: Path) -> Place:
     place: Place = ()
     for at, segment in enumerate(path):
         holder = dig(obj, *place)
-        steps = (
-            [segment]
-            if isinstance(segment, str)
-            else holder
-            if isinstance(holder, dict)
-            else range(len(holder))
-        )
+        every = holder if isinstance(holder, dict) else range(len(holder))
+        steps = [segment] if isinstance(segment, str) else every
         place = (*place, next(step for step in steps if select(holder[step], path[at + 1 :])))
     return place
 
@@ -324,12 +306,8 @@ def _changed(root: Schema, left: Any, right: Any, stop_at_leaves: bool, place: P
     path = path_of(root, place)
     node, either = root.at(path) or ANYTHING, left or right
     is_leaf = stop_at_leaves and (not node.children or (node.is_embedded and "properties" not in node.raw))
-    if (
-        is_leaf
-        or not isinstance(either, dict | list)
-        or not either
-        or (left and right and type(left) is not type(right))
-    ):
+    changes_type = left and right and type(left) is not type(right)
+    if is_leaf or not isinstance(either, dict | list) or not either or changes_type:
         yield path
     elif isinstance(either, list):
         for index, pair in enumerate(zip_longest(left or (), right or ())):

@@ -46,11 +46,8 @@ class Learner:
             self.lost += [render(each.rule.paths[0]) for each in suggestions if each.remark and each.rule]
             for annotation, version in observer.inherited.items():
                 if any(rule.name == "only" and rule.arguments["version"] == version for rule in step.rules):
-                    suggestions.append(
-                        Suggestion(
-                            "", RuleCall("inherit", {}, {"annotation": annotation, "version": version})
-                        )
-                    )
+                    inherit = RuleCall("inherit", {}, {"annotation": annotation, "version": version})
+                    suggestions.append(Suggestion("", inherit))
             lines = step_lines(list(_folded(suggestions)), as_yaml, commented=False)
             yield low, high, [*lines, *_questions(step.questions)]
 
@@ -76,35 +73,25 @@ def _passes_through(
         second = first and observer.example(first.answer, target)
         return second is None or same(without_zeros(second.answer), without_zeros(direct.answer))
 
-    return all(
-        webhook.map(
-            agrees,
-            (probe.examples[0] for probe in observer.probes(source, target).values() if probe.examples),
-        )
-    )
+    firsts = (probe.examples[0] for probe in observer.probes(source, target).values() if probe.examples)
+    return all(webhook.map(agrees, firsts))
 
 
 def _folded(suggestions: list[Suggestion]) -> Iterator[Suggestion]:
     """Repeats as `under`, and neighbours that differ only in their path as one rule."""
 
     def alike(each: Suggestion) -> object:
-        return (
-            (each.remark, each.rule.name, each.rule.arguments)
-            if each.rule and each.rule.name in _TAKE_LISTS
-            else id(each)
-        )
+        if each.rule and each.rule.name in _TAKE_LISTS:
+            return each.remark, each.rule.name, each.rule.arguments
+        return id(each)
 
     with_paths = [each for each in suggestions if each.rule and each.rule.paths]
-    for _, group in groupby(
-        [*grouped(with_paths), *(each for each in suggestions if each not in with_paths)], alike
-    ):
-        first, *others = group
-        paths = [each.rule.paths[0] for each in (first, *others) if each.rule] if others else []
-        yield (
-            replace(first, rule=replace(first.rule, places={"path": paths}))
-            if first.rule and paths
-            else first
-        )
+    without_paths = [each for each in suggestions if each not in with_paths]
+    for _, (first, *others) in groupby([*grouped(with_paths), *without_paths], alike):
+        if first.rule and others:
+            paths = [each.rule.paths[0] for each in (first, *others) if each.rule]
+            first = replace(first, rule=replace(first.rule, places={"path": paths}))
+        yield first
 
 
 def _questions(questions: list[OpenQuestion]) -> Iterator[str]:
@@ -112,10 +99,10 @@ def _questions(questions: list[OpenQuestion]) -> Iterator[str]:
     groups: dict[tuple[str, Path], list[OpenQuestion]] = {}
     by_example: dict[Example | None, Path] = {}
     for each in questions:
-        start = tuple(name for name in each.paths[0] if isinstance(name, str))[:_DEPTH_OF_A_COMMENT]
-        groups.setdefault(
-            (each.reason, by_example.setdefault(each.example, start) if each.example else start), []
-        ).append(each)
+        start: Path = tuple(name for name in each.paths[0] if isinstance(name, str))[:_DEPTH_OF_A_COMMENT]
+        if each.example:
+            start = by_example.setdefault(each.example, start)
+        groups.setdefault((each.reason, start), []).append(each)
     for (reason, _), group in groups.items():
         first = next((each for each in group if each.nearest), group[0])
         paths = dict.fromkeys(render(path) for each in group for path in each.paths)

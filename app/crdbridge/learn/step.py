@@ -113,11 +113,8 @@ class LearnedStep:
             )
             example = next(iter(probe.examples), None)
             if not _are_annotations(probe.effects):
-                self.questions.append(
-                    OpenQuestion(
-                        NO_RULE, [path, *(each for each in probe.effects if KEY not in each)], example
-                    )
-                )
+                effects = [each for each in probe.effects if KEY not in each]
+                self.questions.append(OpenQuestion(NO_RULE, [path, *effects], example))
             elif has_place and example and values_at(example.obj, path):
                 self.questions.append(OpenQuestion(DROPPED, [path], example))
             elif not has_place and not example:
@@ -126,17 +123,11 @@ class LearnedStep:
                 alone.append(probe)
         kept = named | (probes.keys() - {each.path for each in alone})
         above_kept = {path[:length] for path in kept for length in range(len(path) + 1)}
-        outermost = (
-            next(
-                (
-                    path
-                    for length in range(1, len(each.path))
-                    if (path := each.path[:length]) not in above_kept and not direction.has_place_for(path)
-                ),
-                each.path,
-            )
-            for each in alone
-        )
+        outermost = []
+        for probe in alone:
+            parents = (probe.path[:length] for length in range(1, len(probe.path)))
+            gone = (path for path in parents if path not in above_kept and not direction.has_place_for(path))
+            outermost.append(next(gone, probe.path))
         for path in dict.fromkeys(outermost):
             while not isinstance(path[-1], str):
                 path = path[:-1]
@@ -221,11 +212,9 @@ class LearnedStep:
         example = self._observer.example(smallest, example.target) or example
         causes = []
         for place, _ in leaves(smallest):
-            other = (
-                self._observer.example(edited(smallest, place, ABSENT), example.target)
-                if place[0] not in ("apiVersion", "kind", "metadata")
-                else None
-            )
+            if place[0] in ("apiVersion", "kind", "metadata"):
+                continue
+            other = self._observer.example(edited(smallest, place, ABSENT), example.target)
             if other and not same(values_at(other.answer, path), values_at(example.answer, path)):
                 causes.append(self._leaf_at(example.source, place))
         causes = [each for each in causes if each in self._probes[example.source]]
