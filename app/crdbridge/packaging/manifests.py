@@ -50,10 +50,8 @@ class Manifests:
         # Empty. It is here so that an overlay renames it in the Role too.
         metadata = objects["Service"]["metadata"] | {"name": f"{self.name}-tls"}
         objects["Secret"] = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata}
-        files = {
-            f"files/{name}": content
-            for name, content in (self.config_map.files if self.config_map else {}).items()
-        }
+        own = self.config_map.files if self.config_map else {}
+        files = {f"files/{name}": content for name, content in own.items()}
         generator = {
             "name": self.name,
             "namespace": "default",
@@ -71,9 +69,8 @@ class Manifests:
             "name-references.yaml": [_NAME_REFERENCES],
             "crdbridge.yaml": list(objects.values()),
         }
-        return _in_folder("kustomize", documents) | {
-            f"kustomize/{name}": content for name, content in files.items()
-        }
+        copies = {f"kustomize/{name}": content for name, content in files.items()}
+        return _in_folder("kustomize", documents) | copies
 
     def olm(self) -> dict[str, bytes]:
         """OLM makes the Service, the certificate and the account, and names no namespace in advance."""
@@ -118,11 +115,8 @@ class Manifests:
         pod = objects["Deployment"]["spec"]["template"]["spec"]
         (container,) = pod["containers"]
         replaced = ("--name=", "--namespace=", "--service=", "--release=")
-        own = [
-            self.app if each == "the-app" else each
-            for each in container["args"]
-            if not each.startswith(replaced)
-        ]
+        kept = [each for each in container["args"] if not each.startswith(replaced)]
+        own = [self.app if each == "the-app" else each for each in kept]
         service = f"--service=$(CRDBRIDGE_NAMESPACE)/$(CRDBRIDGE_NAME){service_suffix}"
         container |= {"image": self.image, "args": [*own, f"--release={self.release}", service, *flags]}
         container["env"] = [
@@ -154,12 +148,9 @@ class Manifests:
         deployment = objects["Deployment"]["spec"]
         rules = _without(objects["ClusterRole"]["rules"], ["compositeresourcedefinitions"])
         # A bundle cannot hold the hook's configuration, so the pods create it.
-        rules = [
-            each | {"verbs": [*each["verbs"], "create"]}
-            if each.get("resourceNames") == [f"{self.name}-admission"]
-            else each
-            for each in rules
-        ]
+        for rule in rules:
+            if rule.get("resourceNames") == [f"{self.name}-admission"]:
+                rule["verbs"].append("create")
         strategy = {
             "deployments": [{"name": self.name, "spec": deployment}],
             "permissions": [
