@@ -25,10 +25,6 @@ class ClusterError(CrdbridgeError):
     retry_after: int | None = None
     """How many seconds the apiserver asked us to wait."""
 
-    def without_values(self) -> str:
-        """The text for Events, Leases and logs, whose readers may have no right to read the objects."""
-        return str(self)
-
 
 class Unreachable(ClusterError):
     """No answer came. If the request was a write, it may have taken effect."""
