@@ -3,11 +3,10 @@
 import asyncio
 import threading
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager
 from functools import cache
-from typing import Any
 
 import aiohttp
 import aiohttp_socks
@@ -90,7 +89,8 @@ class Mirror:
         )
 
     def start(self) -> None:
-        self._running = _run_in_background(self._run())
+        with _starting:
+            self._running = asyncio.run_coroutine_threadsafe(self._run(), _shared_loop())
 
     def stop(self) -> None:
         """Ends the watch for good. It does not wait for a callback that is under way."""
@@ -164,11 +164,6 @@ class Mirror:
             self._troubled()
         except Exception:
             logs.crash(f"cannot report on {self._path}")
-
-
-def _run_in_background(coroutine: Coroutine[Any, Any, None]) -> Future[None]:
-    with _starting:
-        return asyncio.run_coroutine_threadsafe(coroutine, _shared_loop())
 
 
 @cache

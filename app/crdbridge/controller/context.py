@@ -36,10 +36,6 @@ _EVENT_LENGTH = 1000
 _LEASE_LENGTH = 2000
 _TOPICS = ("views", "rollout", "cluster", "stanza", "readiness", "migration", "admission", "observed")
 """A Lease has one hold for each CRD: that of the first of these topics to have one."""
-_MISSING_STANZA = (
-    "the CRD named no webhook, and until it does a write at another version loses fields. "
-    "With --crds attach, put spec.conversion in your manifest, without caBundle"
-)
 
 
 class HoldReports:
@@ -78,10 +74,6 @@ class HoldReports:
             # A stall may be for a CRD that this replica lacks. The Lease's `stalled` has that.
             if crd in self._leases.me.crds:
                 self._leases.report(crd, held=first and Hold(first.reason, first.message[:_LEASE_LENGTH]))
-
-    def warn_of_missing_stanza(self, crd: str) -> None:
-        logs.warning("stanza missing", crd=crd, reason="attach", detail=_MISSING_STANZA)
-        self.post_event(crd, "StanzaMissing", _MISSING_STANZA)
 
     def post_event(self, crd: str, reason: str, message: str, *, is_routine: bool = False) -> None:
         now = datetime.fromtimestamp(self._cluster.clock.time(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

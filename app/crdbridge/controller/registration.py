@@ -117,20 +117,17 @@ class Registration:
             logs.info("wrote the admission hook", configuration=self._name, crds=sorted(planned))
 
     def _metadata(self, live: Object | None) -> Object:
-        return {"annotations": {OWNER: self._context.settings.installation.owner}} | self._ownership(live)
-
-    def _ownership(self, live: Object | None) -> Object:
-        """The garbage collector then deletes it after our namespace, which takes the replicas with it."""
+        """Our namespace owns it, so the garbage collector deletes it once the replicas have gone."""
+        metadata: Object = {"annotations": {OWNER: self._context.settings.installation.owner}}
         # Argo CD prunes nothing that has an owner.
         if any(entry.get("manager", "").startswith("argocd") for entry in entries_of(live or {})):
-            return {}
+            return metadata
         name = self._context.settings.home
         with suppress(Forbidden):
             if uid := dig(self._cluster.get(urls.namespace(name)), "metadata", "uid"):
-                return {
-                    "ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": uid}]
-                }
-        return {}
+                owner = {"apiVersion": "v1", "kind": "Namespace", "name": name, "uid": uid}
+                metadata["ownerReferences"] = [owner]
+        return metadata
 
     def _hold_for(self, error: Exception) -> Hold:
         way_out = "Mend that"

@@ -47,6 +47,10 @@ _LOG_EVERY = 1000
 _EXAMPLES = 3
 _MOST_WAIVERS = 12
 _OF_VIEWS = (Id.VALUE_CHANGES, Id.VALUE_DISAPPEARS, Id.WRITE_CHANGES, Id.VIEWS_NOT_COMPARED)
+_MISSING_STANZA = (
+    "the CRD named no webhook, and until it does a write at another version loses fields. "
+    "With --crds attach, put spec.conversion in your manifest, without caBundle"
+)
 
 
 @dataclass(frozen=True)
@@ -123,7 +127,8 @@ class Reconciler:
             raise CrdbridgeError(f"the apiserver refused to write the CRD: {error}") from None
         logs.info(action.description, crd=state.name, served=written.served, storage=written.storage)
         if state.crd and self._context.settings.attach and not (state.crd.has_webhook or state.crd.xrd):
-            self._context.holds.warn_of_missing_stanza(state.name)
+            logs.warning("stanza missing", crd=state.name, reason="attach", detail=_MISSING_STANZA)
+            self._context.holds.post_event(state.name, "StanzaMissing", _MISSING_STANZA)
         return []
 
     def rest(self, state: State, hold: Hold | None) -> None:

@@ -286,7 +286,8 @@ class Repairer:
         outgoing = {*order[: order.index(live.storage)], *live.stored_versions} - {live.storage}
         if not leaving and not (others and outgoing.issuperset(map(version_in, others))):
             return unmoved
-        translated = list(zip(others, self._translate(obj, entries, others), strict=True))
+        here = [entry for entry in entries if entry not in others]
+        translated = list(zip(others, self._translate(obj, here, others), strict=True))
         if not leaving and not all(result.is_exact for _, result in translated):
             return unmoved
         dropped = frozenset(
@@ -302,11 +303,9 @@ class Repairer:
             entry | {"apiVersion": obj["apiVersion"], "fieldsV1": serialise(result.owned)}
             for entry, result in translated
         ]
-        here = [entry for entry in entries if entry not in others]
         return Repair(merged(here + moved), changed=True, dropped=dropped)
 
-    def _translate(self, obj: Object, entries: list[Object], others: list[Object]) -> list[Translated]:
-        claimed = {field for entry in entries if entry not in others for field in _fields(entry)}
-        schema = self.live.versions[self.version].schema
-        translator = Translator(obj, self.version, schema, self.pipeline, claimed)
+    def _translate(self, obj: Object, here: list[Object], others: list[Object]) -> list[Translated]:
+        claimed = {field for entry in here for field in _fields(entry)}
+        translator = Translator(obj, self.version, self.live.schemas[self.version], self.pipeline, claimed)
         return translator.translate([(version_in(entry), _fields(entry)) for entry in others])
