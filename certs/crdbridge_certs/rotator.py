@@ -111,12 +111,9 @@ class Rotator:
     def _observe(self, stored: set[bytes], bundles: list[Bundle]) -> None:
         everywhere = {ca for ca in stored if all(ca in bundle.certificates for bundle in bundles)}
         somewhere = {ca for ca in stored if any(ca in bundle.certificates for bundle in bundles)}
-        self._in_every_bundle_since = {
-            ca: self._in_every_bundle_since.get(ca, self._clock.monotonic()) for ca in everywhere
-        }
-        self._in_some_bundle_since = {
-            ca: self._in_some_bundle_since.get(ca, self._clock.monotonic()) for ca in somewhere
-        }
+        now = self._clock.monotonic()
+        self._in_every_bundle_since = {ca: self._in_every_bundle_since.get(ca, now) for ca in everywhere}
+        self._in_some_bundle_since = {ca: self._in_some_bundle_since.get(ca, now) for ca in somewhere}
         self._once_missing = (self._once_missing & stored) | (stored - everywhere)
 
     def _waited(self, since: float | None, seconds: float, replaced: Pair | None = None) -> bool:

@@ -48,11 +48,7 @@ def stalls(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str
             # A kind with one version is never converted.
             if name in me.crds or len(needed) > 1:
                 lacking.setdefault(name, set()).update(me.lacks(name, needed))
-    return {
-        name: Hold(Reason.STALLED, cannot_convert(name, sorted(names), me, crds.get(name)))
-        for name, names in lacking.items()
-        if names
-    }
+    return {name: _stalled(name, sorted(names), me, crds) for name, names in lacking.items() if names}
 
 
 def overtaken(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[str, Hold]:
@@ -64,11 +60,12 @@ def overtaken(crds: Mapping[str, Crd], me: Replica, replicas: Replicas) -> dict[
         if other.state != READY or other.address != me.address or _lacking_beside(other, me, crds):
             continue
         if lacking := _lacking_beside(me, other, crds):
-            return {
-                name: Hold(Reason.STALLED, cannot_convert(name, names, me, crds.get(name)))
-                for name, names in lacking.items()
-            }
+            return {name: _stalled(name, names, me, crds) for name, names in lacking.items()}
     return {}
+
+
+def _stalled(name: str, lacking: list[str], me: Replica, crds: Mapping[str, Crd]) -> Hold:
+    return Hold(Reason.STALLED, cannot_convert(name, lacking, me, crds.get(name)))
 
 
 def _lacking_beside(replica: Replica, other: Replica, crds: Mapping[str, Crd]) -> dict[str, list[str]]:

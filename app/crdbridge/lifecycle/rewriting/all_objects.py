@@ -59,7 +59,7 @@ class Rewriter:
     def __init__(self, cluster: Cluster, repairer: Repairer, options: RewriteOptions) -> None:
         self._cluster, self._repairer = cluster, repairer
         self._live, self._version = repairer.live, repairer.version
-        self._dry_run, self._shows_values = options.dry_run, options.shows_values
+        self._dry_run, self._shows_values = "All" if options.dry_run else None, options.shows_values
 
     def rewrite(self, listed: Object) -> Repair:
         """Raises Refused, or an error that would fail every other object too."""
@@ -121,7 +121,7 @@ class Rewriter:
         # With the uid, it cannot create an object that has been deleted meanwhile.
         metadata = {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}
         nothing = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
-        return self._cluster.apply(self._path(obj), nothing, dryRun="All" if self._dry_run else None)
+        return self._cluster.apply(self._path(obj), nothing, dryRun=self._dry_run)
 
     def _patch(self, obj: Object, repair: Repair) -> Object:
         metadata = {"resourceVersion": obj["metadata"]["resourceVersion"]}
@@ -130,9 +130,7 @@ class Rewriter:
             metadata["managedFields"] = repair.entries or [
                 no_owner | {"fieldsType": "FieldsV1", "fieldsV1": NO_FIELD}
             ]
-        return self._cluster.merge(
-            self._path(obj), {"metadata": metadata}, dryRun="All" if self._dry_run else None
-        )
+        return self._cluster.merge(self._path(obj), {"metadata": metadata}, dryRun=self._dry_run)
 
     def _path(self, obj: Object) -> str:
         return urls.one_object(self._live, self._version, obj)
@@ -257,15 +255,12 @@ class AllObjects:
         self._read_crd_again()
         live, path = self._live, urls.crds(self._live.name)
         metadata: Object = {"resourceVersion": live.revision}
+        idle, recorded = versions.idle(live), records.listed(live, records.CLEANED)
         if live.stored_versions != [live.storage]:
             patch = {"metadata": metadata, "status": {"storedVersions": [live.storage]}}
             metadata = {"resourceVersion": Crd(self._cluster.merge(f"{path}/status", patch)).revision}
-        if (
-            self._options.annotates
-            and not self._outcome.deferred
-            and records.listed(live, records.CLEANED) != versions.idle(live)
-        ):
-            annotations = {records.CLEANED: ",".join(versions.idle(live)) or None}
+        if self._options.annotates and not self._outcome.deferred and recorded != idle:
+            annotations = {records.CLEANED: ",".join(idle) or None}
             self._cluster.merge(path, {"metadata": metadata | {"annotations": annotations}})
 
 
