@@ -44,9 +44,9 @@ class RewriteOptions:
     """Converters, which translate the paths in managedFields."""
     dry_run: bool = False
     shows_values: bool = True
+    """What is reported goes only to someone who may read the objects."""
     annotates: bool = True
     """Record on the CRD which versions are cleaned."""
-    """What is reported goes only to someone who may read the objects."""
 
 
 class Refused(CrdbridgeError):
