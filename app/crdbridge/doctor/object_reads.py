@@ -14,7 +14,7 @@ from crdbridge.doctor.reader import Denied, Failure, KindReader, OutOfTime, Read
 from crdbridge.findings import Finding
 from crdbridge.state import stanza, versions
 from crdbridge.state.managed_fields import entries_of, is_of_a_migration, stale_versions, version_in
-from crdbridge.state.replicas import LABEL, READY, replicas_of
+from crdbridge.state.replicas import LABEL, READY, replica_of
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import CrdbridgeError
 from crdbridge_converters.schema.node import PRESERVE
@@ -258,7 +258,7 @@ class _Rollback:
         """When the first ready replica of the release that started last did so."""
         starts: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for lease in self._reader.live_leases(self._namespace):
-            [replica] = replicas_of([lease]).values()
+            replica = replica_of(lease)
             if lease["metadata"]["labels"][LABEL] == self._name and replica.state == READY:
                 starts[replica.release, replica.fingerprint].append(lease["metadata"]["creationTimestamp"])
         return max(map(min, starts.values()), default=None)

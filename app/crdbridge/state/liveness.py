@@ -12,7 +12,7 @@ from datetime import datetime
 from crdbridge.clock import Clock
 from crdbridge.cluster import urls
 from crdbridge.cluster.client import Cluster
-from crdbridge.state.replicas import DRAINING, LABEL, Replicas, replicas_of
+from crdbridge.state.replicas import DRAINING, LABEL, Replicas, replica_of, replicas_of
 from crdbridge_converters.values import Object, dig
 
 RENEWALS = 3
@@ -41,17 +41,16 @@ class Liveness:
         self._clock, self._reads_stamps = clock, reads_stamps
         self._renewals: dict[str, _Renewal] = {}
 
-    def observe(self, leases: Iterable[Object]) -> None:
+    def observe(self, leases: list[Object]) -> None:
         """Give it every Lease that there is."""
-        present = list(leases)
-        vanished = {lease["metadata"]["uid"]: self._vanishing(lease) for lease in self.alive_without(present)}
-        self._renewals = vanished | {lease["metadata"]["uid"]: self._last_renewal(lease) for lease in present}
+        vanished = {lease["metadata"]["uid"]: self._vanishing(lease) for lease in self.alive_without(leases)}
+        self._renewals = vanished | {lease["metadata"]["uid"]: self._last_renewal(lease) for lease in leases}
 
     def alive_without(self, leases: Iterable[Object]) -> list[Object]:
         """The observed Leases that are not among these, and still count as alive."""
         places = set(map(_place, leases))
         missing = [each.lease for each in self._renewals.values() if _place(each.lease) not in places]
-        return [lease for lease in missing if self.is_alive(lease) and not _is_draining(lease)]
+        return [lease for lease in missing if self.is_alive(lease) and replica_of(lease).state != DRAINING]
 
     def restart(self) -> None:
         """Count each as just renewed, after a time in which we could not have seen renewals."""
@@ -91,11 +90,6 @@ class Liveness:
 def _place(lease: Object) -> tuple[str | None, str]:
     """A Lease that is created again has another uid, and the same place."""
     return lease["metadata"].get("namespace"), lease["metadata"]["name"]
-
-
-def _is_draining(lease: Object) -> bool:
-    [replica] = replicas_of([lease]).values()
-    return replica.state == DRAINING
 
 
 def _duration(lease: Object) -> float:

@@ -80,10 +80,10 @@ def common_carry_format(replicas: Replicas) -> int:
 
 
 def replicas_of(leases: Iterable[Object]) -> dict[str, Replica]:
-    return {lease["metadata"]["name"]: _read(lease) for lease in leases}
+    return {lease["metadata"]["name"]: replica_of(lease) for lease in leases}
 
 
-def _read(lease: Object) -> Replica:
+def replica_of(lease: Object) -> Replica:
     """One that cannot be read converts nothing, so it holds changes back until it is gone."""
     try:
         return msgspec.json.decode(dig(lease, "metadata", "annotations", ANNOTATION) or "", type=Replica)
