@@ -1,6 +1,7 @@
 """Showing a long operation's progress on standard error."""
 
 import time
+from contextlib import AbstractContextManager
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -12,7 +13,7 @@ from crdbridge.findings import Finding
 _SECONDS_BETWEEN_LINES = 5
 
 
-class Display:
+class Display(AbstractContextManager["Display"]):
     """A bar on a terminal, and a line now and then elsewhere."""
 
     def __init__(self) -> None:
@@ -21,9 +22,6 @@ class Display:
         self._bar = Progress(*columns, console=console, transient=True)
         self._task = self._bar.add_task("objects")
         self._said = time.monotonic()
-
-    def __enter__(self) -> "Display":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._clear()
