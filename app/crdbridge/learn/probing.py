@@ -163,6 +163,18 @@ class Observer:
 
         return self.examples(filter(None, map(builder.build, requests())), target)
 
+    def at_zero(self, probes: Iterable[Probe], source: str, target: str) -> list[Example]:
+        """Each leaf as its zero value, in an object that the webhook is known to convert."""
+        objects = (
+            edited(first.obj, place_in(first.obj, probe.path), zero)
+            for probe in probes
+            for first in probe.examples[:1]
+            for zero in [value for value in self.field_values.of(probe.node) if value in (0, "")][:1]
+        )
+        return self.examples(
+            (obj for obj in objects if not violations(self.crd.schemas[source], obj)), target
+        )
+
     def probes(self, source: str, target: str) -> dict[Path, Probe]:
         """For each leaf, in the schema's order. The less a leaf's value changes, the less is asked."""
         nodes = dict(self.crd.schemas[source].walk())

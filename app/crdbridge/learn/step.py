@@ -50,6 +50,7 @@ class LearnedStep:
             self._examples += observer.generated(Trial(self._links, self.rules).pipeline, source, target)
             changed = [each for each in self._probes[source].values() if each.is_changed]
             self._examples += observer.in_context(changed, source, target)
+            self._examples += observer.at_zero(self._probes[source].values(), source, target)
             self._examples += observer.examples(
                 (each for each in given if self._links.crd.version_of(each) == source), target
             )
