@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, islice
 
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import CacheCannotFill, ClusterError, ConversionFailed, NotFound, TimedOut
@@ -11,6 +11,7 @@ from crdbridge.cluster.client import Cluster
 from crdbridge.safety.views.comparison import Views, view_of
 from crdbridge.state.live_crds import count_objects
 from crdbridge.state.managed_fields import version_in
+from crdbridge.threads import start
 from crdbridge_converters.carry.entry import INCOMPLETE
 from crdbridge_converters.crd import Crd
 from crdbridge_converters.errors import ConversionError
@@ -18,6 +19,7 @@ from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.pruning import as_stored
 from crdbridge_converters.values import Object, clone, dig, name_of
 
+_PAGE = 250
 _RETRIES = 4
 _TRIES_WITHOUT_ANSWER = 3
 _TRIES_WHILE_WRITTEN = 10
@@ -48,7 +50,14 @@ class LiveViews:
     def _listing(self, version: str, failures: list[ClusterError]) -> Iterator[Object]:
         """In the order of their names, for as long as they can be listed."""
         try:
-            yield from self._cluster.items(urls.objects(self._live, version), retries=_RETRIES)
+            objects = self._cluster.items(urls.objects(self._live, version), _PAGE, retries=_RETRIES)
+            page = list(islice(objects, _PAGE))
+            while len(page) == _PAGE:
+                # The apiserver makes the next page while this one is compared.
+                _, following = start(lambda: list(islice(objects, _PAGE)))
+                yield from page
+                page = following.result()
+            yield from page
         except (ConversionFailed, CacheCannotFill, TimedOut) as error:
             failures.append(error)
 
