@@ -2,33 +2,51 @@
 
 import asyncio
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import ParamSpec, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, ParamSpec, TypeVar
 
 from crdbridge import logs
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_Call = tuple[Callable[[], Any], Future[Any]]
 _AFTER_A_CRASH = 30
+
+_idle: list[tuple[threading.Thread, SimpleQueue[_Call]]] = []
+"""Threads whose call has ended, each with its queue. A new one would cost as much as comparing an object."""
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 def start(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> tuple[threading.Thread, Future[_T]]:
     """On a daemon thread, so that a call which never returns does not hold up the exit."""
+    try:
+        thread, calls = _idle.pop()
+    except IndexError:
+        calls = SimpleQueue()
+        thread = threading.Thread(target=_take_calls, args=(calls,), daemon=True)
+        thread.start()
     result: Future[_T] = Future()
     result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(work(*args, **kwargs))
-        except Exception as error:
-            result.set_exception(error)
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
+    calls.put((partial(work, *args, **kwargs), result))
     return thread, result
+
+
+def _take_calls(calls: SimpleQueue[_Call]) -> None:
+    while True:
+        work, result = calls.get()
+        try:
+            finish = partial(result.set_result, work())
+        except Exception as error:
+            finish = partial(result.set_exception, error)
+        _idle.append((threading.current_thread(), calls))
+        finish()
+        del work, result, finish  # They may hold a page of objects.
 
 
 async def off_loop(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:

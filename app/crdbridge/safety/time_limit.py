@@ -2,10 +2,9 @@
 overruns is left behind, and the same object is not given to another."""
 
 import sys
-import threading
 from collections.abc import Callable
-from concurrent.futures import wait
-from typing import ParamSpec, TypeVar
+from concurrent.futures import Future, wait
+from typing import Any, ParamSpec, TypeVar
 
 from crdbridge.state.managed_fields import without_entries
 from crdbridge.threads import start
@@ -24,13 +23,13 @@ class ConverterHangs(CrdbridgeError):
     pass
 
 
-_left_behind: list[tuple[threading.Thread, Object, str]] = []
+_left_behind: list[tuple[Future[Any], Object, str]] = []
 """Each with its object's content, and what was said of it."""
 
 
 def in_time(obj: Object, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
     """Calls `work`, which converts the object. Raises ConverterHangs."""
-    stuck = [(content, message) for thread, content, message in _left_behind if thread.is_alive()]
+    stuck = [(content, message) for call, content, message in _left_behind if not call.done()]
     for content, message in stuck:
         if content == _content(obj):
             raise ConverterHangs(message)
@@ -44,7 +43,7 @@ def in_time(obj: Object, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kw
     place = ", ".join(filter(None, (name_of(obj), found.get("step"))))
     line = f" ({found['line']})" if "line" in found else ""
     message = f"{place}: the converter has not returned after {SECONDS} s{line}"
-    _left_behind.append((thread, _content(obj), message))
+    _left_behind.append((result, _content(obj), message))
     raise ConverterHangs(message)
 
 

@@ -61,7 +61,7 @@ def as_decoded(schema: Schema | None, value: Any) -> Any:
 
 
 def _decoded_fields(schema: Schema | None, fields: Object) -> Object:
-    decoded = {}
+    decoded: Object = {}
     for name, value in fields.items():
         if type(value) is str:  # Most values are, and none is changed.
             decoded[name] = value
