@@ -7,9 +7,13 @@ import tempfile
 from itertools import pairwise
 from pathlib import Path
 
-from bench import chart, cluster, cpu, memory, migration, restoring, scale, startup, views
+from bench import chart, cluster, cpu, memory, migration, restoring, scale, startup, verifying, views
 from bench.servers import BASELINE, Workshop
 from tests.support import forked
+from tests.support.conversions import CASES
+from tests.support.released import Released
+
+BESIDE_GO = ("cpu", "scale", "memory", "cluster", "migration")
 
 
 def table(*rows):
@@ -100,23 +104,33 @@ def startup_table(folder):
         raise SystemExit("serve was ready before all its CRDs were established")
 
 
-def views_table():
-    limits = {0: None, 1000: 6, 10000: 60}
-    rollouts = views.measure(limits)
-    rows = [("stored objects", "ready after", "added", "at most", "peak memory", "slowest `/healthz`")]
-    for count, rollout in rollouts.items():
-        added, limit = rollout.seconds_to_ready - rollouts[0].seconds_to_ready, limits[count]
+def views_table(environments):
+    rollouts = views.measure((0, 1000, 10000), environments)
+    rows = [("stored objects", "code", "ready after", "added", "peak memory", "slowest `/healthz`")]
+    for (count, name), rollout in rollouts.items():
         rows.append(
             (
                 f"{count:,}",
+                name,
                 f"{rollout.seconds_to_ready:.1f} s",
-                f"{added:.1f} s{verdict(added, limit)}",
-                f"{limit} s" if limit else "",
+                f"{rollout.seconds_to_ready - rollouts[0, name].seconds_to_ready:.1f} s",
                 f"{rollout.peak_mebibytes:.0f} MiB",
                 f"{rollout.slowest_health_check * 1000:.0f} ms, of {rollout.health_checks}",
             )
         )
     table(*rows)
+
+
+def verify_table(folder, environments):
+    if not CASES.exists():
+        print("\nverify is not measured, since the corpus is absent")
+        return
+    runs = {name: verifying.measure(folder, env) for name, env in environments.items()}
+    everything = set().union(*(found for _, found in runs.values()))
+    rows = (
+        (name, f"{took:.1f} s", f"{len(found)} of {len(everything)}") for name, (took, found) in runs.items()
+    )
+    table((f"verify on {verifying.CASE}", "time", "findings"), *rows)
 
 
 def restoring_table():
@@ -134,9 +148,7 @@ def restoring_table():
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument(
-        "--only", choices=("cpu", "scale", "memory", "cluster", "migration", "startup", "views", "restoring")
-    )
+    parser.add_argument("--only", choices=(*BESIDE_GO, "startup", "views", "verify", "restoring"))
     parser.add_argument("--reviews", type=int, default=1_000_000, help="how many to watch memory over")
     parser.add_argument("--rounds", type=int, default=41, help="how often the servers take turns, for CPU")
     parser.add_argument(
@@ -147,12 +159,15 @@ def main():
     forked.is_enabled = False
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        if args.only not in ("startup", "views", "restoring"):
+        if args.only in (None, *BESIDE_GO):
             conversion_tables(Workshop(Path(folder)), args)
         if args.only in (None, "startup"):
             startup_table(Path(folder))
-    if args.only in (None, "views"):
-        views_table()
+        environments = {"0.1.0": Released(Path(folder) / "released").env, "today": os.environ}
+        if args.only in (None, "views"):
+            views_table(environments)
+        if args.only in (None, "verify"):
+            verify_table(Path(folder), environments)
     if args.only in (None, "restoring"):
         restoring_table()
 

@@ -64,7 +64,7 @@ def measure(workshop, rounds, reviews):
     with workshop.start("rules") as server:
         ratio = median(seconds(server, large) / seconds(server, medium) for _ in range(rounds))
         yield "time for 10,000 objects against 1,000", ratio, "times", 11
-        yield "peak memory at 10,000 objects", server.mebibytes("VmHWM"), "MiB", 150
+        yield "peak memory at 10,000 objects", server.mebibytes("VmHWM"), "MiB", 100
         share = median(share_waited(server, small, large) for _ in range(rounds))
         yield "longest wait of a 1-object review beside 10,000 objects", share * 100, "% of their time", 10
         with ThreadPoolExecutor(_AT_ONCE) as pool:

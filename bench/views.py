@@ -1,5 +1,6 @@
 """What comparing the views of the stored objects adds to a rollout."""
 
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ def _store(api, numbers):
     until(lambda: _is_cached(api, "v1", revision) and _is_cached(api, "v2", revision), _PATIENCE)
 
 
-def _start(flags, count):
+def _start(flags, count, env):
     """One replica of a new release, from its launch until it is ready."""
     waits = []
 
@@ -54,7 +55,7 @@ def _start(flags, count):
         return replica.ready()
 
     began = time.perf_counter()
-    replica = Serve(*flags)
+    replica = Serve(*flags, env=env)
     try:
         replica.logged("comparing views", _PATIENCE)
         until(is_ready, _PATIENCE, replica.log)
@@ -67,13 +68,14 @@ def _start(flags, count):
         replica.stop()
 
 
-def measure(counts):
-    """By the number of stored objects, in rising order."""
-    rollouts, stored = {}, 0
+def measure(counts, environments):
+    """By the number of stored objects, in rising order, and by the name of the code's environment."""
+    rollouts, stored, releases = {}, 0, itertools.count(1)
     with ControlPlane() as plane, connect(plane) as api, Serve.at_url(plane, _APP) as running:
         flags = [_APP, "--url", f"https://127.0.0.1:{running.port}/convert", "--kubeconfig", plane.kubeconfig]
-        for turn, count in enumerate(counts, 1):
+        for count in counts:
             _store(api, range(stored, count))
             stored = count
-            rollouts[count] = _start([*flags, "--release", f"{turn}.0.0"], count)
+            for name, env in environments.items():
+                rollouts[count, name] = _start([*flags, "--release", f"{next(releases)}.0.0"], count, env)
     return rollouts

@@ -126,6 +126,8 @@ def select(value: Any, path: Path) -> list[Any]:
     """Everything at a path. What is absent, or of another type, is skipped."""
     found = [value]
     for segment in path:
+        if not found:
+            break
         if isinstance(segment, str):
             found = [node[segment] for node in found if type(node) is dict and segment in node]
         elif segment is Every.ITEM:
