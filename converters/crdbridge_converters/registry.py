@@ -231,7 +231,7 @@ def _look_up_reads(rule: Rule, way: Way, shape: Shape, reads: _Reads) -> None:
     if rule.inherited_annotation:
         return  # Its conditions see the converted object, not this shape.
     for expression in rule.expressions(way):
-        for variable, named in expression.certain_reads().items():
+        for variable, named in expression.reads.items():
             for fields in filter(None, named):
                 try:
                     shape.find((*rule.variables(way)[variable], *fields))

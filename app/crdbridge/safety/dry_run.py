@@ -28,9 +28,8 @@ def refusals(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
     except ApiError as error:
         fields = [dig(each, "field") for each in dig(error.status, "details", "causes") or [{}]]
         if isinstance(error, Forbidden) and error.by_rbac:
-            yield proposal.finding(
-                Id.CRD_NOT_TRIED, f"it is not known whether the apiserver takes it: {error}"
-            )
+            message = f"it is not known whether the apiserver takes it: {error}"
+            yield proposal.finding(Id.CRD_NOT_TRIED, message)
         elif error.code >= 500:
             raise
         # A migration comes first and trims storedVersions, or else `version-removed` is reported.

@@ -46,12 +46,6 @@ def references_in(obj: Object, crd: Crd) -> Iterator[tuple[Place, str]]:
             yield place, version
 
 
-@dataclass
-class _Dependents:
-    first: str
-    count: int = 0
-
-
 class References:
     """One reading of every kind that we may list. `seconds` bounds it."""
 
@@ -59,8 +53,8 @@ class References:
         self._cluster, self._timeout = cluster, min(seconds or _SECONDS, _SECONDS)
         self._whole: list[tuple[str, Object]] = []
         self._unread: list[str] = []
-        self.dependents: dict[tuple[str, str], dict[tuple[str, str], _Dependents]] = defaultdict(dict)
-        """By an owner's apiVersion and kind, and then by the resource and its path."""
+        self.dependents: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
+        """Their names, by an owner's apiVersion and kind, and then by the resource and its path."""
         deadline = cluster.clock.monotonic() + seconds
         for resource, path in sorted(self._collections().items(), key=lambda each: each[0] not in KINDS):
             if cluster.clock.monotonic() > deadline or not self._read(resource, path):
@@ -89,7 +83,7 @@ class References:
                     self._whole.append((resource, obj))
                 for owner in dig(obj, "metadata", "ownerReferences") or ():
                     by_kind = self.dependents[owner["apiVersion"], owner["kind"]]
-                    by_kind.setdefault((resource, path), _Dependents(name_of(obj))).count += 1
+                    by_kind.setdefault((resource, path), []).append(name_of(obj))
         except ClusterError:
             return False
         return True
@@ -100,9 +94,8 @@ class References:
         if policies := [each for each in self._unread if _ADMISSION in each]:
             message = f"it is not known whether any of these names a version that goes: {first_few(policies)}"
             fix = "get permission to list them, or look yourself and then --allow policies-unknown"
-            yield proposal.finding(
-                Id.POLICIES_UNKNOWN, message, None if proposal.removed else "warning", fix=fix
-            )
+            severity: Severity = "error" if proposal.removed else "warning"
+            yield proposal.finding(Id.POLICIES_UNKNOWN, message, severity, fix=fix)
         if others := [each for each in self._unread if each not in policies]:
             message = f"it is not known whether objects of these name it: {first_few(others)}"
             yield proposal.finding(Id.OWNER_REFERENCE_UNKNOWN, message, version=proposal.withdrawn[0])
@@ -116,9 +109,8 @@ class References:
             yield from self.naming(Proposal(crd, crd), version)
         if self._unread and set(crd.versions) - set(crd.served):
             message = f"it is not known whether these name an unserved version: {first_few(self._unread)}"
-            yield Finding.of(
-                Id.OWNER_REFERENCE_UNKNOWN, crd.name, message, "info", fix="ask one who may list them"
-            )
+            fix = "ask one who may list them"
+            yield Finding.of(Id.OWNER_REFERENCE_UNKNOWN, crd.name, message, "info", fix=fix)
 
     def naming(self, proposal: Proposal, version: str) -> Iterator[Finding]:
         crd = proposal.new
@@ -126,12 +118,12 @@ class References:
             return
         successor = crd.storage if crd.storage in crd.served else in_version_order(crd.served)[-1]
         for (resource, _), found in self.dependents.get((f"{crd.group}/{version}", crd.kind), {}).items():
-            harm = f"will no longer be garbage collected (objects: {found.count})"
+            harm = f"will no longer be garbage collected (objects: {len(found)})"
             fix = f"have their controller write {successor} there"
             if version in proposal.live.versions:
                 fix += f", or run: crdbridge retire {crd.name} {version} --rewrite-owner-references"
             message = f"{resource} name {version} in ownerReferences, and {harm}"
-            yield proposal.finding(Id.OWNER_REFERENCE, message, version=version, object=found.first, fix=fix)
+            yield proposal.finding(Id.OWNER_REFERENCE, message, version=version, object=found[0], fix=fix)
         for resource, obj in self._whole:
             yield from _Referrer(proposal, version, successor, resource, obj).findings()
 
@@ -218,8 +210,7 @@ class _Referrer:
                 new = self.proposal.unchanged_field(self.version, self.successor, path)
                 if new is None or len(new) != len(path):
                     return None
-                spelt = "".join(
-                    f"{dot}{name}" for dot, name in zip(re.findall(r"\.\??", read[2]), new, strict=True)
-                )
+                dots = re.findall(r"\.\??", read[2])
+                spelt = "".join(f"{dot}{name}" for dot, name in zip(dots, new, strict=True))
                 result = result[: read.start(2)] + spelt + result[read.end(2) :]
         return result

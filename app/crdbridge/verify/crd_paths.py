@@ -30,10 +30,8 @@ def _named(crd: Crd, version: str) -> list[tuple[str, Path]]:
         (f"the column {each.get('name')}", each.get("jsonPath") or each.get("JSONPath"))
         for each in crd.setting(version, "additionalPrinterColumns") or ()
     ]
-    selectable = [
-        ("a selectable field", dig(each, "jsonPath"))
-        for each in crd.setting(version, "selectableFields") or ()
-    ]
+    fields = crd.setting(version, "selectableFields") or ()
+    selectable = [("a selectable field", dig(each, "jsonPath")) for each in fields]
     return [(use, _parsed(path)) for use, path in (*scale, *columns, *selectable)]
 
 
@@ -42,17 +40,13 @@ def wrong_paths(crd: Crd, direction: Direction, builder: ObjectBuilder) -> Itera
     source, target, schema = direction.source, direction.target, direction.target_schema
     before, after = _named(crd, source), _named(crd, target)
     for use, path in after:
-        moved = direction.follow(path)
+        old, moved = dict(before).get(use), direction.follow(path)
         advice = f": the rules move it to {render(moved)}" if moved != path else ""
         if schema.at(path) is None:
             problem = f"names no field{advice}"
         elif advice and (use, path) in before and (use, moved) not in after:
             problem = f"is as in {source}{advice}"
-        elif (
-            use.startswith(SCALE)
-            and (old := dict(before).get(use))
-            and _is_lost(direction, builder, old, path)
-        ):
+        elif use.startswith(SCALE) and old and _is_lost(direction, builder, old, path):
             problem = f"names a field that {render(old)} of {source} does not convert to"
         else:
             continue

@@ -5,7 +5,7 @@ from typing import Any
 from crdbridge_converters.cel.runtime import Program
 from crdbridge_converters.cel.values import CelError, ReadsAbsent, has_own_type, type_name, typed, untyped
 from crdbridge_converters.errors import ConversionError, ConverterBug, Origin, RegistryError
-from crdbridge_converters.rules.fields import ABSENT, Fields
+from crdbridge_converters.rules.fields import ABSENT
 from crdbridge_converters.schema.node import ANYTHING, TYPES, Schema, types_of
 from crdbridge_converters.values import NotJson, Object, checked_clone, encode, show
 
@@ -54,10 +54,7 @@ class Expression:
         self.origin = text.origin if isinstance(text, PlacedText) else origin
         self._program = self._compile(None)
         self.reads = self._program.reads
-
-    def certain_reads(self) -> dict[str, list[Fields]]:
         """By variable, the chains of field names that follow it."""
-        return self.reads
 
     def check(self, own: Schema | None, result: Schema | None) -> None:
         """Against the schemas of `self` and of the result, where they are known. Raises RegistryError."""
