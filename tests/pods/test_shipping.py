@@ -68,20 +68,9 @@ def test_kustomize_installs_upgrades_holds_and_removes(node, installed, package)
 
 @pytest.mark.parametrize(("major", "flag"), [(3, "--atomic"), (4, "--rollback-on-failure")])
 def test_first_install_whose_pods_never_start_is_rolled_back_whole(node, package, major, flag):
-    chart = package("0.1.0", crd(OLD, "failing.test", **SPECS), steps()) / "chart"
+    chart = package("0.2.0", crd(OLD, "failing.test", **SPECS), steps()) / "chart"
     helm, namespace = tools.install(f"kubernetes-helm={major}") / "helm", f"--namespace=helm-{major}"
-    broken = "--set=files.rules\\.yaml=broken"
-    node.run(
-        helm,
-        "install",
-        "first",
-        chart,
-        namespace,
-        "--create-namespace",
-        broken,
-        flag,
-        "--timeout=45s",
-        fails=True,
-    )
+    failing = ["--create-namespace", "--set=apps={/etc/crdbridge/absent.yaml}", "--timeout=45s"]
+    node.run(helm, "install", "first", chart, namespace, flag, *failing, fails=True)
     assert json.loads(node.run(helm, "list", namespace, "--uninstalling", "--failed", "--output=json")) == []
     assert not node.get("deployments,jobs", namespace)["items"]
