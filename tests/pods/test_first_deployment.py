@@ -3,6 +3,7 @@
 import yaml
 
 from tests.pods.images import BASE
+from tests.pods.programs import ROOT
 from tests.pods.tutorial import IMAGE
 
 
@@ -19,3 +20,8 @@ def test_tutorial_ends_with_pods_that_convert(tutorial_output, node, images):
 
     base = images.size(BASE)
     print(f"\n    the image adds {(images.size(IMAGE) - base) / 1e6:.0f} MB to a base of {base / 1e6:.0f} MB")
+
+
+def test_webhook_behind_a_service_is_reached_through_the_apiserver(tutorial_output, node, installed):
+    crd = ROOT / "examples/backup/crd.yaml"
+    assert "0 errors" in node.run(installed / "crdbridge", "verify", crd, "--webhook", "cluster")
