@@ -98,7 +98,7 @@ class Pipeline:
                     return converted
                 obj = decode_object(data)
             is_shallow = type(obj.get("metadata")) is Metadata
-            return encode(self._convert(with_plain_metadata(obj), target, notes, is_shallow))
+            return encode(self._convert(with_plain_metadata(obj), target, notes, is_shallow, in_review=True))
         finally:
             RAISED.reset(token)
 
@@ -110,7 +110,9 @@ class Pipeline:
         finally:
             RAISED.reset(token)
 
-    def _convert(self, obj: Object, target: str, notes: list[str], is_shallow: bool = False) -> Object:
+    def _convert(
+        self, obj: Object, target: str, notes: list[str], is_shallow: bool = False, in_review: bool = False
+    ) -> Object:
         """`is_shallow` says that decoding has shown the object not to be too deep."""
         metadata = obj.get("metadata")
         if metadata is None:
@@ -136,7 +138,8 @@ class Pipeline:
                 compiled = self._upcoming
                 route = compiled.routes[route[0].source, target]
             if self.registry.carry:
-                managers = Managers(managed, is_part=not name) if compiled.carry.live else None
+                is_part = not name or (in_review and not managed)
+                managers = Managers(managed, is_part) if compiled.carry.live else None
                 conversion = Conversion(route, compiled.carry, self.newest_format, notes, managers)
                 obj = conversion.run(obj)
                 if target == self.storage and conversion.passed_outlines_on():

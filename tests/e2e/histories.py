@@ -12,7 +12,12 @@ from tests.support.schemas import INTEGER, STRING, array, crd, fields, keyed, wi
 
 TURNS = 8
 OK, CONFLICT, INVALID = 200, 409, 422
-CAUSES = ("with a patch or an update", "`key` rule", "the status subresource cannot change carried values")
+CAUSES = (
+    "with a patch or an update",
+    "`key` rule",
+    "the status subresource cannot change carried values",
+    "cannot tell whether this write is an empty apply",
+)
 """A refusal must name one of those that docs/carry.md lists."""
 LIKE = ONE_VERSION, TWO_VERSIONS, OWNERS_VERSION = (
     "as on one version",
@@ -323,7 +328,7 @@ class History:
         self._subject = Subject(api, groups[storage], f"h{seed}")
         self._new_reference = partial(Reference, api, groups[f"union-{storage}"], f"h{seed}", storage)
         self._reference = self._new_reference(ONE_VERSION)
-        self._made, self._refusals = [], []
+        self._made, self._refusals, self._emptied = [], [], set()
 
     def run(self):
         writes = Writes(self._seed)
@@ -351,8 +356,12 @@ class History:
         for like in LIKE[LIKE.index(self._reference.like) + 1 :]:
             if not self._agrees(response, expected):
                 expected = self._replay(like)
-        if not self._agrees(response, expected) and self._differs_only_in_nulls(response, expected):
+        if not self._agrees(response, expected) and (
+            self._differs_only_in_nulls(response, expected) or _fields_refused(response) <= self._emptied
+        ):
             return EMPTIED
+        if response.is_success and expected.is_success:
+            self._emptied.update(_nulls(expected.json()))
         assert self._agrees(response, expected), self._told(response, expected)
         if response.is_error and expected.is_success:
             self._made.pop()
@@ -363,8 +372,7 @@ class History:
     def _agrees(self, response, expected):
         if response.status_code in (INVALID, CONFLICT) and expected.is_success:
             # The apiserver refuses a null of its own making, unless the field is nullable.
-            causes = response.json().get("details", {}).get("causes", [{}])
-            return {cause.get("field", "").lstrip(".") for cause in causes} <= set(_nulls(expected.json()))
+            return _fields_refused(response) <= set(_nulls(expected.json()))
         is_same_answer = _code(response) == _code(expected) in (OK, CONFLICT)
         return is_same_answer and self._subject.views() == self._reference.views()
 
@@ -398,6 +406,12 @@ class History:
 def _succeeded(response):
     assert response.is_success, response.text[:1000]
     return response
+
+
+def _fields_refused(response):
+    """`{""}` if it names none."""
+    causes = response.json().get("details", {}).get("causes", [{}])
+    return {cause.get("field", "").lstrip(".") for cause in causes}
 
 
 def _code(response):

@@ -80,6 +80,17 @@ def test_history_ends_as_it_would_with_no_webhook_or_is_refused_with_the_cause(
     assert refused <= 1 + HISTORIES // 100
 
 
+def test_apply_with_labels_that_shrinks_a_large_object_is_refused_and_loses_nothing(groups):
+    api, names = groups
+    subject = Subject(api, names["v1"], unique())
+    bulk = [{"name": f"item-{n}", "n": n, "text": f"{n:480}"} for n in range(500)]
+    make(subject, "apply", "v2", "a", {"bulk": bulk}, "", "spec", {"app": "x"})
+    make(subject, "apply", "v1", "b", {"size": 1})
+    response = subject.write(Write("apply", "v2", "a", {"bulk": bulk[:3]}, "", "spec", {"app": "x"}))
+    assert "with a patch or an update" in response.text
+    assert subject.get("v2")["spec"]["bulk"] == bulk
+
+
 @pytest.mark.parametrize("storage", SCHEMAS)
 def test_apply_that_gives_up_every_field_of_the_other_version_succeeds(groups, storage):
     api, names = groups

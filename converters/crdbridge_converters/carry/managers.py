@@ -17,7 +17,7 @@ class Managers(NamedTuple):
     entries: Any
     """The managedFields, decoded or not."""
     is_part: bool
-    """The object has lost its metadata, as only the part of it that an apply keeps does."""
+    """It may be what an apply keeps of an object. That loses its managedFields, or all of its metadata."""
 
     @property
     def may_span_versions(self) -> bool:
