@@ -9,10 +9,12 @@ from tests.support.serving import EXAMPLE
 
 
 @pytest.mark.slow
-def test_offline_check_loads_no_client_library():
-    crd = EXAMPLE.with_name("backup") / "crd.yaml"
+@pytest.mark.parametrize("arguments", ["check crd.yaml --old crd.yaml", "verify rules.yaml"])
+def test_offline_command_loads_no_client_library(arguments):
     program = "from crdbridge.cli import main; main()"
-    command = [sys.executable, "-X", "importtime", "-c", program, "check", crd, "--old", crd]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    command = [sys.executable, "-X", "importtime", "-c", program, *arguments.split()]
+    done = subprocess.run(
+        command, cwd=EXAMPLE.with_name("backup"), capture_output=True, text=True, check=True
+    )
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "crdbridge.cli" in loaded and not loaded & {"kubernetes", "aiohttp"}

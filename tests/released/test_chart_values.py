@@ -36,8 +36,11 @@ def settings(rendered):
 @pytest.mark.parametrize("file", RENDERED)
 def test_values_give_the_objects_and_settings_that_they_gave(file, tmp_path):
     values = ["-f", SAMPLES / "values" / "defaults.yaml", "-f", SAMPLES / "values" / file]
-    before, now = RENDERED[file], objects(Helm(tmp_path).run("template", "r", CHART, "-n", "ops", *values))
+    in_a_cluster = ("-n", "ops", "--api-versions=batch/v1/Job")
+    before, now = RENDERED[file], objects(Helm(tmp_path).run("template", "r", CHART, *in_a_cluster, *values))
     assert names(before) <= names(now)
     assert settings(now) == settings(before)
     for kind in ("Deployment", "Job"):
-        assert set(args_of(one(before, kind))) <= set(args_of(one(now, kind)))
+        old = one(before, kind)
+        (new,) = (each for each in now if names([each]) == names([old]))
+        assert set(args_of(old)) <= set(args_of(new))

@@ -69,7 +69,6 @@ def command(
     Example: crdbridge check --app converters.py --context staging
     """
     from crdbridge.cli.progress import Display
-    from crdbridge.cli.webhooks import Webhooks
     from crdbridge.cluster.client import Cluster
     from crdbridge.findings import waivers
     from crdbridge.lifecycle.checking import OldApp, check_files
@@ -95,6 +94,8 @@ def command(
     # A converter's print() would break `-o json`.
     with redirect_stdout(sys.stderr), Display() as display:
         if app and old_webhook is not None:
+            from crdbridge.cli.webhooks import Webhooks
+
             webhooks = Webhooks(old_webhook, webhook_ca, kubeconfig, context, display)
             against = OldApp(app, old, examples, lambda registry, crd: webhooks.pipeline(crd, registry))
         findings = check_files(new_file, against, objects or [], app, exact, allowed, display.advance, olm)

@@ -63,7 +63,6 @@ def command(
     Example: crdbridge verify crd.yaml --webhook cluster
     """
     from crdbridge.cli.progress import Display
-    from crdbridge.cli.webhooks import Webhooks
     from crdbridge.cluster.client import Cluster
     from crdbridge.loader.apps import load_app
     from crdbridge.loader.resource import pipeline_of
@@ -84,6 +83,8 @@ def command(
         if webhook is None:
             pipelines = [pipeline_of(resource) for resource in load_app(app)]
         else:
+            from crdbridge.cli.webhooks import Webhooks
+
             webhooks = Webhooks(webhook, webhook_ca, kubeconfig, context, display)
             pipelines = [webhooks.pipeline(crd) for crd in convertible_crds(app).files.values()]
         crds = [pipeline.crd for pipeline in pipelines]

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import combinations, islice
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from crdbridge.cluster.webhook_client import Answer, Webhook
 from crdbridge.verify.differing_fields import ABSENT
 from crdbridge.verify.field_values import FieldValues, valid
 from crdbridge_converters.crd import Crd
@@ -21,6 +20,9 @@ from crdbridge_converters.schema.node import INT_OR_STRING, Schema
 from crdbridge_converters.schema.pruning import as_decoded
 from crdbridge_converters.values import INT32, Object, clone, decode, dig, encode, same
 
+if TYPE_CHECKING:  # An offline command need not load the client libraries.
+    from crdbridge.cluster.webhook_client import Answer, Webhook
+
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 NO_LINE = Origin("", 0)
@@ -33,7 +35,7 @@ class _NotAskedYet(Exception):
 
 
 class WebhookPipeline(Pipeline):
-    def __init__(self, crd: Crd, webhook: Webhook, like: Registry | None = None) -> None:
+    def __init__(self, crd: Crd, webhook: "Webhook", like: Registry | None = None) -> None:
         """The steps of `like` convert nothing here. They tell a generator which fields matter most."""
         registry = Registry(like.crd if like else crd, carry=False)
         registry.steps = like.steps if like else {}
@@ -89,7 +91,7 @@ class WebhookPipeline(Pipeline):
                         self.answers[text, target] = error
 
 
-def _as_taken(obj: Object, answer: Answer, schema: Schema) -> Object:
+def _as_taken(obj: Object, answer: "Answer", schema: Schema) -> Object:
     """As the apiserver takes it. Fields that it would prune stay, to be reported, unless they are zero."""
     if isinstance(answer, ConversionError):
         raise answer

@@ -64,12 +64,12 @@ def conversion_at(innermost: FrameType) -> dict[str, str]:
     users_file = None
     for frame, line in reversed(list(traceback.walk_stack(innermost))):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if frame.f_code is Pipeline.convert.__code__:
-            variables = frame.f_locals
+        variables = frame.f_locals
+        if isinstance(variables.get("self"), Pipeline) and "name" in variables:
             metadata = {key: variables.get(key) for key in ("namespace", "name")}
             found["object"] = f"{variables['self'].crd.kind} {name_of({'metadata': metadata})}"
         elif package == "crdbridge_converters":
-            if isinstance(direction := frame.f_locals.get("self"), Direction):
+            if isinstance(direction := variables.get("self"), Direction):
                 found["step"] = f"{direction.source} -> {direction.target}"
         elif found and package not in _NOT_USERS_PACKAGES:
             users_file = users_file or frame.f_code.co_filename
