@@ -152,6 +152,8 @@ def cases(chance):
     for _ in range(20):
         source, target = chance.sample(list(schemas), 2)
         obj = widget(source, random_value(chance, 2), **clone(chance.choice(METADATA)))
+        # In a cluster's review, an object with none counts as a part.
+        obj["metadata"].setdefault("managedFields", [{"manager": "a"}])
         yield pipeline, declared(pipeline, obj) if chance.random() < 0.9 else obj, target
         if there := outcome(pipeline, obj, target)[0]:
             yield pipeline, there, source

@@ -194,7 +194,7 @@ SKIPPED_PRECAUTIONS = {
     "the gate keeps a needed webhook": (checks, "webhook_still_needed", nothing, "values"),
     "disjoint releases are bridged": (fixes, "release_with_both", lambda *_: "Retire it", "recovers"),
 }
-FIRST_SEEDS = {"a replica says what it will need": 162, "slow writes land first": 329}
+FIRST_SEEDS = {"a replica says what it will need": 301, "slow writes land first": 506}
 """Few schedules have these races. Beginning at one that does only saves the search."""
 
 
