@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import threading
 import time
 from collections import Counter
@@ -16,6 +17,8 @@ from tests.support.serving import until
 _PAUSE = 0.2
 _WATCH_SECONDS = 2
 _LIMIT_SECONDS = 3600
+_IS_OLD = os.environ.get("KUBERNETES") == "1.23"
+"""That apiserver fails some applies on metadata that it has itself made null, whatever the webhook answers."""
 
 
 class Load:
@@ -116,6 +119,8 @@ class Load:
         self.count("requests")
         if response.status_code == 429 and "Retry-After" in response.headers:
             self.count("throttled")
+        elif response.is_error and _IS_OLD and b"in input object" in response.read():
+            self.count("failed in the apiserver")
         elif not response.is_success:
             request = response.request
             self.fail(f"{request.method} {request.url}: {response.status_code} {response.read().decode()}")
