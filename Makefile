@@ -53,7 +53,7 @@ pods: .venv/.installed
 
 # The main end-to-end tests on the oldest Kubernetes that the chart allows, and on one between.
 kubernetes-versions: .venv/.installed
-	for version in 1.23 1.28; do \
+	for version in 1.23 1.29; do \
 		KUBERNETES=$$version $(BIN)/pytest -n 2 --dist loadfile $(patsubst %,tests/e2e/test_%.py,rotation rollouts upgrades attached_crd) || exit; \
 	done
 

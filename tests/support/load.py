@@ -18,7 +18,7 @@ _PAUSE = 0.2
 _WATCH_SECONDS = 2
 _LIMIT_SECONDS = 3600
 _IS_OLD = os.environ.get("KUBERNETES") == "1.23"
-"""That apiserver fails some applies on metadata that it has itself made null, whatever the webhook answers."""
+"""That apiserver fails some applies on metadata that it has made null, whatever the webhook answers."""
 
 
 class Load:
