@@ -115,7 +115,7 @@ def files(folder, **changes):
     return {each.name: each.read_text() for each in (folder / "app").iterdir()}
 
 
-@pytest.mark.parametrize("major", [4, pytest.param(3, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("major", [3, 4])
 def test_held_release_shows_its_reason_under_wait_and_is_rolled_back(plane, tmp_path, major):
     """Flux always waits."""
     rolling_back = "--atomic" if major == 3 else "--rollback-on-failure"
@@ -132,6 +132,7 @@ def test_held_release_shows_its_reason_under_wait_and_is_rolled_back(plane, tmp_
         assert (node.run_job().returncode, node.helm_status()) == (0, 1)
         assert json.loads(node.helm("status", "-o", "json").communicate()[0])["info"]["status"] == "deployed"
         assert backups.seconds(node) == 90
+        assert [each for each in node.get("configmaps")["items"] if "rules.yaml" in each.get("data", ())]
         node.kubectl("delete", HOOK, "--all")
     uninstall(plane, backups.CRD)
 

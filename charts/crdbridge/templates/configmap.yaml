@@ -14,4 +14,16 @@ metadata:
     {{- end }}
 immutable: true
 {{- include "crdbridge.fileData" . }}
+{{- if and (hasPrefix "v3" .Capabilities.HelmVersion.Version) (lookup "v1" "ServiceAccount" .Release.Namespace "") }}
+---
+# An upgrade that fails its check leaves this ConfigMap too. So a rollback deletes it, and then creates it again.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "crdbridge.configMap" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  annotations:
+    helm.sh/hook: pre-rollback
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}
 {{- end }}
