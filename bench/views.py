@@ -57,7 +57,7 @@ def _start(flags, count, env):
     began = time.perf_counter()
     replica = Serve(*flags, env=env)
     try:
-        replica.logged("comparing views", _PATIENCE)
+        replica.logged("listening")
         until(is_ready, _PATIENCE, replica.log)
         seconds = time.perf_counter() - began
         compared = [record["objects"] for record in replica.records() if "objects" in record]
