@@ -64,13 +64,14 @@ def conversion_at(innermost: FrameType) -> dict[str, str]:
     users_file = None
     for frame, line in reversed(list(traceback.walk_stack(innermost))):
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        variables = frame.f_locals
-        if isinstance(variables.get("self"), Pipeline) and "name" in variables:
-            metadata = {key: variables.get(key) for key in ("namespace", "name")}
-            found["object"] = f"{variables['self'].crd.kind} {name_of({'metadata': metadata})}"
-        elif package == "crdbridge_converters":
-            if isinstance(direction := variables.get("self"), Direction):
-                found["step"] = f"{direction.source} -> {direction.target}"
+        if package == "crdbridge_converters":
+            variables = frame.f_locals
+            owner = variables.get("self")
+            if isinstance(owner, Pipeline) and "name" in variables:
+                metadata = {key: variables.get(key) for key in ("namespace", "name")}
+                found["object"] = f"{owner.crd.kind} {name_of({'metadata': metadata})}"
+            elif isinstance(owner, Direction):
+                found["step"] = f"{owner.source} -> {owner.target}"
         elif found and package not in _NOT_USERS_PACKAGES:
             users_file = users_file or frame.f_code.co_filename
             if frame.f_code.co_filename == users_file:
