@@ -1,4 +1,4 @@
-"""A version that stays in the CRD, unserved, with no step."""
+"""A version that stays in the CRD file, unserved, with no step."""
 
 from tests.support.fleet import Fleet
 from tests.support.schemas import STRING, crd, fields
@@ -23,8 +23,12 @@ def create(fleet, version, spec):
     until(lambda: fleet.api.post(objects(fleet, version), json=body | {"spec": spec}).is_success)
 
 
+def listed(fleet):
+    return [each["name"] for each in fleet.crd()["spec"]["versions"]]
+
+
 def holds(replica):
-    return [line for line in replica.log().splitlines() if "has no step" in line]
+    return [line for line in replica.log().splitlines() if "cannot convert" in line]
 
 
 def test_first_install_serves_the_other_versions(control_plane, tmp_path):
@@ -32,7 +36,7 @@ def test_first_install_serves_the_other_versions(control_plane, tmp_path):
         (replica,) = fleet.start(1, release(fleet, tmp_path / "app", ["v1"], [NEWER]))
         create(fleet, "v2", {"b": "x"})
         assert fleet.api.get(f"{objects(fleet, 'v3')}/w").json()["spec"] == {"c": "x"}
-        assert fleet.crd()["metadata"]["annotations"]["crdbridge/cleaned"] == "v1"
+        assert listed(fleet) == ["v2", "v3"]
         assert not holds(replica)
 
 
@@ -58,7 +62,7 @@ def test_step_can_go_once_a_migration_has_cleaned_its_version(control_plane, tmp
 
         fleet.stop(fleet.replicas[0])
         (early,) = fleet.start(1, without_step, "--release", "3.0.0")
-        assert f"crdbridge migrate {fleet.crd_name}" in until(lambda: holds(early))[0]
+        assert f"crdbridge retire {fleet.crd_name} v1" in until(lambda: holds(early))[0]
         fleet.stop(early)
         fleet.start(1, unserving, "--release", "2.0.0")
 
@@ -66,6 +70,9 @@ def test_step_can_go_once_a_migration_has_cleaned_its_version(control_plane, tmp
         assert done.returncode == 0, done.stderr
         passed = check()
         assert passed.returncode == 0, passed.stdout
-        fleet.roll(without_step, "--release", "3.0.0")
+        # Both releases have one CRD file, so the new one writes it while the old one runs.
+        fleet.start(1, without_step, "--release", "3.0.0")
         until(lambda: fleet.crd()["metadata"]["annotations"]["crdbridge/release"] == "3.0.0")
+        assert listed(fleet) == ["v2", "v3"]
+        fleet.stop(fleet.replicas[0])
         assert fleet.api.get(f"{objects(fleet, 'v2')}/w").json()["spec"] == {"b": "x"}

@@ -21,7 +21,7 @@ GOAL = Unserving(SETTLE)
 UNSERVE, REPAIR, DETACH = "stop serving v1", "move managedFields to v2", "take the webhook out"
 SHORT_WAIT = "Waiting 5s for writes that are under way"
 SCHEMAS = {"v1": fields(a=STRING), "v2": fields(b=STRING)}
-FILE = ReleaseFile.of(Crd(crd(**SCHEMAS)), "1.0.0")
+FILE = ReleaseFile(Crd(crd(**SCHEMAS)), records.digest_of(Crd(crd(**SCHEMAS))), "1.0.0")
 ADDRESS = {"url": "https://here.test/convert"}
 
 

@@ -49,5 +49,5 @@ def command(
         Preview(cluster, installation, registries, version, fingerprint, allowed).expect_no_hold(patience)
         print(f"Nothing is known to keep release {version} unready")
         return
-    wait(cluster, installation, [ReleaseFile.of(each.crd, version) for each in registries], patience)
+    wait(cluster, installation, [ReleaseFile.of(each, version) for each in registries], patience)
     print(f"Release {version} has arrived: {', '.join(each.crd.name for each in registries)}")

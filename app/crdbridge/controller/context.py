@@ -118,7 +118,7 @@ class WatchedCrd:
         self.name = name
         catalog.pipelines[name].newest_format = 1  # Until the Leases have been read.
         self.registry = catalog.pipelines[name].registry
-        self.file = ReleaseFile.of(self.registry.crd, settings.release)
+        self.file = ReleaseFile.of(self.registry, settings.release)
         self.state = State(name)
         """Without the replicas."""
         self.noticed = 0.0

@@ -59,7 +59,7 @@ class Preview:
         replicas = leases.replicas()
         address = next((each.address for each in replicas.values() if each.state == READY), {})
         reports = {
-            each.crd.name: CrdReport(ReleaseFile.of(each.crd, self.release).digest, each.versions)
+            each.crd.name: CrdReport(ReleaseFile.of(each, self.release).digest, each.versions)
             for each in self.registries
         }
         me = Replica(release=self.release, address=address, crds=reports, fingerprint=self.fingerprint)
@@ -88,7 +88,7 @@ class Preview:
             if state.answering and (registry := registries.get(state.name)):
                 running = {each.release for each in state.ready}
                 goal = Proof(
-                    ReleaseFile.of(registry.crd, self.release), self.installation, _ME, registry, running
+                    ReleaseFile.of(registry, self.release), self.installation, _ME, registry, running
                 )
                 evidence = Evidence(self.cluster, self.allow, unattended=True)
                 planned, findings = take_turn(state, goal, self.cluster.clock.monotonic(), evidence)

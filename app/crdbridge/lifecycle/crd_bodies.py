@@ -12,6 +12,7 @@ from crdbridge.state.holds import Hold, Reason
 from crdbridge.state.managed_fields import LAST_APPLIED
 from crdbridge.state.records import rank
 from crdbridge_converters.crd import KIND, Crd
+from crdbridge_converters.registry import Registry
 from crdbridge_converters.values import Object, clone, dig
 
 _NO_BUNDLE = (None, "", "Cg==")
@@ -92,8 +93,15 @@ class ReleaseFile:
     release: str
 
     @classmethod
-    def of(cls, crd: Crd, release: str) -> "ReleaseFile":
-        return cls(crd, records.digest_of(crd), release)
+    def of(cls, registry: Registry, release: str) -> "ReleaseFile":
+        """A version with no step is left out, since admission may ask for any version that the CRD lists."""
+        file, converted = registry.crd, registry.versions
+        crd = (
+            rearranged(file, converted, file.served, file.storage)
+            if file.versions.keys() - converted
+            else file
+        )
+        return cls(crd, records.digest_of(file), release)
 
     def is_behind(self, live: Crd) -> bool:
         """Is this a rollback? Between equal releases, the CRD's memory of what it has been says."""

@@ -37,7 +37,7 @@ class Image:
 
 @cache
 def _file(registry, number):
-    return ReleaseFile.of(registry.crd, f"{number}.0.0")
+    return ReleaseFile.of(registry, f"{number}.0.0")
 
 
 @cache

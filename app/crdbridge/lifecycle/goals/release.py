@@ -64,13 +64,13 @@ class Release:
         if live is None:
             return self._create(state)
         if self.installation.leaves_stanza_of(live):
-            return named_elsewhere(live, me) or _lacking(state, live, me, self.file.crd, is_removing=False)
+            return named_elsewhere(live, me) or _lacking(state, live, me, is_removing=False)
         if hold := barred(live, me, self.installation) or self._being_uninstalled(state, live):
             return hold
         if state.is_being_deleted:
             return Hold(Reason.DELETING, str(fixes.being_deleted(live)))
         wanted = None if self.installation.attach else self.file.unapplied(live)
-        if hold := _lacking(state, live, me, self.file.crd, is_removing=isinstance(wanted, Crd)):
+        if hold := _lacking(state, live, me, is_removing=isinstance(wanted, Crd)):
             return hold
         if records.awaits_reinstall(live) and not isinstance(wanted, Crd):
             return self._reattach(state, live)
@@ -188,11 +188,6 @@ class Release:
         if live and crd is not wanted and ALLOW in live.annotations:
             # The waiver lasts until the storage version has followed.
             annotations[ALLOW] = live.annotations[ALLOW]
-        # No object can name a version that the cluster has not had, so one without a step is never in use.
-        new = [name for name in versions.idle(crd) if not live or name not in live.versions]
-        if unused := state.replicas[self.replica].lacks(crd.name, new):
-            cleaned = {*unused, *records.listed(Crd(body), records.CLEANED)}
-            annotations[records.CLEANED] = ",".join(name for name in crd.versions if name in cleaned)
         body = merged(body, {"metadata": {"annotations": annotations}})
         return ApplyCrd("applied the CRD", Proposal(live, wanted, self.registry), body, creates_by_name=True)
 
@@ -214,13 +209,10 @@ def _waiting_for_converters(state: State) -> Hold | None:
     return None
 
 
-def _lacking(state: State, live: Crd, me: Replica, file: Crd, is_removing: bool) -> Hold | None:
+def _lacking(state: State, live: Crd, me: Replica, is_removing: bool) -> Hold | None:
     lacking = state.lacking(me)
     if not lacking or me.state != READY:
         return None
-    if without_steps := [name for name in lacking if name in file.versions]:
-        message = f"release {me.release} has no step for {live.name} {', '.join(without_steps)}"
-        return Hold(Reason.VERSIONS, f"{message}, still in use. {fixes.out_of_use(live, without_steps)}")
     message = cannot_convert(live.name, lacking, me, live)
     if is_removing:
         return Hold(
