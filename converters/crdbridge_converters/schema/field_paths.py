@@ -1,12 +1,14 @@
 """One path for a field, whichever item or key of a map showed it, so that one fault is reported once."""
 
 import re
+from functools import lru_cache
 
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import Every, Path, Segment, parse, render
 from crdbridge_converters.values import Place
 
 
+@lru_cache(maxsize=2**14)
 def path_of(schema: Schema, place: Place | Path) -> Path:
     """With `[]` for an index and `*` for a map's key. Labels and annotations keep their names."""
     path: list[Segment] = []

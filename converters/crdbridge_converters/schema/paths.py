@@ -14,6 +14,7 @@ from crdbridge_converters.values import Place, same
 class Every(enum.Enum):
     ITEM = "[]"
     VALUE = "*"
+    __hash__ = object.__hash__  # Enum's own is written in Python, and paths are hashed all the time.
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,15 @@
 import sys
 from typing import Any
 
+import re2
+
 from crdbridge_converters.schema.embedded import is_empty
 from crdbridge_converters.schema.node import ANYTHING, Schema
 from crdbridge_converters.schema.paths import generic, walk
-from crdbridge_converters.values import INT64, Object, Place, clone, dig, encode
+from crdbridge_converters.values import INT64, Object, Place, clone, decode, dig, encode
+
+_NULL_OR_ODD_NUMBER = re2.compile(rb"[:,\[](?:null|-?[0-9]{19,}|-?[0-9]+[.e][-+e0-9]*)[,\]}]")
+"""In encoded JSON: a null, a float or a long integer. Python's `re` would be as slow as a walk."""
 
 
 def pruned_places(schema: Schema, value: Any) -> list[Place]:
@@ -46,13 +51,19 @@ def as_decoded(schema: Schema | None, value: Any) -> Any:
 
     A null that is not nullable is its default or, as a field, gone.
     """
+    if type(value) is dict and not _NULL_OR_ODD_NUMBER.search(data := encode(value)):
+        return decode(data)
+    return _decoded(schema, value)
+
+
+def _decoded(schema: Schema | None, value: Any) -> Any:
     if value is None and schema and not _keeps_null(schema):
         return clone(schema.raw.get("default"))
     if isinstance(value, dict):
         return _decoded_fields(schema, value)
     if isinstance(value, list):
         items = schema.items if schema else None
-        return [as_decoded(items, item) for item in value]
+        return [_decoded(items, item) for item in value]
     if isinstance(value, float) and value.is_integer() and int(value) in INT64:
         return int(value)
     if type(value) is int and value not in INT64 and abs(value) <= sys.float_info.max:
@@ -63,11 +74,8 @@ def as_decoded(schema: Schema | None, value: Any) -> Any:
 def _decoded_fields(schema: Schema | None, fields: Object) -> Object:
     decoded: Object = {}
     for name, value in fields.items():
-        if type(value) is str:  # Most values are, and none is changed.
-            decoded[name] = value
-            continue
         child = (schema.properties.get(name) or schema.values) if schema else None
-        copy = as_decoded(child, value)
+        copy = _decoded(child, value)
         if copy is not None or _keeps_null(child):
             decoded[name] = copy
         elif name == "metadata" and schema and schema.is_embedded and not dig(schema.raw, "properties", name):

@@ -228,6 +228,8 @@ class _OneObject:
     def _writing_back(self, version: str, view: Object) -> Iterator[Mismatch]:
         try:
             written = self._candidate.written(view)
+            if same(written, self._stored):
+                return
             changes = self._harmful_in_writing(version, written)
             lost_elsewhere = list(self._lost_from_carry(version, written, changes))
         except ConversionError as error:

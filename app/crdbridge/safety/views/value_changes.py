@@ -42,6 +42,8 @@ class ValueChange:
 
 def changes_between(before: Object, after: Object, ignored_annotations: Collection[str]) -> list[ValueChange]:
     """Of two objects at one version. Carry's own annotations and label are never compared."""
+    if same(before, after):
+        return []
     return list(_changes(_content(before, ignored_annotations), _content(after, ignored_annotations), ()))
 
 
