@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MANAGER = "crdbridge"
 JSON = "application/json"
 _JSON_PATCH = "application/json-patch+json"
-_PAGE = 250
+PAGE = 250
 
 
 class Cluster:
@@ -62,7 +62,7 @@ class Cluster:
         with suppress(NotFound):
             self.request("DELETE", path, options)
 
-    def items(self, path: str, page: int = _PAGE, **query: Any) -> Iterator[Object]:
+    def items(self, path: str, page: int = PAGE, **query: Any) -> Iterator[Object]:
         """Everything in a collection, a page at a time."""
         token = None
         while True:

@@ -10,7 +10,7 @@ from crdbridge.cluster.api_errors import ApiError, ClusterError
 from crdbridge.findings import Finding, covers, waiver_for
 from crdbridge.safety import fixes
 from crdbridge.safety.proposal import Evidence, Proposal
-from crdbridge.safety.time_limit import ConverterHangs, in_time
+from crdbridge.safety.time_limit import ConverterHangs, in_time, watched
 from crdbridge.safety.views.comparison import Candidate, Mismatch, Views, mismatches
 from crdbridge.safety.views.todays_views import LiveViews
 from crdbridge.safety.views.value_changes import ABSENT
@@ -44,7 +44,7 @@ def changed_views(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
         unfinished = proposal.finding(Id.VIEWS_NOT_COMPARED, message, "warning")
     elif cluster and old.has_webhook and old.established and candidate.versions:
         try:
-            if refused := _compare_stored(candidate, tally, evidence):
+            if refused := watched(lambda: _compare_stored(candidate, tally, evidence)):
                 message = f"no view at {', '.join(refused)} was compared: the running webhook gives none"
                 yield proposal.finding(Id.VIEWS_NOT_COMPARED, message, "warning")
         except (ClusterError, ConverterHangs) as error:

@@ -199,7 +199,7 @@ class _OneObject:
                 yield from self._writing_back(version, view)
 
     def _whole_view(self, stored: Object, version: str) -> Object:
-        view = self._candidate.view(stored, version)
+        view = stored if version == self._base else self._candidate.view(stored, version)
         if _is_incomplete(view) and not _is_incomplete(self._today[version]):
             reason = f"{version} could no longer hold all of it, so it could not be written there"
             raise ConversionError.plain(reason)

@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 from crdbridge.cluster import urls
 from crdbridge.cluster.api_errors import CacheCannotFill, ClusterError, ConversionFailed, NotFound, TimedOut
-from crdbridge.cluster.client import Cluster
+from crdbridge.cluster.client import PAGE, Cluster
 from crdbridge.safety.views.comparison import Views, view_of
 from crdbridge.state.live_crds import count_objects
 from crdbridge.state.managed_fields import version_in
@@ -19,7 +19,6 @@ from crdbridge_converters.pipeline import Pipeline
 from crdbridge_converters.schema.pruning import as_stored
 from crdbridge_converters.values import Object, clone, dig, name_of
 
-_PAGE = 250
 _RETRIES = 4
 _TRIES_WITHOUT_ANSWER = 3
 _TRIES_WHILE_WRITTEN = 10
@@ -50,11 +49,11 @@ class LiveViews:
     def _listing(self, version: str, failures: list[ClusterError]) -> Iterator[Object]:
         """In the order of their names, for as long as they can be listed."""
         try:
-            objects = self._cluster.items(urls.objects(self._live, version), _PAGE, retries=_RETRIES)
-            page = list(islice(objects, _PAGE))
-            while len(page) == _PAGE:
+            objects = self._cluster.items(urls.objects(self._live, version), retries=_RETRIES)
+            page = list(islice(objects, PAGE))
+            while len(page) == PAGE:
                 # The apiserver makes the next page while this one is compared.
-                _, following = start(lambda: list(islice(objects, _PAGE)))
+                _, following = start(lambda: list(islice(objects, PAGE)))
                 yield from page
                 page = following.result()
             yield from page
