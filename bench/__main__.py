@@ -48,7 +48,7 @@ def migration_table(runs):
     table(("rewriting", "objects a second", "share of the first", "client's CPU", "apiserver's CPU"), *rows)
 
 
-def conversion_tables(workshop, args):
+def conversion_tables(workshop, args, released):
     print(workshop.go_version, flush=True)
     if args.only in (None, "cpu"):
         cpu_table(results := cpu.measure(workshop, args.rounds, seconds=0.12))
@@ -57,7 +57,7 @@ def conversion_tables(workshop, args):
     if args.only in (None, "scale"):
         rows = (
             (name, f"{figure:.1f} {unit}{verdict(figure, limit)}", str(limit or ""))
-            for name, figure, unit, limit in scale.measure(workshop, 9, args.reviews)
+            for name, figure, unit, limit in scale.measure(workshop, 9, args.reviews, released)
         )
         table(("with rules", "measured", "at most"), *rows)
     if args.only in (None, "memory"):
@@ -159,11 +159,11 @@ def main():
     forked.is_enabled = False
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores", flush=True)
     with tempfile.TemporaryDirectory() as folder:
+        environments = {"0.1.0": Released(Path(folder) / "released").env, "today": os.environ}
         if args.only in (None, *BESIDE_GO):
-            conversion_tables(Workshop(Path(folder)), args)
+            conversion_tables(Workshop(Path(folder)), args, environments["0.1.0"])
         if args.only in (None, "startup"):
             startup_table(Path(folder))
-        environments = {"0.1.0": Released(Path(folder) / "released").env, "today": os.environ}
         if args.only in (None, "views"):
             views_table(environments)
         if args.only in (None, "verify"):

@@ -63,8 +63,6 @@ def ways(plane, api):
         PLAIN: partial(_patch_all, {"metadata": {"managedFields": entries}}),
         "`migrate`": _migrate(),
         "`migrate --app`": with_app,
-        "empty patches": partial(_patch_all, {}),
-        "patches that drop managedFields": partial(_patch_all, {"metadata": {"managedFields": [{}]}}),
     }
 
 

@@ -56,13 +56,20 @@ def growth(server, reviews):
     return server.mebibytes("VmRSS") - warm
 
 
-def measure(workshop, rounds, reviews):
+def measure(workshop, rounds, reviews, released):
     """Rows of what was measured, its figure, its unit and its limit."""
     objects = [backup(number) for number in range(10000)]
     small, medium, large = (review(objects[:count], "v1") for count in (1, 1000, 10000))
     heavy = review([backup(number, variables=115) for number in range(10000)], "v1")
+
+    def time_ratio(server):
+        return median(seconds(server, large) / seconds(server, medium) for _ in range(rounds))
+
+    with workshop.start("rules", **released) as server:
+        time_ratio(server)
+        yield "peak memory at 10,000 objects, in 0.1.0", server.mebibytes("VmHWM"), "MiB", None
     with workshop.start("rules") as server:
-        ratio = median(seconds(server, large) / seconds(server, medium) for _ in range(rounds))
+        ratio = time_ratio(server)
         yield "time for 10,000 objects against 1,000", ratio, "times", 11
         yield "peak memory at 10,000 objects", server.mebibytes("VmHWM"), "MiB", 100
         share = median(share_waited(server, small, large) for _ in range(rounds))

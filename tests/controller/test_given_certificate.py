@@ -4,8 +4,7 @@ import ssl
 
 import pytest
 
-from crdbridge.controller.certificates import GivenCertificate
-from crdbridge.webhook.tls import Tls
+from crdbridge.webhook.tls import GivenCertificate, Tls
 from tests.support.serving import EXAMPLE, Serve, unique, until, write_certificate
 
 pytestmark = pytest.mark.slow

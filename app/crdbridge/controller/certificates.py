@@ -1,13 +1,7 @@
 """The two ways to be trusted by the apiserver: our own CA, or a certificate that someone else keeps."""
 
 import base64
-import re
-import ssl
-from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
-
-from cryptography import x509
-from prometheus_client.core import GaugeMetricFamily
+from collections.abc import Callable, Collection
 
 from crdbridge import logs
 from crdbridge.cluster import api_errors, urls
@@ -27,13 +21,10 @@ from crdbridge_certs.interfaces import Bundle, Conflict, Keys
 from crdbridge_certs.issuing import Pair
 from crdbridge_certs.rotator import Policy, Rotator
 from crdbridge_converters.crd import Crd
-from crdbridge_converters.errors import InputError
 
 _SLOTS = (("ca.crt", "ca.key"), ("next.crt", "next.key"))
 _HOOK = "the admission hook"
 """The name of its bundles. The rotator waits for them, but they follow their CRDs' without being told."""
-_CUT_SHORT = re.compile(rb"\n-(?!----END )[^\n]*\Z")
-"""A chain that stops within a BEGIN line, which OpenSSL takes for a comment."""
 
 
 class GivenTrust:
@@ -94,6 +85,9 @@ class OwnTrust:
     def renew(self) -> None:
         """What can be done for the certificate without the apiserver."""
         self.rotator.renew(self._hosts())
+
+    def expires(self) -> float:
+        return expires(self.rotator.authority.certificate) if self.rotator.authority else 0
 
     def _hosts(self) -> frozenset[str]:
         """While a Service's name changes, either name may lead to any replica."""
@@ -189,56 +183,3 @@ class Secret:
         deleting = f"kubectl delete secret {self.name} --namespace={self._namespace}"
         way_out = f". If it is immutable, have a new one made with: {deleting}" if error.code == 422 else ""
         return SecretUnusable(f"{problem}: {error.without_values()}{way_out}")
-
-
-class GivenCertificate:
-    """The files of `--tls-cert` and `--tls-key`."""
-
-    def __init__(self, files: tuple[Path, Path], tls: Tls) -> None:
-        self._files, self._tls = files, tls
-        self._pair: tuple[bytes, bytes] | None = None
-        self._complaint = ""
-        self._load()
-
-    def reload(self) -> None:
-        """A pair that is half written leaves the old one in service."""
-        try:
-            self._load()
-        except InputError as error:
-            if self._complaint != str(error):
-                logs.warning("keeping the certificate in service", reason=str(error))
-            self._complaint = str(error)
-
-    def _load(self) -> None:
-        cert, key = self._files
-        try:
-            pair = (cert.read_bytes(), key.read_bytes())
-            if pair == self._pair:
-                return
-            if _CUT_SHORT.search(pair[0]):
-                raise InputError(f"{cert} stops in the middle of a certificate")
-            expires = x509.load_pem_x509_certificates(pair[0])[0].not_valid_after_utc
-            self._tls.use(*pair)
-        except (ssl.SSLError, ValueError):
-            raise InputError(f"{cert} and {key} are not a PEM certificate and its unencrypted key") from None
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
-        self._pair, self._complaint = pair, ""
-        logs.info("serving a certificate", file=str(cert), expires=expires)
-
-
-class Expiry:
-    """When the certificates in service expire, as metrics. Each is absent while there is none."""
-
-    def __init__(self, tls: Tls, trust: Trust | None) -> None:
-        self._tls, self._trust = tls, trust
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        if self._tls.chain:
-            yield _gauge("certificate", self._tls.expires)
-        if isinstance(self._trust, OwnTrust) and (authority := self._trust.rotator.authority):
-            yield _gauge("ca", expires(authority.certificate))
-
-
-def _gauge(what: str, time: float) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"crdbridge_{what}_expiry_timestamp_seconds", f"When the {what} expires.", time)

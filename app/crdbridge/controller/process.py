@@ -13,15 +13,13 @@ from contextlib import suppress
 from prometheus_client import Gauge
 
 from crdbridge import logs
-from crdbridge.controller.certificates import Expiry, GivenCertificate, OwnTrust
-from crdbridge.controller.membership import Membership
 from crdbridge.controller.settings import Settings
 from crdbridge.loader.resource import Resource, pipeline_of
 from crdbridge.webhook.app import admin_app, webhook_app
 from crdbridge.webhook.catalog import Catalog
 from crdbridge.webhook.endpoint import Endpoint
 from crdbridge.webhook.listener import Listener
-from crdbridge.webhook.tls import Tls
+from crdbridge.webhook.tls import Expiry, GivenCertificate, Tls
 from crdbridge.webhook.watchdog import Watchdog
 
 try:
@@ -43,11 +41,20 @@ def run(resources: list[Resource], settings: Settings) -> None:
 async def _serve(catalog: Catalog, settings: Settings) -> None:
     _map_large_buffers()
     tls, is_draining = Tls(), False
-    given = GivenCertificate(settings.tls_files, tls) if settings.tls_files else None
-    membership = Membership(catalog, tls, settings.address, settings) if settings.address else None
+    renew = GivenCertificate(settings.tls_files, tls).reload if settings.tls_files else None
+    catalog.metrics.registry.register(Expiry("certificate", lambda: tls.expires))
+    membership = None
+    if settings.address:
+        # Here, since the clients of a cluster take 20 MiB.
+        from crdbridge.controller.certificates import OwnTrust
+        from crdbridge.controller.membership import Membership
+
+        membership = Membership(catalog, tls, settings.address, settings)
+        if isinstance(membership.trust, OwnTrust):
+            renew = membership.trust.renew
+            catalog.metrics.registry.register(Expiry("ca", membership.trust.expires))
     referral = membership.referral.another_may_convert if membership else None
     endpoint = Endpoint(catalog, settings.max_body, referral)
-    catalog.metrics.registry.register(Expiry(tls, membership.trust if membership else None))
     watchdog = Watchdog()
 
     def unready() -> str | None:
@@ -87,11 +94,8 @@ async def _serve(catalog: Catalog, settings: Settings) -> None:
     logs.info("listening", host=settings.host, port=settings.port, crds=list(catalog.pipelines))
     tasks = [asyncio.create_task(membership.run(readiness_changed))] if membership else []
     tasks.append(asyncio.create_task(watchdog.mark_progress()))
-    interval = min(0.5, settings.cert_lifetime / 10)
-    if given:
-        tasks.append(asyncio.create_task(_repeat(given.reload, interval)))
-    elif membership and isinstance(membership.trust, OwnTrust):
-        tasks.append(asyncio.create_task(_repeat(membership.trust.renew, interval)))
+    if renew:
+        tasks.append(asyncio.create_task(_repeat(renew, min(0.5, settings.cert_lifetime / 10))))
     # A replica that was never ready has no clients to wait for.
     if await signals.get() == signal.SIGTERM and (membership is None or membership.has_been_ready):
         is_draining = endpoint.closes_connections = True

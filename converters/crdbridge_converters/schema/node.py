@@ -85,11 +85,11 @@ class Schema:
 
     def child(self, segment: Segment) -> "Schema | None":
         """None where the apiserver would prune."""
+        if found := self.children.get(segment):
+            return found
         if isinstance(segment, Repeat):
             return self
-        if isinstance(segment, Where):
-            segment = Every.ITEM
-        found = self.children.get(segment) or (None if segment is Every.ITEM else self.values)
+        found = self.items if segment is Every.ITEM or isinstance(segment, Where) else self.values
         return found or (ANYTHING if self.open else None)
 
     def at(self, path: Iterable[Segment]) -> "Schema | None":
