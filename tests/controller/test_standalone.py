@@ -1,5 +1,7 @@
 import socket
 import ssl
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -88,3 +90,9 @@ def test_taken_port_is_named(server, tmp_path):
     done = cli("serve", EXAMPLE, "--standalone", *write_certificate(tmp_path), "--port", server.port)
     assert done.returncode == 1
     assert f"cannot listen on 127.0.0.1 port {server.port}" in done.stderr
+
+
+def test_server_loads_no_client_of_a_cluster_until_it_joins_one():
+    script = "import sys, crdbridge.controller.process; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "uvicorn" in loaded and not loaded & {"aiohttp", "kubernetes"}

@@ -27,6 +27,15 @@ def listed(fleet):
     return [each["name"] for each in fleet.crd()["spec"]["versions"]]
 
 
+def policy_naming_v1(fleet):
+    """Gives its path."""
+    rule = {"apiGroups": [fleet.group], "apiVersions": ["v1"], "operations": ["*"], "resources": ["widgets"]}
+    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "true"}]}
+    policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+    fleet.api.post(policies, json={"metadata": {"name": fleet.group}, "spec": spec}).raise_for_status()
+    return f"{policies}/{fleet.group}"
+
+
 def holds(replica):
     return [line for line in replica.log().splitlines() if "cannot convert" in line]
 
@@ -68,6 +77,9 @@ def test_step_can_go_once_a_migration_has_cleaned_its_version(control_plane, tmp
 
         done = cli("migrate", fleet.crd_name, "--app", str(unserving), "--settle", "0s", *kubeconfig)
         assert done.returncode == 0, done.stderr
+        policy = policy_naming_v1(fleet)
+        assert "policy-reference" in (refused := check()).stdout and refused.returncode == 1
+        fleet.api.delete(policy).raise_for_status()
         passed = check()
         assert passed.returncode == 0, passed.stdout
         # Both releases have one CRD file, so the new one writes it while the old one runs.

@@ -34,6 +34,10 @@ class NotConnected(Unreachable):
     """The connection was refused, or the host's name was not found. Nothing was sent."""
 
 
+class Untrusted(Unreachable):
+    """The server's certificate was refused."""
+
+
 class ConnectionLost(Unreachable):
     """The connection was reset, or the answer was cut short."""
 

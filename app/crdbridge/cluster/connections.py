@@ -15,7 +15,7 @@ from kubernetes.client.rest import should_bypass_proxies
 from urllib3.contrib.socks import SOCKSProxyManager
 from yarl import URL
 
-from crdbridge.cluster.api_errors import ConnectionLost, NotConnected, TimedOut, Unreachable
+from crdbridge.cluster.api_errors import ConnectionLost, NotConnected, TimedOut, Unreachable, Untrusted
 from crdbridge.cluster.client_tls import client_context
 from crdbridge_converters.errors import InputError
 from crdbridge_converters.values import show
@@ -180,5 +180,7 @@ def _kind_of(error: Exception) -> type[Unreachable]:
             return ConnectionLost
         case urllib3.exceptions.SSLError(args=(ssl.SSLEOFError(), *_)):
             return ConnectionLost
-        case _:  # Such as an untrusted certificate, or a connection that took too long to open.
+        case urllib3.exceptions.SSLError(args=(ssl.SSLCertVerificationError(), *_)):
+            return Untrusted
+        case _:  # Such as a connection that took too long to open.
             return Unreachable

@@ -7,7 +7,7 @@ import msgspec
 import urllib3
 
 from crdbridge.cluster import urls
-from crdbridge.cluster.api_errors import ConnectionLost, TimedOut, Unreachable
+from crdbridge.cluster.api_errors import ConnectionLost, TimedOut, Unreachable, Untrusted
 from crdbridge.cluster.client import JSON, Cluster
 from crdbridge.cluster.connections import Headers, Pool, Route
 from crdbridge_converters.errors import ConversionError, ConverterBug, CrdbridgeError
@@ -126,10 +126,13 @@ class Webhook:
             raise ConverterBug("the connection was closed with no answer") from None
         except TimedOut:
             raise WebhookError(f"{self.name} gave no answer in {_TIMEOUT} s") from None
+        except Untrusted as error:
+            raise WebhookError(f"{error}. Name its certificate authority with --webhook-ca") from None
         except Unreachable as error:
-            hint = ". Name its certificate authority with --webhook-ca" * ("CERTIFICATE_VERIFY" in str(error))
-            hint += ". It answered until now, so an object may have stopped it: see its log" * bool(
-                self._answered
+            hint = (
+                ". It answered until now, so an object may have stopped it: see its log"
+                if self._answered
+                else ""
             )
             raise WebhookError(f"{error}{hint}") from None
         is_slow = time.monotonic() - started > _SLOW_SECONDS + objects / 50

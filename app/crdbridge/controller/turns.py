@@ -31,6 +31,7 @@ from crdbridge.lifecycle.rewriting.all_objects import VersionsChanged
 from crdbridge.safety.probe import gives_no_answer
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.time_limit import ConverterHangs
+from crdbridge.safety.views.changed_views import OF_VALUES
 from crdbridge.state import versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.holds import Hold, Reason
@@ -46,7 +47,7 @@ _BETWEEN_PROBES = 2
 _LOG_EVERY = 1000
 _EXAMPLES = 3
 _MOST_WAIVERS = 12
-_OF_VIEWS = (Id.VALUE_CHANGES, Id.VALUE_DISAPPEARS, Id.WRITE_CHANGES, Id.VIEWS_NOT_COMPARED)
+_OF_VIEWS = (*OF_VALUES, Id.VIEWS_NOT_COMPARED)
 _MISSING_STANZA = (
     "the CRD named no webhook, and until it does a write at another version loses fields. "
     "With --crds attach, put spec.conversion in your manifest, without caBundle"

@@ -14,7 +14,7 @@ from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import Document, files_in, read_crds, read_objects
 from crdbridge.findings import Finding, errors, waive
 from crdbridge.lifecycle.actions import ApplyCrd, RollOut
-from crdbridge.lifecycle.crd_bodies import conversion_after, replacement
+from crdbridge.lifecycle.crd_bodies import conversion_after, rearranged, replacement
 from crdbridge.lifecycle.loop import take_turn
 from crdbridge.lifecycle.pruning_notice import after_notice
 from crdbridge.loader.apps import load_app
@@ -25,6 +25,7 @@ from crdbridge.safety.dry_run import known_refusal
 from crdbridge.safety.proposal import Evidence, Proposal
 from crdbridge.safety.sandbox import sandbox
 from crdbridge.safety.views.comparison import Views
+from crdbridge.state import versions
 from crdbridge.state.crd_state import State
 from crdbridge.state.live_crds import find_crd, serves_v1beta1, wait_established
 from crdbridge.state.liveness import LiveLeases
@@ -74,7 +75,12 @@ class Checked:
     offline: bool = True
 
     def plan(self, state: State, now: float) -> RollOut:
-        return RollOut("roll out the release", Proposal(state.crd, self.new, self.registry, self.offline))
+        new = self.new
+        if state.crd and self.registry and not self.offline:
+            # Replicas remove a version that has no step, once it is out of use.
+            going = set(versions.cleaned(state.crd)) - set(self.registry.versions)
+            new = rearranged(new, new.versions.keys() - going, new.served, new.storage) if going else new
+        return RollOut("roll out the release", Proposal(state.crd, new, self.registry, self.offline))
 
 
 def check_files(

@@ -36,6 +36,8 @@ METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v
 _SECONDS = 20
 _WHOLE_OBJECT = frozenset({"metadata", "spec", "fieldPath"})
 _READ_IN_CEL = re.compile(r"(?<![\w.'\"])(object|oldObject|params)\b((?:\.\??\w+\b(?!\s*\())*)")
+_ByResource = dict[tuple[str, str], tuple[int, str]]
+"""By a resource and its path: how many objects, and the name of the first."""
 
 
 def references_in(obj: Object, crd: Crd) -> Iterator[tuple[Place, str]]:
@@ -53,8 +55,8 @@ class References:
         self._cluster, self._timeout = cluster, min(seconds or _SECONDS, _SECONDS)
         self._whole: list[tuple[str, Object]] = []
         self._unread: list[str] = []
-        self.dependents: dict[tuple[str, str], dict[tuple[str, str], list[str]]] = defaultdict(dict)
-        """Their names, by an owner's apiVersion and kind, and then by the resource and its path."""
+        self.dependents: dict[tuple[str, str], _ByResource] = defaultdict(dict)
+        """By an owner's apiVersion and kind."""
         deadline = cluster.clock.monotonic() + seconds
         for resource, path in sorted(self._collections().items(), key=lambda each: each[0] not in KINDS):
             if cluster.clock.monotonic() > deadline or not self._read(resource, path):
@@ -83,7 +85,8 @@ class References:
                     self._whole.append((resource, obj))
                 for owner in dig(obj, "metadata", "ownerReferences") or ():
                     by_kind = self.dependents[owner["apiVersion"], owner["kind"]]
-                    by_kind.setdefault((resource, path), []).append(name_of(obj))
+                    count, first = by_kind.get((resource, path), (0, name_of(obj)))
+                    by_kind[resource, path] = count + 1, first
         except ClusterError:
             return False
         return True
@@ -117,13 +120,14 @@ class References:
         if not crd.served:
             return
         successor = crd.storage if crd.storage in crd.served else in_version_order(crd.served)[-1]
-        for (resource, _), found in self.dependents.get((f"{crd.group}/{version}", crd.kind), {}).items():
-            harm = f"will no longer be garbage collected (objects: {len(found)})"
+        dependents = self.dependents.get((f"{crd.group}/{version}", crd.kind), {})
+        for (resource, _), (count, first) in dependents.items():
+            harm = f"will no longer be garbage collected (objects: {count})"
             fix = f"have their controller write {successor} there"
             if version in proposal.live.versions:
                 fix += f", or run: crdbridge retire {crd.name} {version} --rewrite-owner-references"
             message = f"{resource} name {version} in ownerReferences, and {harm}"
-            yield proposal.finding(Id.OWNER_REFERENCE, message, version=version, object=found[0], fix=fix)
+            yield proposal.finding(Id.OWNER_REFERENCE, message, version=version, object=first, fix=fix)
         for resource, obj in self._whole:
             yield from _Referrer(proposal, version, successor, resource, obj).findings()
 

@@ -32,6 +32,12 @@ def version_in(entry: Object) -> str:
     return str(entry.get("apiVersion")).rpartition("/")[2]
 
 
+def identity_of(entry: Object) -> tuple[object, ...]:
+    """The apiserver keeps one Apply entry for a manager, and an Update entry for each version."""
+    version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
+    return entry.get("manager"), entry.get("operation"), entry.get("subresource"), version
+
+
 def is_stale(entry: Object, crd: Crd) -> bool:
     """Does it name a version that is idle or gone? Once that is gone, every server-side apply fails."""
     group, _, version = str(entry.get("apiVersion")).rpartition("/")

@@ -4,7 +4,7 @@ from collections.abc import Set
 from functools import cache
 from typing import Any, NamedTuple
 
-from crdbridge.state.managed_fields import entries_of, version_in, without_entries
+from crdbridge.state.managed_fields import entries_of, identity_of, version_in, without_entries
 from crdbridge_converters.carry.entry import entries_in
 from crdbridge_converters.errors import ConversionError
 from crdbridge_converters.pipeline import Pipeline
@@ -128,12 +128,7 @@ def _is_edit(old: Object, sent: Object) -> bool:
 
 
 def _by_identity(obj: Object) -> dict[tuple[object, ...], Object]:
-    """The apiserver keeps one Apply entry for a manager, and an Update entry for each version."""
-    found: dict[tuple[object, ...], Object] = {}
-    for entry in entries_of(obj):
-        version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
-        found[entry.get("manager"), entry.get("operation"), entry.get("subresource"), version] = entry
-    return found
+    return {identity_of(entry): entry for entry in entries_of(obj)}
 
 
 def _owned(before: Object | None, after: Object | None, values: _Values) -> Object | None:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from crdbridge.state.managed_fields import (
     entries_of,
+    identity_of,
     is_of_a_migration,
     is_stale,
     version_in,
@@ -242,19 +243,13 @@ class Repair:
     """Known once it is written."""
 
 
-def _identity(entry: Object) -> tuple[object, ...]:
-    """The apiserver keeps one Apply entry for a manager, and an Update entry for each version."""
-    version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
-    return entry.get("manager"), entry.get("operation"), entry.get("subresource"), version
-
-
 def merged(entries: Iterable[Object]) -> list[Object]:
     found: dict[tuple[object, ...], Object] = {}
     for entry in entries:
-        if earlier := found.get(_identity(entry)):
+        if earlier := found.get(identity_of(entry)):
             latest = max(earlier, entry, key=lambda each: each.get("time") or "")
             entry = latest | {"fieldsV1": serialise(_fields(earlier) | _fields(entry))}
-        found[_identity(entry)] = entry
+        found[identity_of(entry)] = entry
     return [entry for entry in found.values() if entry.get("fieldsV1")]
 
 

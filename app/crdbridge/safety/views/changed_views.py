@@ -25,7 +25,7 @@ from crdbridge_converters.values import name_of, show
 _MOST_PATHS = 500
 """Past that, the rest of an id's mismatches count as one, so that memory is bounded."""
 _MOST_NAMES = 1000
-_OF_VALUES = (Id.VALUE_CHANGES, Id.VALUE_DISAPPEARS, Id.WRITE_CHANGES)
+OF_VALUES = (Id.VALUE_CHANGES, Id.VALUE_DISAPPEARS, Id.WRITE_CHANGES)
 
 
 def changed_views(proposal: Proposal, evidence: Evidence) -> Iterator[Finding]:
@@ -166,7 +166,7 @@ class _Tally:
             counted_objects=frozenset(group.unconvertible),
         )
         also = []
-        if key.id in _OF_VALUES:
+        if key.id in OF_VALUES:
             also += [id for id, path in self._schema_changes if covers(f"{key.id}:{path}", finding)]
         if key.is_of_zero_value:
             also.append(Id.ZERO_VALUES)
