@@ -21,7 +21,7 @@ from crdbridge.cluster.api_errors import (
     TimedOut,
     Unreachable,
 )
-from crdbridge.cluster.client import Cluster
+from crdbridge.cluster.client import PAGE, Cluster
 from crdbridge.state.liveness import LiveLeases
 from crdbridge.state.replicas import LABEL, Replica, replicas_of
 from crdbridge_converters.crd import Crd
@@ -30,7 +30,6 @@ from crdbridge_converters.values import Object, dig, encode, name_of
 
 _CALLS_THAT_MAY_HANG = 4
 _RETRIES = 3
-PAGE = 250
 _NAME_CHARACTERS = f"-.{digits}{ascii_lowercase}"
 _LONGEST_KEY = 63 + 1 + 253
 

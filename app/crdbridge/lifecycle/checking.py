@@ -14,7 +14,7 @@ from crdbridge.documents.crd_objects import objects_by_crd
 from crdbridge.documents.reading import Document, files_in, read_crds, read_objects
 from crdbridge.findings import Finding, errors, waive
 from crdbridge.lifecycle.actions import ApplyCrd, RollOut
-from crdbridge.lifecycle.crd_bodies import conversion_after, rearranged, replacement
+from crdbridge.lifecycle.crd_bodies import conversion_after, replacement, without_versions
 from crdbridge.lifecycle.loop import take_turn
 from crdbridge.lifecycle.pruning_notice import after_notice
 from crdbridge.loader.apps import load_app
@@ -78,8 +78,7 @@ class Checked:
         new = self.new
         if state.crd and self.registry and not self.offline:
             # Replicas remove a version that has no step, once it is out of use.
-            going = set(versions.cleaned(state.crd)) - set(self.registry.versions)
-            new = rearranged(new, new.versions.keys() - going, new.served, new.storage) if going else new
+            new = without_versions(new, set(versions.cleaned(state.crd)) - set(self.registry.versions))
         return RollOut("roll out the release", Proposal(state.crd, new, self.registry, self.offline))
 
 

@@ -71,6 +71,10 @@ def rearranged(crd: Crd, kept: Collection[str], served: Collection[str], storage
     return Crd(crd.raw | {"spec": crd.spec | {"versions": entries}})
 
 
+def without_versions(crd: Crd, going: Collection[str]) -> Crd:
+    return rearranged(crd, crd.versions.keys() - going, crd.served, crd.storage) if going else crd
+
+
 def merged(value: Any, patch: Any) -> Any:
     """What a JSON merge patch makes of a value."""
     if not isinstance(patch, dict):
@@ -95,13 +99,8 @@ class ReleaseFile:
     @classmethod
     def of(cls, registry: Registry, release: str) -> "ReleaseFile":
         """A version with no step is left out, since admission may ask for any version that the CRD lists."""
-        file, converted = registry.crd, registry.versions
-        crd = (
-            rearranged(file, converted, file.served, file.storage)
-            if file.versions.keys() - converted
-            else file
-        )
-        return cls(crd, records.digest_of(file), release)
+        converted = without_versions(registry.crd, registry.crd.versions.keys() - registry.versions)
+        return cls(converted, records.digest_of(registry.crd), release)
 
     def is_behind(self, live: Crd) -> bool:
         """Is this a rollback? Between equal releases, the CRD's memory of what it has been says."""

@@ -74,6 +74,9 @@ def _decoded(schema: Schema | None, value: Any) -> Any:
 def _decoded_fields(schema: Schema | None, fields: Object) -> Object:
     decoded: Object = {}
     for name, value in fields.items():
+        if type(value) is str:  # Most values are, and none is changed.
+            decoded[name] = value
+            continue
         child = (schema.properties.get(name) or schema.values) if schema else None
         copy = _decoded(child, value)
         if copy is not None or _keeps_null(child):

@@ -6,7 +6,7 @@ from crdbridge.cluster.api_errors import ClusterError, Forbidden, Unauthorized
 from crdbridge.cluster.client import Cluster
 from crdbridge.findings import ALLOW
 from crdbridge.lifecycle.actions import Amend, ApplyCrd, Reattach, RemoveVersion, TakeOver, Wait
-from crdbridge.lifecycle.crd_bodies import ReleaseFile, merged, rearranged, replacement
+from crdbridge.lifecycle.crd_bodies import ReleaseFile, merged, rearranged, replacement, without_versions
 from crdbridge.lifecycle.goals.migration import retiring
 from crdbridge.lifecycle.loop import Planned, take_turn
 from crdbridge.lifecycle.ownership import (
@@ -91,10 +91,7 @@ class Release:
 
     def _make_room(self, live: Crd, wanted: Crd, going: list[str]) -> RemoveVersion:
         """A replica is unready while the CRD lists a version that it lacks, so it removes unused ones."""
-        now, then = (
-            rearranged(each, each.versions.keys() - going, each.served, each.storage)
-            for each in (live, wanted)
-        )
+        now, then = without_versions(live, going), without_versions(wanted, going)
         patch = retiring(live, now, going, live.storage)
         return RemoveVersion(f"removed {', '.join(going)}", Proposal(live, then, self.registry), patch)
 
